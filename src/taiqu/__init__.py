@@ -1,0 +1,37 @@
+"""Repair, forecasts and line loss for low-voltage transformer areas."""
+
+from taiqu._version import __version__
+from taiqu.api import (
+    backtest,
+    check,
+    classify,
+    demo,
+    forecast,
+    loss,
+    open_results,
+    outlook,
+    relate,
+    repair,
+    report,
+    run,
+    supply,
+)
+from taiqu.core.messages import InputError
+
+__all__ = [
+    "InputError",
+    "__version__",
+    "backtest",
+    "check",
+    "classify",
+    "demo",
+    "forecast",
+    "loss",
+    "open_results",
+    "outlook",
+    "relate",
+    "repair",
+    "report",
+    "run",
+    "supply",
+]

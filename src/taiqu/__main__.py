@@ -1,0 +1,3 @@
+from taiqu.cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""Progress bars on a terminal. They leave nothing behind, and nothing in a log."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from taiqu.core.messages import Language, Message
+from taiqu.core.progress import tracker
+
+
+@contextmanager
+def progress_bars(lang: Language) -> Iterator[None]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield
+        return
+    with Progress(console=console, transient=True) as progress:
+
+        def bar(items: Iterable[Any], what: Message, total: int) -> Iterator[Any]:
+            task = progress.add_task(escape(what.text(lang)), total=total)
+            try:
+                for item in items:
+                    yield item
+                    progress.advance(task)
+            finally:
+                progress.remove_task(task)
+
+        token = tracker.set(bar)
+        try:
+            yield
+        finally:
+            tracker.reset(token)

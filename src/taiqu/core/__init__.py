@@ -1,0 +1,1 @@
+"""What every layer shares: tables, arrays, calendar, settings and messages."""

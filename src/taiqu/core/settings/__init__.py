@@ -1,0 +1,127 @@
+"""Every option and threshold, from defaults, a TOML file and the caller, in that order."""
+
+import locale
+import os
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import available_timezones
+
+from pydantic import Field, ValidationError, field_validator
+
+from taiqu.core.messages import InputError, Language, Message
+from taiqu.core.settings.check import CheckSettings
+from taiqu.core.settings.forecast import ForecastSettings
+from taiqu.core.settings.loss import LossSettings
+from taiqu.core.settings.outlook import OutlookSettings
+from taiqu.core.settings.repair import RepairSettings
+from taiqu.core.settings.report import ReportSettings
+from taiqu.core.settings.section import Section
+from taiqu.core.settings.supply import SupplySettings
+
+Job = Literal["repair", "forecast", "supply", "outlook"]
+
+
+def locale_language() -> Language:
+    name = os.environ.get("LC_ALL") or os.environ.get("LANG") or locale.getlocale()[0] or ""
+    return "zh" if name.lower().startswith(("zh", "chinese")) else "en"
+
+
+class ReadingOptions(Section):
+    """The options that change how a file is read."""
+
+    column: dict[str, str] = {}
+    """Names for headers that the glossary lacks."""
+    unit: str | None = None
+    """What a wide file's value columns hold."""
+    stamps: Literal["start", "end"] | None = None
+    """Which end of its interval a stamp names."""
+    timezone: str | None = None
+    """The zone of stamps that carry none."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read dates such as 01/02/2024."""
+    encoding: str | None = None
+    """The encoding of text files."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers such as 1,234."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in available_timezones():
+            raise ValueError("use a name such as Asia/Shanghai")
+        return name
+
+
+class Settings(ReadingOptions):
+    side: Literal["primary", "secondary"] | None = None
+    """Whether a utility's curves already carry the multiplier."""
+    register_day: Literal["opens", "closes"] | None = None
+    """Whether a register dated D opens or closes day D."""
+    method: dict[Job, str] = {}
+    """Each job's method; `auto` where none is named."""
+    job: Job | None = None
+    """The job that `backtest` scores."""
+    as_of: date | None = None
+    """The last day of readings to use."""
+    days: int = Field(1, ge=1, le=14)
+    """Days of load to forecast."""
+    months: int = Field(1, ge=1, le=24)
+    """Months of supply to forecast."""
+    country: str | None = None
+    """The holiday calendar, as a code such as CN."""
+    holidays: tuple[date, ...] = ()
+    """Days off beyond the country's calendar."""
+    working_days: tuple[date, ...] = ()
+    """Make-up working days beyond the country's calendar."""
+    format: Literal["parquet", "csv", "xlsx"] = "parquet"
+    """The format of result tables."""
+    lang: Language = Field(default_factory=locale_language)
+    """The language of messages and reports."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds every random choice."""
+    workers: int | None = Field(None, ge=1, le=256)
+    """Local processes; by default one per core, where the work is large enough."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
+    refit: bool = False
+    """Fit the pooled models again, even if the stored ones are fresh."""
+    refit_days: int = Field(28, ge=1)
+    """The age, in days of data, at which a stored model is fitted again."""
+    recent_days: int = Field(70, ge=14, le=190)
+    """The days of meter data that diagnosis, fitting and back-tests look at."""
+    batch_rows: int = Field(4_000_000, ge=1)
+    """About how many input rows one worker holds at a time."""
+
+    check: CheckSettings = CheckSettings()
+    repair: RepairSettings = RepairSettings()
+    forecast: ForecastSettings = ForecastSettings()
+    supply: SupplySettings = SupplySettings()
+    loss: LossSettings = LossSettings()
+    outlook: OutlookSettings = OutlookSettings()
+    report: ReportSettings = ReportSettings()
+
+    def method_for(self, job: Job) -> str:
+        return self.method.get(job, "auto")
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        found = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(Message("core.bad_config", file=path, cause=error)) from error
+    return {key.replace("-", "_"): value for key, value in found.items()}
+
+
+def validated(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            raise InputError(Message("core.unknown_setting", key=key)) from error
+        message = Message("core.bad_setting", key=key, value=first["input"], cause=first["msg"])
+        raise InputError(message) from error

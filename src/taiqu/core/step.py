@@ -1,0 +1,94 @@
+"""The contract between a job and the code that runs it over a fleet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from enum import Enum, auto
+from functools import cached_property
+from typing import TypeAlias
+
+import polars as pl
+
+from taiqu.core.area import Area
+from taiqu.core.calendar import Calendar, Span
+from taiqu.core.messages import Message
+from taiqu.core.settings import Settings
+from taiqu.core.tables import Tables
+from taiqu.core.weather import Weather
+
+# A pooled model, as file names and their contents: JSON, LightGBM text or safetensors.
+Model: TypeAlias = Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is true of the whole run. Only weather reaches past `--as-of`."""
+
+    settings: Settings
+    calendar: Calendar
+    timezone: str | None  # With a zone, times in arrays and tables are UTC and carry none.
+    span: Span  # The days with readings or registers; without any, the days with totals.
+    as_of: date  # The origin of load forecasts.
+    last_month: date  # The first day of the fleet's last whole month.
+    tables: frozenset[str]  # The input tables that have rows.
+    channels: tuple[str, ...]  # The channels of the readings table.
+    roles: frozenset[str]  # The roles of the fleet's meters.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some whole areas."""
+
+    tables: Tables  # Their rows of `areas`, `weather`, and what a step `reads` if it exists.
+    period: Span  # The days to give results for; `areas` has more days around them.
+    areas: Sequence[Area] = ()  # Gridded and cleaned; empty in the TOTALS scope.
+    strays: Sequence[Area] = ()  # Meters of no known area, one each.
+
+    def weather(self, area: str) -> Weather:
+        """The area's own weather, or else that given for no area in particular."""
+        return self._weather.get(area) or self._weather.get(None) or Weather()
+
+    @cached_property
+    def _weather(self) -> dict[str | None, Weather]:
+        return weather_by_area(self.tables["weather"])
+
+
+def weather_by_area(table: pl.DataFrame) -> dict[str | None, Weather]:
+    return {area: Weather.from_table(rows) for (area,), rows in table.group_by("area")}
+
+
+class Scope(Enum):
+    MONTHS = auto()  # Meter arrays, a period at a time. May not depend on the context's dates.
+    RECENT = auto()  # Meter arrays of the last `recent_days`, once.
+    TOTALS = auto()  # Tables only, over the whole history. Runs after the other two.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a fleet pass gives: tables that add to or replace the batches', and summary lines."""
+
+    tables: Tables = field(default_factory=dict)
+    notes: Sequence[Message] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A piece of a job. An area's rows may not depend on which areas share its batch.
+
+    Every table from `run` has an `area` column, and the same columns in every batch. A column
+    `NAME_record` holds `Message.record()`, and is published with `NAME` in the user's language.
+    If `run` raises, the batch is split until only the areas at fault fail.
+    """
+
+    name: str
+    scope: Scope
+    run: Callable[[Batch, Model, Context], Tables] | None = None
+    publishes: tuple[str, ...] = ()  # The tables that users get; the rest serve later steps.
+    after: tuple["Step", ...] = ()  # Steps whose tables this one reads, in TOTALS or `finish`.
+    reads: tuple[str, ...] = ()  # In TOTALS: `daily`, `monthly`, or a table of an earlier step.
+    lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
+    fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
+    sample_areas: int = 32
+    study: Callable[[Batch, Context], Outcome] | None = None  # Results from that sample alone.
+    # The fleet pass. It sees `areas`, `meters`, `input_problems` and every step's tables.
+    finish: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None

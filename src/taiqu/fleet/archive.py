@@ -1,0 +1,200 @@
+"""Which meters and areas there are, from the meters and areas tables and the ids in all others."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from taiqu.core.area import NO_AREA
+from taiqu.core.messages import Message
+from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, conform
+from taiqu.fleet.cache import scan
+from taiqu.fleet.intake import KEYS, Intake
+
+SLOTS = 2**14  # Areas are hashed to slots; a batch is a range of slots.
+ONLY_AREA = "all"  # Its name where no area is given anywhere.
+PAIR = ["area", "meter"]
+AREA, METER = pl.col("area"), pl.col("meter")
+
+
+@dataclass(frozen=True)
+class Archive:
+    meters: pl.DataFrame  # The meters table's dated lines, with `series` and `slot`.
+    areas: pl.DataFrame  # The areas table, a row for every area, with `slot`.
+    routes: pl.DataFrame  # Where the rows of each (area, meter) pair go: see `_routes`.
+    roles_given: bool
+    problems: pl.DataFrame
+    notes: list[Message]
+
+
+def build_archive(intakes: Sequence[Intake], seed: int) -> Archive:
+    given = [frame for intake in intakes for frame in intake.frames("meters")]
+    multiplied = any({"multiplier", "ct", "pt"} & set(frame.columns) for frame in given)
+    lines = _lines(given)
+    seen = _seen(intakes, "readings", "registers")
+    facts = conform(
+        pl.concat(
+            [pl.DataFrame(), *(f for i in intakes for f in i.frames("areas"))], how="diagonal"
+        ),
+        SCHEMAS["areas"],
+    )
+    facts = facts.drop_nulls("area").group_by("area").agg(_agreed(pl.exclude("area")))
+    default = NO_AREA
+    if not lines["area"].count() and not seen["area"].count():
+        default = facts["area"][0] if len(facts) == 1 else ONLY_AREA
+
+    meters = _complete(lines, seen, default)
+    ambiguous = _ambiguous(meters, seen)
+    # A meter that the table omits needs no multiplier unless its values come before one.
+    plain = pl.col("unlisted") & ~METER.is_in(seen.filter("scaled")["meter"].drop_nulls().implode())
+    meters = meters.with_columns(
+        multiplier=pl.when(ambiguous)
+        .then(None)
+        .when(plain | (not multiplied))
+        .then(1.0)
+        .otherwise("multiplier"),
+        conflict=pl.col("conflict") | ambiguous,
+        role=pl.col("role").fill_null(
+            pl.when(AREA == METER).then(pl.lit("head")).otherwise(pl.lit("customer"))
+        ),
+        series=pl.struct(PAIR).hash(),
+    )
+    place = pl.when(AREA == NO_AREA).then(METER).otherwise(AREA)
+    totals = _seen(intakes, "daily", "monthly")
+    ids = pl.concat([frame["area"] for frame in (meters, facts, totals)]).drop_nulls().unique()
+    slots = slots_of(pl.concat([ids, meters.filter(AREA == NO_AREA)["meter"]]).unique(), seed)
+    meters = meters.join(slots, left_on=place, right_on="id").drop("id")
+    meters = meters.sort("slot", *PAIR, "installed")
+    areas = slots.rename({"id": "area"}).filter(AREA.is_in(ids.implode()), AREA != NO_AREA)
+    areas = areas.join(facts, on="area", how="left").sort("slot", "area")
+
+    notes = []
+    if not multiplied and seen["scaled"].any():
+        notes.append(Message("fleet.no_multipliers"))
+    if default != NO_AREA and len(meters):
+        notes.append(Message("fleet.one_area", area=default, count=meters["meter"].n_unique()))
+    return Archive(
+        meters.drop("unlisted", "conflict"),
+        areas,
+        _routes(seen, meters),
+        bool(lines["role"].count() or seen["meter"].has_nulls()),
+        _problems(meters, listed=len(lines) > 0),
+        notes,
+    )
+
+
+def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
+    """Each id's slot. The first slots are the sample for pooled models, so the seed moves them."""
+    hashes = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in ids)
+    slots = [int.from_bytes(found[:4]) % SLOTS for found in hashes]
+    return pl.DataFrame({"id": ids, "slot": slots}, {"id": TEXT, "slot": pl.UInt16})
+
+
+def _seen(intakes: Iterable[Intake], *tables: str) -> pl.DataFrame:
+    paths = [intake.keys(number) for intake in intakes for number in intake.numbers(*tables)]
+    if not paths:
+        return pl.DataFrame(schema=KEYS | {"scaled": pl.Boolean()})
+    return scan(*paths).group_by(PAIR).agg(pl.col("scaled").any()).collect(engine="streaming")
+
+
+def _agreed(column: pl.Expr) -> pl.Expr:
+    """The value that a group's rows give, or null if they differ."""
+    return pl.when(column.min() == column.max()).then(column.min())
+
+
+def _lines(given: list[pl.DataFrame]) -> pl.DataFrame:
+    """The meters tables merged to a line per meter, area and installation date."""
+    frames = [pl.DataFrame(schema=SCHEMAS["meters"])]
+    for frame in given:
+        ratios = [pl.col(name) for name in ("ct", "pt") if name in frame.columns]
+        product = (
+            pl.fold(pl.lit(1.0), lambda a, b: a * b, ratios) if ratios else pl.lit(None, NUMBER)
+        )
+        multiplier = pl.coalesce("multiplier", product)
+        frame = conform(frame, SCHEMAS["meters"]).select(*SCHEMAS["meters"])
+        frames.append(frame.with_columns(multiplier=pl.when(multiplier > 0).then(multiplier)))
+    lines = pl.concat(frames).drop_nulls("meter").unique()
+    if lines["meter"].is_unique().all():
+        return lines.with_columns(conflict=False)
+    # A sheet that gives no area or date adds its columns to the lines that do.
+    lines = lines.with_columns(AREA.fill_null(_agreed(AREA).over("meter")))
+    values = pl.col("role", "multiplier", "ct", "pt", "phase")
+    undated = pl.col("installed").is_null() & pl.col("removed").is_null()
+    lines = lines.with_columns(values.fill_null(_agreed(pl.when(undated).then(values)).over(PAIR)))
+    lines = lines.filter(~undated | undated.all().over(PAIR))
+    differ = pl.any_horizontal(pl.col("role", "multiplier").drop_nulls().n_unique() > 1)
+    lines = lines.group_by(*PAIR, "installed").agg(
+        _agreed(values), pl.max("removed"), conflict=differ
+    )
+    return lines.with_columns(multiplier=pl.when(~pl.col("conflict")).then("multiplier"))
+
+
+def _complete(lines: pl.DataFrame, seen: pl.DataFrame, default: str) -> pl.DataFrame:
+    """The lines, with one more for each meter that only the readings name."""
+    heads = lines.filter(role="head").select("area")
+    headless = seen.filter(METER.is_null()).join(heads, on="area", how="anti")
+    named = pl.concat([seen.drop_nulls("meter"), headless.with_columns(meter=AREA)]).select(PAIR)
+    homes = named.group_by("meter").agg(home=_agreed(AREA))
+    added = named.join(lines, on="meter", how="anti").with_columns(unlisted=True)
+    meters = pl.concat([lines, added], how="diagonal").join(homes, on="meter", how="left")
+    meters = meters.with_columns(
+        pl.coalesce("area", "home", pl.lit(default)),
+        pl.col("unlisted", "conflict").fill_null(False),
+    )
+    meters = meters.drop("home").unique([*PAIR, "installed"])
+    # A later line ends the one before it.
+    later = meters.drop_nulls("installed").select("meter", until="installed").unique()
+    start = pl.col("installed").fill_null(pl.date(1, 1, 1))
+    meters = meters.with_columns(start=start).sort("start")
+    meters = meters.join_asof(
+        later.sort("until"),
+        left_on="start",
+        right_on="until",
+        by="meter",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    return meters.with_columns(removed=pl.min_horizontal("removed", "until")).drop("start", "until")
+
+
+def _ambiguous(meters: pl.DataFrame, seen: pl.DataFrame) -> pl.Expr:
+    """Listed in two areas at once, while its readings do not say which."""
+    twice = meters.filter(pl.struct("meter", "installed").is_duplicated())
+    return METER.is_in(
+        twice.join(seen.filter(AREA.is_null()), on="meter", how="semi")["meter"].implode()
+    )
+
+
+def _routes(seen: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
+    """For each pair as the files give it: `series`, `slot`, `home`, and the dates `since` and
+    `until` between which its readings go there. Only a meter that moved has several routes."""
+    lines = meters.select("series", "slot", "installed", "role", "meter", home="area")
+    pairs, named = seen.select(PAIR), seen.select(PAIR).drop_nulls("meter")
+    exact = named.join(lines, left_on=PAIR, right_on=["home", "meter"]).with_columns(home=AREA)
+    by_meter = named.join(exact, on=PAIR, how="anti").join(lines, on="meter")
+    heads = lines.filter(role="head").drop("meter")
+    by_area = pairs.filter(METER.is_null()).join(heads, left_on="area", right_on="home")
+    routes = pl.concat([exact, by_meter, by_area.with_columns(home=AREA)], how="diagonal")
+    routes = routes.sort(*PAIR, "installed", "series").with_columns(pair=pl.struct(PAIR).rle_id())
+    pair = pl.col("pair")
+    routes = routes.filter(pl.struct("pair", "series").rle_id().is_first_distinct())
+    since = pl.when(pair == pair.shift()).then(pl.col("installed").fill_null(pl.date(1, 1, 2)))
+    routes = routes.with_columns(since=since)
+    return routes.select(*PAIR, "series", "slot", "home", "since", until=pl.col("since").shift(-1))
+
+
+def _problems(meters: pl.DataFrame, listed: bool) -> pl.DataFrame:
+    found = {
+        "no_area": AREA == NO_AREA,
+        "not_in_archive": pl.col("unlisted") & (AREA != NO_AREA) & (AREA != METER) & listed,
+        "conflicting_archive": pl.col("conflict"),
+    }
+    return pl.concat(
+        meters.filter(rows)
+        .select(PAIR)
+        .unique()
+        .with_columns(code=pl.lit(code), message_record=pl.lit(Message(f"fleet.{code}").record()))
+        for code, rows in found.items()
+    )

@@ -1,0 +1,34 @@
+"""A step's tables as users get them: zoned times, worded messages, and null for no value."""
+
+import polars as pl
+import polars.selectors as cs
+
+from taiqu.core.area import NO_AREA
+from taiqu.core.messages import Message
+from taiqu.core.step import Context
+from taiqu.core.tables import TIME
+
+RECORD = "_record"
+
+
+def outward(table: pl.DataFrame, context: Context) -> pl.DataFrame:
+    table = table.with_columns(cs.float().fill_nan(None))
+    if context.timezone:
+        zoned = cs.datetime().dt.replace_time_zone("UTC").dt.convert_time_zone(context.timezone)
+        table = table.with_columns(zoned)
+    if "area" in table.columns and (table["area"] == NO_AREA).any():
+        table = table.with_columns(pl.when(pl.col("area") != NO_AREA).then("area"))
+    for name in table.select(cs.ends_with(RECORD)).columns:
+        records = table[name].cast(pl.String)
+        distinct = records.unique().drop_nulls()
+        texts = [Message.from_record(record).text(context.settings.lang) for record in distinct]
+        worded = records.replace(distinct, texts) if texts else records
+        plain = name.removesuffix(RECORD)
+        order = [plain if column == name else column for column in table.columns if column != plain]
+        table = table.with_columns(worded.alias(plain)).select(*order, name)
+    return table
+
+
+def inward(table: pl.LazyFrame) -> pl.LazyFrame:
+    """Back to the times that steps work with: UTC, with no zone."""
+    return table.with_columns(cs.datetime(time_zone="*").cast(TIME))

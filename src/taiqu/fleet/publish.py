@@ -1,0 +1,97 @@
+"""The fleet pass, and the result tables that come of it."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Message
+from taiqu.core.step import Outcome, Step
+from taiqu.core.tables import Tables
+from taiqu.fleet.cache import scan
+from taiqu.fleet.outward import inward, outward
+from taiqu.fleet.runner import Runner
+from taiqu.fleet.tasks import about_piece, failure
+from taiqu.fleet.workers import one_thread
+
+ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
+WHOLE_FLEET = "*"  # In place of an area, for a failure of the fleet pass.
+
+
+@dataclass
+class Gathered:
+    """Each table, as the batches' files or as a frame from the fleet pass."""
+
+    files: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    frames: Tables = field(default_factory=dict)
+    notes: list[Message] = field(default_factory=list)
+
+    def lazy(self) -> dict[str, pl.LazyFrame]:
+        found = {name: inward(_joined(files)) for name, files in self.files.items()}
+        return found | {name: frame.lazy() for name, frame in self.frames.items()}
+
+    def add(self, outcome: Outcome) -> None:
+        self.frames |= outcome.tables
+        self.notes += outcome.notes
+
+
+def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
+    fleet, gathered = runner.fleet, Gathered()
+    gathered.frames = {
+        "areas": fleet.store.areas.drop("slot").sort("area"),
+        "meters": fleet.store.meters.drop("slot", "series").sort("area", "meter", "installed"),
+        "input_problems": fleet.problems,
+    }
+    for step in steps:
+        for _, piece in runner.pieces.get(step, ()):
+            for name, rows in (about_piece(piece) or {}).get("rows", {}).items():
+                gathered.files[name].append(piece / f"{name}.parquet")
+                gathered.rows[name] += rows
+    for step in steps:
+        gathered.add(runner.studies.get(step, Outcome()))
+        try:
+            if step.finish:
+                gathered.add(one_thread(partial(step.finish, gathered.lazy(), fleet.context)))
+        except InputError:
+            raise
+        except Exception as error:
+            runner.failures[WHOLE_FLEET] = failure(step.name, error)
+    return gathered
+
+
+def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, folder: Path) -> None:
+    for name in names:
+        target, files = folder / f"{name}.parquet", gathered.files.get(name)
+        if name in gathered.frames:
+            outward(gathered.frames[name], runner.fleet.context).write_parquet(target)
+        elif files and gathered.rows[name] <= ONE_FILE_ROWS:
+            table = _joined(files).collect()
+            order = [key for key in ("area", "meter") if key in table.columns]
+            table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(target)
+        elif files:
+            _link_parts(files, target)
+
+
+def _joined(files: Sequence[Path]) -> pl.LazyFrame:
+    return pl.concat(map(scan, files), how="diagonal_relaxed")
+
+
+def _link_parts(files: Sequence[Path], folder: Path) -> None:
+    """The batches' own files, so that a night's run does not write the older months again."""
+    folder.mkdir()
+    schema = _joined(files).collect_schema()
+    for number, file in enumerate(files):
+        target = folder / f"part-{number:06}.parquet"
+        if scan(file).collect_schema() != schema:
+            rows = pl.concat([pl.LazyFrame(schema=schema), scan(file)], how="diagonal_relaxed")
+            rows.sink_parquet(target)
+            continue
+        try:
+            target.hardlink_to(file)
+        except OSError:  # Memory sticks and some shares have no links.
+            shutil.copyfile(file, target)

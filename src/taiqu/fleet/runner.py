@@ -1,0 +1,194 @@
+"""Steps over the whole fleet: fit on a sample, then every batch that is not already on disk."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.core.calendar import Span
+from taiqu.core.messages import InputError, Message
+from taiqu.core.step import Batch, Model, Outcome, Scope, Step
+from taiqu.fleet.cache import building, code_digest, digest, read_json, sweep, write_json
+from taiqu.fleet.ingest import Fleet
+from taiqu.fleet.models import fitting_facts, stored_model, write_model
+from taiqu.fleet.plan import batches, periods, recent_window, sample_slots
+from taiqu.fleet.regroup import METERED
+from taiqu.fleet.store import METER_TABLES
+from taiqu.fleet.tasks import (
+    STORED,
+    Failures,
+    Task,
+    Work,
+    about_piece,
+    failure,
+    halves,
+    load_batch,
+    only,
+)
+from taiqu.fleet.workers import Workers, one_thread
+
+# Settings that change how a run is carried out or shown, or that reach steps through its dates.
+NOT_IN_KEYS = {
+    "workers",
+    "scheduler",
+    "batch_rows",
+    "refit",
+    "refit_days",
+    "format",
+    "report",
+    "as_of",
+}
+
+
+@dataclass
+class Runner:
+    fleet: Fleet
+    work: Path
+    models: Path
+    workers: Workers
+    pieces: dict[Step, list[tuple[range, Path]]] = field(default_factory=lambda: defaultdict(list))
+    studies: dict[Step, Outcome] = field(default_factory=dict)
+    failures: Failures = field(default_factory=dict)
+    notes: list[Message] = field(default_factory=list)
+
+    def run(self, steps: Sequence[Step]) -> None:
+        """`steps` come after those that they read. Meter steps share one pass over the arrays."""
+        context = self.fleet.context
+        ranges = batches(self.fleet.store, context.span, context.settings)
+        self._pass([step for step in steps if step.scope != Scope.TOTALS], ranges)
+        for step in steps:
+            if step.scope == Scope.TOTALS:
+                self._pass([step], ranges)
+
+    def tidy(self) -> None:
+        """Drop the pieces that this run replaced. Other steps' pieces stay, for other verbs."""
+        record = self.work / "pieces.json"
+        known = read_json(record) if record.exists() else {}
+        known |= {s.name: [path.name for _, path in pieces] for s, pieces in self.pieces.items()}
+        write_json(record, known)
+        sweep(self.work / "pieces", {name for names in known.values() for name in names})
+
+    def _pass(self, steps: list[Step], ranges: list[range]) -> None:
+        for step in steps:
+            if step.study:
+                self.studies[step] = one_thread(
+                    partial(step.study, self._sample(step), self.fleet.context)
+                )
+        models = {step: self._model(step) for step in steps if step.run}
+        keys = {step: self._key(step, model) for step, model in models.items()}
+        tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
+        what = Message("fleet.working", steps=", ".join(step.name for step in models))
+        for position, error in self.workers.attempt(tasks, what, len(tasks)).items():
+            lost = [work.step.name for work in tasks[position].work if not work.piece.exists()]
+            areas = tasks[position].store.areas["area"]
+            self.failures |= dict.fromkeys(areas, failure(", ".join(lost), error))
+        for task in tasks:
+            for work in task.work:
+                self.failures |= (about_piece(work.piece) or {}).get("failures", {})
+
+    def _tasks(
+        self, slots: range, models: dict[Step, Model], keys: dict[Step, str]
+    ) -> Iterable[Task]:
+        """A task per window, for the steps whose piece is absent or has areas that failed."""
+        context, store = self.fleet.context, self.fleet.store.part(slots)
+        windows: dict[Span | None, list[tuple[Step, Span]]] = defaultdict(list)
+        for step in models:
+            for period, window in self._periods(step):
+                windows[window].append((step, period))
+        for window, wanted in windows.items():
+            part = store.during(window) if window else store
+            earlier = [piece for step, _ in wanted for piece in self._earlier(step, slots)]
+            inputs = (
+                part.digest(METER_TABLES if window else ("weather", *STORED)),
+                [(piece.name, about_piece(piece)) for piece in earlier],
+            )
+            work = []
+            for step, period in wanted:
+                piece = self.work / "pieces" / digest(keys[step], period, window, inputs)
+                self.pieces[step].append((slots, piece))
+                if (about := about_piece(piece)) is None or about["failures"]:
+                    work.append(Work(step, models[step], period, piece))
+            if work:
+                yield Task(part, context, window, earlier, work)
+
+    def _periods(self, step: Step) -> Sequence[tuple[Span, Span | None]]:
+        span, settings = self.fleet.context.span, self.fleet.context.settings
+        if step.scope == Scope.MONTHS:
+            return periods(span, settings)
+        recent = recent_window(span, settings)
+        return [(recent, recent)] if step.scope == Scope.RECENT else [(span, None)]
+
+    def _earlier(self, step: Step, slots: range) -> list[Path]:
+        return [
+            piece
+            for before in (step.after if step.scope == Scope.TOTALS else ())
+            for own, piece in self.pieces.get(before, ())
+            if own.start < slots.stop and slots.start < own.stop
+        ]
+
+    def _key(self, step: Step, model: Model) -> str:
+        """All that a step's results depend on, but for the batch's own rows."""
+        context = self.fleet.context
+        dates = (context.span, context.as_of, context.last_month, context.settings.as_of)
+        files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}
+        return digest(
+            self._setup(step), context.settings.lang, files, step.scope == Scope.MONTHS or dates
+        )
+
+    def _setup(self, step: Step) -> str:
+        context = self.fleet.context
+        return digest(
+            code_digest(),
+            step.name,
+            context.settings.model_dump(exclude=NOT_IN_KEYS | {"lang"}),
+            (context.calendar, context.timezone, context.channels),
+            (sorted(context.tables), sorted(context.roles)),
+        )
+
+    def _model(self, step: Step) -> Model:
+        if not step.fit:
+            return {}
+        context, folder = self.fleet.context, self.models / step.name
+        inputs = [source["sha256"] for source in self.fleet.inputs]
+        facts = fitting_facts(context, self._setup(step), inputs, len(self.fleet.store.areas))
+        if (model := stored_model(folder, facts, context)) is not None:
+            self.notes.append(Message("fleet.model_reused", step=step.name))
+            return model
+        model = one_thread(lambda: self._fitted(step, self._sample(step)))
+        with building(folder) as scratch:
+            write_model(scratch, model, facts)
+        return model
+
+    def _fitted(self, step: Step, sample: Batch) -> Model:
+        """An area that breaks the fit is avoided by fitting on half the sample."""
+        assert step.fit
+        first_error = None
+        for part in (sample, *halves(sample)):
+            try:
+                return step.fit(part, self.fleet.context)
+            except InputError:
+                raise
+            except Exception as error:
+                first_error = first_error or error
+        assert first_error
+        raise first_error
+
+    def _sample(self, step: Step) -> Batch:
+        context, store = self.fleet.context, self.fleet.store
+        window = (
+            None if step.scope == Scope.TOTALS else recent_window(context.span, context.settings)
+        )
+        tables = METERED if window else (*METERED, *STORED)
+        slots = sample_slots(store, tables, step.sample_areas, window)
+        part = store.part(slots).during(window) if window else store.part(slots)
+        batch, _ = load_batch(part, context, window, set(step.reads), self._earlier(step, slots))
+        used = part.index.filter(pl.col("table").is_in(tables))["slot"]
+        return only(
+            batch,
+            part.areas.filter(pl.col("slot").is_in(used.implode()))["area"].to_list(),
+            batch.strays[: step.sample_areas],
+        )

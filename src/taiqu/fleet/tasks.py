@@ -1,0 +1,136 @@
+"""One batch through its steps. Each step's tables go to a folder of their own: a piece."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from taiqu.core.area import NO_AREA
+from taiqu.core.calendar import Span
+from taiqu.core.messages import InputError, Message
+from taiqu.core.step import Batch, Context, Model, Step
+from taiqu.core.tables import Tables
+from taiqu.fleet.cache import building, read_json, scan, write_json
+from taiqu.fleet.outward import inward, outward
+from taiqu.fleet.store import Store
+from taiqu.quality.assemble import builders
+from taiqu.quality.clean import clean
+from taiqu.quality.conventions import apply
+
+Failures: TypeAlias = dict[str, dict[str, str]]  # By area: its `step`, `cause` and `trace`.
+STORED = ("daily", "monthly")
+
+
+@dataclass(frozen=True)
+class Work:
+    step: Step
+    model: Model
+    period: Span
+    piece: Path
+
+
+@dataclass(frozen=True)
+class Task:
+    store: Store
+    context: Context
+    window: Span | None  # None in the TOTALS scope.
+    earlier: Sequence[Path]  # The pieces of earlier steps for these areas.
+    work: Sequence[Work]
+
+    def __call__(self) -> None:
+        reads = {name for work in self.work for name in work.step.reads}
+        batch, unbuilt = load_batch(self.store, self.context, self.window, reads, self.earlier)
+        for work in self.work:
+            failures = dict(unbuilt)
+            parts = _isolated(work, replace(batch, period=work.period), self.context, failures)
+            with building(work.piece) as scratch:
+                rows = _write(parts, scratch, self.context)
+                write_json(scratch / "about.json", {"rows": rows, "failures": failures})
+
+
+def about_piece(piece: Path) -> Mapping[str, Any] | None:
+    """Its `rows` by table and its `failures`; None if it was never finished."""
+    return read_json(piece / "about.json") if piece.exists() else None
+
+
+def failure(step: str, error: BaseException) -> dict[str, str]:
+    cause = (
+        error.message
+        if isinstance(error, InputError)
+        else Message("fleet.fault", error=repr(error))
+    )
+    return {
+        "step": step,
+        "cause": cause.record(),
+        "trace": "".join(traceback.format_exception(error)),
+    }
+
+
+def load_batch(
+    store: Store, context: Context, window: Span | None, reads: set[str], earlier: Sequence[Path]
+) -> tuple[Batch, Failures]:
+    """A store's areas as a batch, less those whose arrays could not be built."""
+    areas = store.areas.drop("slot").sort("area")
+    if window is None:
+        tables = {"areas": areas, "weather": store.read("weather")}
+        for name in reads:
+            if name in STORED:
+                tables[name] = store.totals(name, context.settings.as_of)
+            elif files := [
+                path for piece in earlier if (path := piece / f"{name}.parquet").exists()
+            ]:
+                rows = inward(pl.concat(map(scan, files), how="diagonal_relaxed"))
+                own = rows.filter(pl.col("area").is_in(areas["area"].implode()))
+                tables[name] = own.sort("area", maintain_order=True).collect()
+        return Batch(tables, context.span), {}
+    tables = apply(store.meter_tables(window), context.settings, context.timezone)
+    built, failures = [], {}
+    for area, build in builders(tables, window, context):
+        try:
+            built.append(clean(build(), context.settings.check))
+        except Exception as error:
+            failures[area] = failure("check", error)
+    known, strays = [a for a in built if a.id != NO_AREA], [a for a in built if a.id == NO_AREA]
+    return Batch({"areas": areas, "weather": tables["weather"]}, window, known, strays), failures
+
+
+def halves(batch: Batch) -> list[Batch]:
+    """The batch in two; nothing if it is a single area or stray meter."""
+    ids = batch.tables["areas"]["area"].to_list()
+    count = len(ids) + len(batch.strays)
+    cuts = (slice(0, count // 2), slice(count // 2, count)) if count > 1 else ()
+    strays = [None] * len(ids) + list(batch.strays)
+    return [only(batch, ids[cut], [stray for stray in strays[cut] if stray]) for cut in cuts]
+
+
+def only(batch: Batch, ids: Sequence[str], strays: Sequence[Any] = ()) -> Batch:
+    chosen, wanted = pl.col("area").is_in(ids).fill_null(True), set(ids)
+    tables = {name: table.filter(chosen) for name, table in batch.tables.items()}
+    return Batch(tables, batch.period, [area for area in batch.areas if area.id in wanted], strays)
+
+
+def _isolated(work: Work, batch: Batch, context: Context, failures: Failures) -> list[Tables]:
+    assert work.step.run
+    try:
+        return [work.step.run(batch, work.model, context)]
+    except InputError:
+        raise
+    except Exception as error:
+        if parts := halves(batch):
+            return [tables for part in parts for tables in _isolated(work, part, context, failures)]
+        failures[next(iter(batch.tables["areas"]["area"]), NO_AREA)] = failure(
+            work.step.name, error
+        )
+        return []
+
+
+def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, int]:
+    rows = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        table = pl.concat([part[name] for part in parts if name in part], how="diagonal_relaxed")
+        outward(table, context).write_parquet(folder / f"{name}.parquet", compression_level=1)
+        rows[name] = len(table)
+    return rows

@@ -1,0 +1,92 @@
+"""Each area's load: its head meter, or else the sum of its customers. Other jobs start from it."""
+
+import numpy as np
+import polars as pl
+
+from taiqu.core.area import Area, Curves
+from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.fill import by_rules
+from taiqu.core.grid import Grid, restep
+from taiqu.core.step import Batch, Context, Model, Scope, Step
+from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
+
+MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
+CURVE = {
+    "area": TEXT,
+    "time": TIME,
+    "kw": NUMBER,
+    "estimated": pl.Boolean(),
+    "step_minutes": pl.UInt8(),
+}
+DAILY = {"area": TEXT, "date": DATE, "supply_kwh": NUMBER, "estimated": pl.Boolean()}
+
+
+def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
+    """kW into the area, NaN in gaps, and where it holds an estimate for an unread customer."""
+    power = area.power()
+    for role in ("head", "customer"):
+        chosen = [(c, own) for c in power if (own := area.meters.role[c.rows] == role).any()]
+        if not chosen:
+            continue
+        grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for curves, _ in chosen])))
+        total, due, unread = np.zeros((3, len(grid)))
+        for curves, own in chosen:
+            part = Curves("kw", curves.grid, curves.rows[own], curves.values[own])
+            sums = _sums(area, part, estimate=role == "customer")
+            total, due, unread = (
+                a + restep(b, curves.grid, grid)
+                for a, b in zip((total, due, unread), sums, strict=True)
+            )
+        total[~(ratio(unread, due) <= MOST_ESTIMATED_SHARE)] = np.nan
+        return grid, total, (unread > 0) & ~np.isnan(total)
+    return None
+
+
+def _sums(area: Area, curves: Curves, estimate: bool) -> tuple[Floats, Floats, Floats]:
+    """Over the meters: kW, the usual kW of those that were due, and of those that were unread."""
+    gaps = np.isnan(curves.values)
+    due = area.expected(curves) | ~gaps
+    values = by_rules(curves.values, curves.grid, area.days) if estimate else curves.values
+    usual_kw = ratio(np.nansum(np.abs(curves.values), axis=1), (~gaps).sum(axis=1), 0) + 1e-9
+    if estimate:
+        values = np.nan_to_num(values)  # A meter that was never read has no usual load.
+    return np.where(due, values, 0).sum(axis=0), usual_kw @ due, usual_kw @ (due & gaps)
+
+
+def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Floats, Mask]:
+    """Each day's kWh into the area, and whether any of it is estimated. Registers come first."""
+    supply_kwh, estimated = np.full(len(area.days), np.nan), np.zeros(len(area.days), bool)
+    if load:
+        grid, kw, guessed = load
+        gaps = np.isnan(kw)
+        supply_kwh = (
+            grid.daily_sum(by_rules(kw[None], grid, area.days)[0].clip(0)) * grid.step_hours
+        )
+        supply_kwh[grid.daily_sum(gaps) > grid.per_day / 4] = np.nan
+        estimated = grid.daily_sum(gaps | guessed) > 0
+    if area.imported:
+        heads = area.meters.role == "head"
+        rows = heads if heads.any() else area.meters.role == "customer"
+        listed = area.meters.listed[rows]
+        read_kwh = np.where(listed, area.imported.daily_kwh[rows], 0).sum(axis=0)
+        read = ~np.isnan(read_kwh) & listed.any(axis=0)
+        supply_kwh, estimated = np.where(read, read_kwh, supply_kwh), estimated & ~read
+    return supply_kwh, estimated
+
+
+def _run(batch: Batch, model: Model, context: Context) -> Tables:
+    curves, days = [pl.DataFrame(schema=CURVE)], [pl.DataFrame(schema=DAILY)]
+    for area in batch.areas:
+        period, load = area.days.index(batch.period), area_load(area)
+        if load:
+            grid, kw, estimated = load
+            keep = ~np.isnan(kw) & (grid.day >= period.start) & (grid.day < period.stop)
+            columns = (area.id, grid.times[keep], kw[keep], estimated[keep], grid.step_minutes)
+            curves.append(pl.DataFrame(dict(zip(CURVE, columns, strict=True)), CURVE))
+        supply_kwh, estimated = daily_supply(area, load)
+        totals = (area.id, area.days.dates[period], supply_kwh[period], estimated[period])
+        days.append(pl.DataFrame(dict(zip(DAILY, totals, strict=True)), DAILY))
+    return {"load": pl.concat(curves), "load_daily": pl.concat(days).drop_nans("supply_kwh")}
+
+
+LOAD = Step("load", Scope.MONTHS, _run, publishes=("load",))

@@ -1,0 +1,5 @@
+"""The outlook job."""
+
+from taiqu.core.step import Step
+
+STEPS: tuple[Step, ...] = ()

@@ -1,0 +1,5 @@
+"""The relate job."""
+
+from taiqu.core.step import Step
+
+STEPS: tuple[Step, ...] = ()

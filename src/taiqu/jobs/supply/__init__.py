@@ -1,0 +1,5 @@
+"""The supply job."""
+
+from taiqu.core.step import Step
+
+STEPS: tuple[Step, ...] = ()

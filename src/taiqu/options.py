@@ -1,0 +1,52 @@
+"""Settings from a verb's options, which the command and Python may spell in several ways."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, get_args
+
+from taiqu.core.messages import InputError, Language, Message
+from taiqu.core.settings import Job, Settings, locale_language, read_toml, validated
+
+
+def settings_for(verb: str, options: Mapping[str, Any]) -> Settings:
+    """The defaults, then the `config` file, then the `calendar` file, then the other options."""
+    given = {name: value for name, value in options.items() if value is not None}
+    layers = [read_toml(given.pop(name)) for name in ("config", "calendar") if name in given]
+    job = (
+        given.get("job") or (layers[0].get("job") if layers else None)
+        if verb == "backtest"
+        else verb
+    )
+    values: dict[str, Any] = {}
+    for layer in (*layers, given):
+        for name, value in layer.items():
+            if name in ("method", "column"):
+                value = _pairs(
+                    name, value, job if name == "method" and job in get_args(Job) else None
+                )
+            merge = isinstance(value, Mapping) and isinstance(values.get(name), Mapping)
+            values[name] = {**values[name], **value} if merge else value
+    return validated(values)
+
+
+def language_for(options: Mapping[str, Any]) -> Language:
+    """The language to refuse in, even if other settings are at fault."""
+    with suppress(InputError):
+        stored = read_toml(options["config"]) if "config" in options else {}
+        if lang := options.get("lang") or stored.get("lang"):
+            return validated({"lang": lang}).lang
+    return locale_language()
+
+
+def _pairs(option: str, value: Any, default_key: str | None) -> Any:
+    """`KEY=VALUE`, or a list of those, as a dict."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    pairs = {}
+    for text in [value] if isinstance(value, str) else value:
+        key, _, name = str(text).rpartition("=")
+        if key or default_key:
+            pairs[key or default_key] = name
+        elif (option, name) != ("method", "auto"):
+            raise InputError(Message(f"fleet.{option}_needs_pair", value=text))
+    return pairs

@@ -1,0 +1,1 @@
+"""From plain rows to checked arrays: gridding, cleaning and detectors."""

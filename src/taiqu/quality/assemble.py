@@ -1,0 +1,140 @@
+"""Build each area's arrays from the plain rows of a batch."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from taiqu.core.area import NO_AREA, Area, Curves, Meters, Problem, Registers
+from taiqu.core.arrays import Floats, Ints, Times, ranges
+from taiqu.core.calendar import Days, Span
+from taiqu.core.grid import grid_of
+from taiqu.core.messages import InputError, Message
+from taiqu.core.step import Context, weather_by_area
+from taiqu.core.tables import CHANNELS, Tables
+from taiqu.core.weather import Weather
+from taiqu.quality.gridding import to_curves
+
+MOST_METERS = 20_000
+NO_TIME = np.datetime64("NaT", "us")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's rows as arrays, with its runs of one meter sorted by that meter's number."""
+
+    micros: Ints
+    columns: dict[str, Floats]
+    numbers: Ints
+    starts: Ints
+    lengths: Ints
+
+    @staticmethod
+    def of(table: pl.DataFrame, names: list[str], listing: pl.DataFrame) -> "Rows":
+        runs = table["series"].rle().struct.unnest().cast({"len": pl.Int64})
+        found = (
+            runs.select(series="value", length="len", start=pl.col("len").cum_sum() - pl.col("len"))
+            .join(listing, on="series")
+            .sort("number", "start")
+        )
+        return Rows(
+            table["time"].to_numpy().view(np.int64),
+            {name: table[name].to_numpy() for name in names},
+            *(found[name].to_numpy() for name in ("number", "start", "length")),
+        )
+
+    def between(self, first: int, end: int) -> tuple[Ints, Ints, dict[str, Floats]]:
+        """Meter rows, times and values of meter numbers `first:end`, sorted by meter and time."""
+        own = slice(*np.searchsorted(self.numbers, (first, end)))
+        picks = ranges(self.starts[own], self.lengths[own])
+        rows, micros = np.repeat(self.numbers[own] - first, self.lengths[own]), self.micros[picks]
+        if ((micros[1:] < micros[:-1]) & (rows[1:] == rows[:-1])).any():
+            order = np.lexsort((micros, rows))
+            picks, micros = picks[order], micros[order]
+        return rows, micros, {name: values[picks] for name, values in self.columns.items()}
+
+
+def builders(
+    tables: Tables, window: Span, context: Context
+) -> Iterator[tuple[str, Callable[[], Area]]]:
+    """Each area's id, and a call that builds it. A meter of no known area comes on its own.
+
+    Readings and registers name their meter by the archive's `series` number.
+    """
+    archive = tables["meters"].sort("area", "meter", "installed")
+    archive = archive.with_columns(number=pl.col("series").rle_id().cast(pl.Int64))
+    listing = archive.select("series", "number").unique()
+    channels = [name for name in CHANNELS if name in tables["readings"].columns]
+    readings = Rows.of(tables["readings"], channels, listing)
+    registers = Rows.of(tables["registers"], ["import_kwh", "export_kwh"], listing)
+    columns = {
+        name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
+    }
+    for name in ("area", "meter", "role", "phase"):
+        columns[name] = archive[name].fill_null("").to_numpy().astype(str)
+    facts = tables["areas"].rows_by_key("area", named=True, unique=True)
+    days, weather = context.calendar.days(window), weather_by_area(tables["weather"])
+
+    def build(lines: slice) -> Area:
+        own = {name: values[lines] for name, values in columns.items()}
+        area, first, end = str(own["area"][0]), own["number"][0], own["number"][-1] + 1
+        if end - first > MOST_METERS:
+            raise InputError(
+                Message("problem.too_many_meters", count=end - first, limit=MOST_METERS)
+            )
+        meters, fact = _meters(own, days), facts.get(area, {})
+        rows, micros, values = readings.between(first, end)
+        curves: list[Curves] = []
+        problems: list[Problem] = []
+        for channel, measured in values.items():
+            found, more = to_curves(channel, rows, micros, measured, meters.ids, grid_at)
+            curves, problems = curves + found, problems + more
+        spanned = micros.view("datetime64[us]")
+        rows, micros, values = registers.between(first, end)
+        return Area(
+            area,
+            days,
+            context.timezone,
+            meters,
+            tuple(curves),
+            Registers(rows, micros.view("datetime64[us]"), **values),
+            weather.get(area) or weather.get(None) or Weather(),
+            fact.get("capacity_kva") or np.nan,
+            fact.get("office"),
+            _stamp(fact.get("first_time"), spanned, np.min),
+            _stamp(fact.get("last_time"), spanned, np.max),
+            problems=tuple(problems),
+        )
+
+    grid_at = partial(grid_of, window, timezone=context.timezone)
+    group = pl.struct("area", pl.when(pl.col("area") == NO_AREA).then("meter"))
+    sizes = archive.select(group.rle().struct.field("len")).to_series().to_numpy().astype(int)
+    for end, size in zip(np.cumsum(sizes), sizes, strict=True):
+        yield str(columns["area"][end - 1]), partial(build, slice(end - size, end))
+
+
+def _stamp(known: Any, stamps: Times, pick: Callable[[Times], np.datetime64]) -> np.datetime64:
+    if known is not None:
+        return np.datetime64(known, "us")
+    return pick(stamps) if len(stamps) else NO_TIME
+
+
+def _meters(lines: dict[str, NDArray[Any]], days: Days) -> Meters:
+    """From the archive's dated lines. A meter is in service from `installed` until `removed`."""
+    rows = lines["number"] - lines["number"][0]
+    latest = np.flatnonzero(np.diff(rows, append=-1))
+    # Comparisons with an empty date are false, so an open end is in service.
+    active = ~(days.dates < lines["installed"][:, None]) & ~(
+        days.dates >= lines["removed"][:, None]
+    )
+    listed, multiplier = active[latest], np.repeat(lines["multiplier"][latest, None], len(days), 1)
+    for line in np.flatnonzero(np.diff(rows, append=-1) == 0):
+        listed[rows[line]] |= active[line]
+        multiplier[rows[line], active[line]] = lines["multiplier"][line]
+    return Meters(
+        lines["meter"][latest], lines["role"][latest], lines["phase"][latest], listed, multiplier
+    )

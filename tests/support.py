@@ -1,0 +1,38 @@
+"""Small inputs, and the arrays that steps get from them."""
+
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from taiqu.fleet.ingest import ingest
+from taiqu.fleet.sources import find_sources
+from taiqu.fleet.tasks import load_batch
+from taiqu.fleet.workers import Workers
+from taiqu.options import settings_for
+
+START = datetime(2025, 1, 6)  # A Monday.
+
+
+def long_table(meters, step_minutes=15, start=START, **columns):
+    """A row per meter and time, from [meter, time] arrays. NaN becomes an empty value."""
+    arrays = {name: np.atleast_2d(np.asarray(values, float)) for name, values in columns.items()}
+    length = next(iter(arrays.values())).shape[1]
+    times = np.datetime64(start, "us") + np.arange(length) * np.timedelta64(
+        timedelta(minutes=step_minutes)
+    )
+    keys = {"meter": np.repeat(meters, length), "time": np.tile(times, len(meters))}
+    return pl.DataFrame(keys | {name: a.ravel() for name, a in arrays.items()}).fill_nan(None)
+
+
+def batch_of(*inputs, **options):
+    """The inputs' whole span as one batch of cleaned areas, and the run's context."""
+    settings = settings_for("run", {"workers": 1} | options)
+    with tempfile.TemporaryDirectory() as work, Workers(settings) as workers:
+        fleet = ingest(find_sources(inputs, Path(work)), settings, Path(work), workers)
+        span = fleet.context.span
+        batch, failures = load_batch(fleet.store.during(span), fleet.context, span, set(), [])
+    assert not failures, failures
+    return batch, fleet.context
