@@ -1,0 +1,1 @@
+"""What the back-tests of all jobs share."""
