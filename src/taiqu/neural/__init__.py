@@ -1,0 +1,1 @@
+"""The PyTorch parts that jobs share. Its modules need the `neural` extra."""
