@@ -1,8 +1,27 @@
-"""A seeded, simulated fleet."""
+"""A seeded, simulated fleet of any size, with the truth behind its readings."""
 
-from pathlib import Path
+from taiqu.simulate.demo import write_demo
+from taiqu.simulate.fleet import (
+    Simulation,
+    head_load,
+    monthly_totals,
+    simulate,
+    stream,
+    weather,
+    write_plain,
+)
+from taiqu.simulate.scenario import FAULTS, Scenario, area_id
 
-
-def write_demo(folder: Path, seed: int, areas: int | None = None) -> None:
-    """Write the demo fleet into `folder`, as a utility's exports."""
-    raise NotImplementedError
+__all__ = [
+    "FAULTS",
+    "Scenario",
+    "Simulation",
+    "area_id",
+    "head_load",
+    "monthly_totals",
+    "simulate",
+    "stream",
+    "weather",
+    "write_demo",
+    "write_plain",
+]
