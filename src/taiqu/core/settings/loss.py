@@ -1,7 +1,27 @@
 """The `[loss]` table of the settings file."""
 
+from pydantic import Field
+
 from taiqu.core.settings.section import Section
 
 
+class ClassLimits(Section):
+    """An office's or an area's own limits. One that is left out is inherited."""
+
+    high_above: float | None = Field(None, gt=0, lt=1)
+    negative_below: float | None = Field(None, gt=-1, le=0)
+
+
 class LossSettings(Section):
-    pass
+    high_above: float = Field(0.10, gt=0, lt=1)
+    """A loss rate above this fraction is `high`."""
+    negative_below: float = Field(0.0, gt=-1, le=0)
+    """A loss rate below this fraction is `negative`."""
+    offices: dict[str, ClassLimits] = {}
+    """`high_above` and `negative_below` by office."""
+    areas: dict[str, ClassLimits] = {}
+    """The same by area, ahead of its office's."""
+    most_estimated_share: float = Field(0.20, ge=0, le=1)
+    """With more of its sales or supply estimated, an area is `uncomputable`."""
+    most_estimated_head_share: float = Field(0.05, ge=0, le=1)
+    """With more of the head meter's energy estimated, the head counts as unread."""

@@ -1,5 +1,9 @@
-"""The loss job."""
+"""Line loss: the energy balance, its classes, and what to inspect."""
 
-from taiqu.core.step import Step
+from taiqu.jobs.loss.balance import BALANCE
+from taiqu.jobs.loss.classes import CLASSES, class_limits, loss_class
+from taiqu.jobs.loss.totals import LOSS
 
-STEPS: tuple[Step, ...] = ()
+__all__ = ["BALANCE", "CLASSES", "LOSS", "STEPS", "class_limits", "loss_class"]
+
+STEPS = (LOSS, BALANCE)

@@ -1,0 +1,30 @@
+"""One table from the arrays of many areas."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from taiqu.core.tables import TEXT, Schema
+
+Columns: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+def stacked(parts: Sequence[tuple[str, Columns]], schema: Schema) -> pl.DataFrame:
+    """Each area's columns end to end, after a column `area`."""
+    if not parts:
+        return pl.DataFrame(schema={"area": TEXT, **schema})
+    lengths = [len(next(iter(columns.values()))) for _, columns in parts]
+    ids = pl.Series("area", [area for area, _ in parts], TEXT)
+    joined = {name: np.concatenate([columns[name] for _, columns in parts]) for name in schema}
+    table = pl.DataFrame(
+        [
+            pl.Series(name, a.tolist() if a.dtype == object else a, nan_to_null=True).cast(
+                schema[name]
+            )
+            for name, a in joined.items()
+        ]
+    )
+    return table.insert_column(0, ids.gather(np.repeat(np.arange(len(parts)), lengths)))
