@@ -1,6 +1,5 @@
 """Which meters and areas there are, from the meters and areas tables and the ids in all others."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,13 +7,12 @@ import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
-from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, conform
+from taiqu.core.tables import NUMBER, SCHEMAS, conform
 from taiqu.fleet.cache import scan
 from taiqu.fleet.intake import KEYS, Intake
+from taiqu.fleet.routing import METERED, PAIR, route_table, slots_of
 
-SLOTS = 2**14  # Areas are hashed to slots; a batch is a range of slots.
 ONLY_AREA = "all"  # Its name where no area is given anywhere.
-PAIR = ["area", "meter"]
 AREA, METER = pl.col("area"), pl.col("meter")
 
 
@@ -22,7 +20,7 @@ AREA, METER = pl.col("area"), pl.col("meter")
 class Archive:
     meters: pl.DataFrame  # The meters table's dated lines, with `series` and `slot`.
     areas: pl.DataFrame  # The areas table, a row for every area, with `slot`.
-    routes: pl.DataFrame  # Where the rows of each (area, meter) pair go: see `_routes`.
+    routes: pl.DataFrame  # Where the rows of each (area, meter) pair go: see `route_table`.
     roles_given: bool
     problems: pl.DataFrame
     notes: list[Message]
@@ -32,7 +30,7 @@ def build_archive(intakes: Sequence[Intake], seed: int) -> Archive:
     given = [frame for intake in intakes for frame in intake.frames("meters")]
     multiplied = any({"multiplier", "ct", "pt"} & set(frame.columns) for frame in given)
     lines = _lines(given)
-    seen = _seen(intakes, "readings", "registers")
+    seen = _seen(intakes, *METERED)
     facts = conform(
         pl.concat(
             [pl.DataFrame(), *(f for i in intakes for f in i.frames("areas"))], how="diagonal"
@@ -77,22 +75,16 @@ def build_archive(intakes: Sequence[Intake], seed: int) -> Archive:
     return Archive(
         meters.drop("unlisted", "conflict"),
         areas,
-        _routes(seen, meters),
+        route_table(seen.select(PAIR), meters),
         bool(lines["role"].count() or seen["meter"].has_nulls()),
         _problems(meters, listed=len(lines) > 0),
         notes,
     )
 
 
-def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
-    """Each id's slot. The first slots are the sample for pooled models, so the seed moves them."""
-    hashes = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in ids)
-    slots = [int.from_bytes(found[:4]) % SLOTS for found in hashes]
-    return pl.DataFrame({"id": ids, "slot": slots}, {"id": TEXT, "slot": pl.UInt16})
-
-
 def _seen(intakes: Iterable[Intake], *tables: str) -> pl.DataFrame:
-    paths = [intake.keys(number) for intake in intakes for number in intake.numbers(*tables)]
+    """The (area, meter) pairs in these tables. Most daily files list the same ones."""
+    paths = {i.pieces[n]["keys"]: i.keys(n) for i in intakes for n in i.numbers(*tables)}.values()
     if not paths:
         return pl.DataFrame(schema=KEYS | {"scaled": pl.Boolean()})
     return scan(*paths).group_by(PAIR).agg(pl.col("scaled").any()).collect(engine="streaming")
@@ -165,24 +157,6 @@ def _ambiguous(meters: pl.DataFrame, seen: pl.DataFrame) -> pl.Expr:
     return METER.is_in(
         twice.join(seen.filter(AREA.is_null()), on="meter", how="semi")["meter"].implode()
     )
-
-
-def _routes(seen: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
-    """For each pair as the files give it: `series`, `slot`, `home`, and the dates `since` and
-    `until` between which its readings go there. Only a meter that moved has several routes."""
-    lines = meters.select("series", "slot", "installed", "role", "meter", home="area")
-    pairs, named = seen.select(PAIR), seen.select(PAIR).drop_nulls("meter")
-    exact = named.join(lines, left_on=PAIR, right_on=["home", "meter"]).with_columns(home=AREA)
-    by_meter = named.join(exact, on=PAIR, how="anti").join(lines, on="meter")
-    heads = lines.filter(role="head").drop("meter")
-    by_area = pairs.filter(METER.is_null()).join(heads, left_on="area", right_on="home")
-    routes = pl.concat([exact, by_meter, by_area.with_columns(home=AREA)], how="diagonal")
-    routes = routes.sort(*PAIR, "installed", "series").with_columns(pair=pl.struct(PAIR).rle_id())
-    pair = pl.col("pair")
-    routes = routes.filter(pl.struct("pair", "series").rle_id().is_first_distinct())
-    since = pl.when(pair == pair.shift()).then(pl.col("installed").fill_null(pl.date(1, 1, 2)))
-    routes = routes.with_columns(since=since)
-    return routes.select(*PAIR, "series", "slot", "home", "since", until=pl.col("since").shift(-1))
 
 
 def _problems(meters: pl.DataFrame, listed: bool) -> pl.DataFrame:

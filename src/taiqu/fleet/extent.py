@@ -16,7 +16,7 @@ LONGEST_SPAN_YEARS = 50
 
 
 def split_strays(index: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The index lines to use, and those of dates that lie far from all others."""
+    """The index lines to use, and as problems the dates that lie far from all others."""
     first, last, rows = pl.col("first"), pl.col("last"), pl.col("rows")
     months = index.group_by("table", "month").agg(first.min(), last.max(), rows.sum())
     limit = pl.col("table").replace_strict(STRAY_AFTER_DAYS, default=None, return_dtype=pl.Int64)
@@ -31,7 +31,14 @@ def split_strays(index: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     keys = ["table", "month"]
     kept = index.join(strays, on=keys, how="anti", maintain_order="left")
-    return kept, index.join(strays, on=keys, how="semi")
+    left_out = index.join(strays, on=keys, how="semi").group_by("file", "month")
+    problems = left_out.agg(start=first.min(), end=last.max(), count=rows.sum()).drop("month")
+    records = [
+        Message("fleet.stray_time", count=count, date=start.date()).record()
+        for start, count in problems.select("start", "count").iter_rows()
+    ]
+    messages = pl.Series("message_record", records, pl.String)
+    return kept.drop("file"), problems.with_columns(messages, code=pl.lit("stray_time"))
 
 
 def table_spans(index: pl.DataFrame, settings: Settings, timezone: str | None) -> dict[str, Span]:

@@ -1,7 +1,7 @@
 """From the caller's inputs to the store, and the facts that hold for the whole run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,14 @@ from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions, Settings
 from taiqu.core.step import Context
-from taiqu.core.tables import CHANNELS, PROBLEMS, conform
+from taiqu.core.tables import CHANNELS, PROBLEMS, TEXT, conform
 from taiqu.fleet.archive import Archive, build_archive
-from taiqu.fleet.cache import scan, sweep
+from taiqu.fleet.cache import digest, scan, sweep
 from taiqu.fleet.extent import fleet_span, last_whole_month, split_strays, table_spans
-from taiqu.fleet.intake import Intake, intake_folder, stored_intake, take_in
+from taiqu.fleet.intake import Intake
 from taiqu.fleet.plan import recent_window, sample_slots
-from taiqu.fleet.regroup import INDEX, METERED, SPANS, regroup, route_keys, store_folder
+from taiqu.fleet.regroup import INDEX, SPANS, regroup
+from taiqu.fleet.routing import METERED, Router
 from taiqu.fleet.sources import Source
 from taiqu.fleet.store import Store
 from taiqu.fleet.workers import Workers
@@ -39,17 +40,18 @@ class Fleet:
 
 
 def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: Workers) -> Fleet:
-    options = ReadingOptions(**settings.model_dump(include=set(ReadingOptions.model_fields)))
-    intakes = _take_in(sources, options, work, workers)
-    timezone = _timezone(intakes, settings)
-    archive = build_archive(intakes, settings.seed)
-    folders = _regroup(sources, intakes, archive, settings, options, timezone, work, workers)
-    store, strays = _open_store(dict(zip(folders, intakes, strict=True)), archive, timezone, work)
+    intakes = _take_in(sources, settings, work, workers)
+    timezone, archive = _timezone(intakes, settings), build_archive(intakes, settings.seed)
+    router = Router(work / "routes.parquet", settings.seed, timezone)
+    folders = _regroup(intakes, archive, router, work / "store", workers)
+    index, strays = split_strays(_index(folders))
+    store = Store(
+        work / "store", index, archive.meters, _with_spans(archive.areas, folders), timezone
+    )
 
-    pieces = [piece for intake in intakes for piece in intake.pieces]
-    columns = {name for piece in pieces if piece["table"] in METERED for name in piece["columns"]}
     notes = list(archive.notes)
-    if {SIDE_UNKNOWN, DAY_UNKNOWN} & columns or (len(store.meters) and not archive.roles_given):
+    roles_unknown = len(store.meters) and not archive.roles_given
+    if roles_unknown or {SIDE_UNKNOWN, DAY_UNKNOWN} & _columns(intakes):
         window = recent_window(_spans(store, settings)[1], settings)
         sample = store.part(sample_slots(store, METERED, SETTLING_AREAS, window)).during(window)
         settings, settled = settle(
@@ -57,115 +59,87 @@ def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: W
         )
         notes += settled
 
-    spans, span = _spans(store, settings)
-    country = settings.country or ("CN" if any(intake.chinese for intake in intakes) else None)
-    calendar = Calendar(country and country.upper(), settings.holidays, settings.working_days)
-    as_of = settings.as_of or spans.get("readings", span).last
-    context = Context(
-        settings,
-        calendar,
-        timezone,
-        span,
-        as_of,
-        last_whole_month(spans),
-        frozenset(spans) | {p["table"] for p in pieces} & {"meters", "areas", "weather"},
-        tuple(name for name in CHANNELS if name in columns),
-        frozenset(store.meters["role"].unique()),
+    context, problems = (
+        _context(intakes, store, settings),
+        _problems(intakes, archive.problems, strays),
     )
-    reported = [
-        frame.with_columns(file=pl.lit(intake.name))
-        for intake in intakes
-        for frame in intake.frames("problems")
-    ]
-    problems = pl.concat(conform(f, PROBLEMS) for f in (archive.problems, strays, *reported))
-    if len(problems):
-        counts = Counter(problems["code"].sort())
-        notes.append(
-            Message(
-                "fleet.input_problems", codes=", ".join(f"{c} × {n}" for c, n in counts.items())
-            )
-        )
-    notes += calendar.notes(Span(as_of, as_of).widened(0, settings.days))
-    inputs = [_described(source, intake) for source, intake in zip(sources, intakes, strict=True)]
-    return Fleet(store, context, inputs, problems.sort(pl.all()), notes)
+    if counts := Counter(problems["code"]):
+        codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
+        notes.append(Message("fleet.input_problems", codes=codes))
+    notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
+    return Fleet(store, context, [_described(intake) for intake in intakes], problems, notes)
 
 
 def _take_in(
-    sources: Sequence[Source], options: ReadingOptions, work: Path, workers: Workers
+    sources: Sequence[Source], settings: Settings, work: Path, workers: Workers
 ) -> list[Intake]:
-    folders = [intake_folder(source, options, work) for source in sources]
-    calls = {
-        folder: partial(take_in, source, options, folder)
-        for source, folder in zip(sources, folders, strict=True)
-        if not folder.exists()
-    }
-    workers.require(calls.values(), Message("fleet.reading"), len(calls))
-    sweep(work / "intake", {folder.name for folder in folders})
-    return [stored_intake(s.name, folder) for s, folder in zip(sources, folders, strict=True)]
+    options = ReadingOptions(**settings.model_dump(include=set(ReadingOptions.model_fields)))
+    # The same file given twice is read once.
+    intakes = {i.folder.name: i for source in sources for i in [Intake(source, options, work)]}
+    sweep(work / "intake", intakes)
+    calls = [intake.read for intake in intakes.values() if not intake.folder.exists()]
+    workers.require(calls, Message("fleet.reading"))
+    return list(intakes.values())
 
 
 def _regroup(
-    sources: Sequence[Source],
-    intakes: Sequence[Intake],
-    archive: Archive,
-    settings: Settings,
-    options: ReadingOptions,
-    timezone: str | None,
-    work: Path,
-    workers: Workers,
-) -> list[Path]:
-    calls, folders = {}, []
-    for source, intake in zip(sources, intakes, strict=True):
-        routed = route_keys(intake, archive, settings.seed)
-        folders.append(folder := store_folder(intake, routed, work))
-        if not folder.exists():
-            calls[folder] = partial(_regroup_one, source, options, intake, routed, timezone, folder)
-    workers.require(calls.values(), Message("fleet.regrouping"), len(calls))
-    sweep(work / "store", {folder.name for folder in folders})
+    intakes: Sequence[Intake], archive: Archive, router: Router, store: Path, workers: Workers
+) -> dict[Path, Intake]:
+    """Each input's folder in the store. A new archive moves only the files that it touches."""
+    folders = {store / digest(i.folder.name, router.seed, router.timezone): i for i in intakes}
+    outdated = set(router.outdated(archive.routes, intakes))
+    sweep(store, {folder.name for folder, intake in folders.items() if intake not in outdated})
+    router.save(archive.routes)
+    calls = [
+        partial(regroup, i, router, folder) for folder, i in folders.items() if not folder.exists()
+    ]
+    workers.require(calls, Message("fleet.regrouping"))
     return folders
 
 
-def _regroup_one(
-    source: Source,
-    options: ReadingOptions,
-    intake: Intake,
-    routed: dict[int, pl.DataFrame],
-    timezone: str | None,
-    folder: Path,
-) -> None:
-    if not all(intake.rows(number).exists() for number in routed):  # Stored under an older archive.
-        take_in(source, options, intake.folder)
-    regroup(intake, routed, timezone, folder)
-
-
-def _open_store(
-    intakes: dict[Path, Intake], archive: Archive, timezone: str | None, work: Path
-) -> tuple[Store, pl.DataFrame]:
-    """The store, and the problem of dates that were left out of it."""
-    lines = [
+def _index(folders: dict[Path, Intake]) -> pl.DataFrame:
+    lines = (
         scan(folder / "index.parquet").with_columns(
-            part=f"{folder.name}/" + pl.col("part"), file=pl.lit(intake.name)
+            part=f"{folder.name}/" + pl.col("part"), file=pl.lit(intake.source.name)
         )
-        for folder, intake in intakes.items()
-    ]
-    empty = pl.LazyFrame(schema=INDEX).with_columns(file=pl.lit(""))
-    index, strays = split_strays(pl.concat([empty, *lines]).collect())
-    spans = pl.concat([pl.LazyFrame(schema=SPANS), *(scan(f / "spans.parquet") for f in intakes)])
+        for folder, intake in folders.items()
+    )
+    return pl.concat([pl.LazyFrame(schema=INDEX | {"file": TEXT}), *lines]).collect().sort("slot")
+
+
+def _with_spans(areas: pl.DataFrame, folders: Iterable[Path]) -> pl.DataFrame:
+    spans = pl.concat([pl.LazyFrame(schema=SPANS), *(scan(f / "spans.parquet") for f in folders)])
     spans = spans.group_by("area").agg(pl.min("first_time"), pl.max("last_time"))
-    areas = archive.areas.join(spans.collect(), on="area", how="left", maintain_order="left")
-    strays = strays.group_by("file", "month").agg(
-        start=pl.min("first"), end=pl.max("last"), count=pl.sum("rows")
-    )
-    records = [
-        Message("fleet.stray_time", count=count, date=start.date()).record()
-        for start, count in strays.select("start", "count").iter_rows()
+    return areas.join(spans.collect(), on="area", how="left", maintain_order="left")
+
+
+def _problems(intakes: Sequence[Intake], *others: pl.DataFrame) -> pl.DataFrame:
+    read = [
+        f.with_columns(file=pl.lit(i.source.name)) for i in intakes for f in i.frames("problems")
     ]
-    strays = strays.drop("month").with_columns(
-        code=pl.lit("stray_time"), message_record=pl.Series(records, dtype=pl.String)
+    return pl.concat(conform(frame, PROBLEMS) for frame in (*others, *read)).sort(pl.all())
+
+
+def _context(intakes: Sequence[Intake], store: Store, settings: Settings) -> Context:
+    spans, span = _spans(store, settings)
+    chinese = any(intake.about["chinese"] for intake in intakes)
+    country = settings.country.upper() if settings.country else "CN" if chinese else None
+    undated = {t for t in ("meters", "areas", "weather") if any(i.numbers(t) for i in intakes)}
+    return Context(
+        settings,
+        Calendar(country, settings.holidays, settings.working_days),
+        store.timezone,
+        span,
+        settings.as_of or spans.get("readings", span).last,
+        last_whole_month(spans),
+        frozenset(spans.keys() | undated),
+        tuple(name for name in CHANNELS if name in _columns(intakes)),
+        frozenset(store.meters["role"].unique()),
     )
-    return Store(
-        work / "store", index.drop("file").sort("slot"), archive.meters, areas, timezone
-    ), strays
+
+
+def _columns(intakes: Sequence[Intake]) -> set[str]:
+    return {name for i in intakes for n in i.numbers(*METERED) for name in i.pieces[n]["columns"]}
 
 
 def _spans(store: Store, settings: Settings) -> tuple[dict[str, Span], Span]:
@@ -177,14 +151,20 @@ def _spans(store: Store, settings: Settings) -> tuple[dict[str, Span], Span]:
 
 
 def _timezone(intakes: Sequence[Intake], settings: Settings) -> str | None:
-    zones = {p["zone"]: i.name for i in intakes for p in i.pieces if "time" in p["columns"]}
+    zones = {p["zone"]: i.source.name for i in intakes for p in i.pieces if "time" in p["columns"]}
     if len(zones) > 1:
         raise InputError(Message("fleet.mixed_zones", files=", ".join(sorted(set(zones.values())))))
     return next(iter(zones), settings.timezone)
 
 
-def _described(source: Source, intake: Intake) -> dict[str, Any]:
+def _described(intake: Intake) -> dict[str, Any]:
     rows: Counter[str] = Counter()
     for piece in intake.pieces:
         rows[piece["table"]] += piece["rows"]
-    return {"name": source.name, "sha256": source.sha256, "rows": dict(rows), "notes": intake.notes}
+    source = intake.source
+    return {
+        "name": source.name,
+        "sha256": source.sha256,
+        "rows": rows,
+        "notes": intake.about["notes"],
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +12,44 @@ import polars as pl
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TEXT, TIME, WHEN, conform
-from taiqu.fleet.cache import building, code_digest, digest, read_json, scan, write_json
+from taiqu.fleet.cache import (
+    building,
+    code_digest,
+    digest,
+    read_json,
+    rows_digest,
+    scan,
+    write_json,
+)
 from taiqu.fleet.sources import Source
 from taiqu.readers import read_file, read_frame
-from taiqu.readers.piece import SIDE_UNKNOWN
+from taiqu.readers.piece import SIDE_UNKNOWN, Piece
 
 KEYS = {"area": TEXT, "meter": TEXT}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Intake:
     """One source as read. Piece n is `n.parquet`; a dated table's ids are in `n.keys.parquet`."""
 
-    name: str
-    folder: Path
-    pieces: list[dict[str, Any]]  # Each has its `table`, `rows`, `columns` and `zone`.
-    notes: list[str]  # Message records.
-    chinese: bool
+    source: Source
+    options: ReadingOptions
+    work: Path
+
+    @cached_property
+    def folder(self) -> Path:
+        read_as = (code_digest(), self.options.model_dump())
+        return self.work / "intake" / digest(self.source.name, self.source.sha256, read_as)
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """The reader's `notes`, whether the headers were `chinese`, and the `pieces`."""
+        return read_json(self.folder / "about.json")
+
+    @property
+    def pieces(self) -> list[dict[str, Any]]:
+        """Each one's `table`, `rows`, `columns`, `zone`, and a hash of its `keys`."""
+        return self.about["pieces"]
 
     def numbers(self, *tables: str) -> list[int]:
         return [n for n, piece in enumerate(self.pieces) if piece["table"] in tables]
@@ -41,54 +63,46 @@ class Intake:
     def frames(self, table: str) -> Iterator[pl.DataFrame]:
         return (scan(self.rows(number)).collect() for number in self.numbers(table))
 
-
-def intake_folder(source: Source, options: ReadingOptions, work: Path) -> Path:
-    return work / "intake" / digest(code_digest(), source.name, source.sha256, options.model_dump())
-
-
-def stored_intake(name: str, folder: Path) -> Intake:
-    return Intake(name, folder, **read_json(folder / "about.json"))
-
-
-def take_in(source: Source, options: ReadingOptions, folder: Path) -> None:
-    if isinstance(source.content, Path):
-        pieces = read_file(source.content, options)
-    else:
-        pieces = read_frame(source.content, source.name, options)
-    about: dict[str, Any] = {"pieces": [], "notes": [], "chinese": False}
-    with building(folder) as scratch:
-        intake = Intake(source.name, scratch, **about)
-        for piece in pieces:
-            about["notes"] += [
-                n for note in piece.notes if (n := note.record()) not in intake.notes
-            ]
-            about["chinese"] |= piece.chinese
-            if len(piece.frame):
-                intake.pieces.append(_write(piece.table, piece.frame, intake, len(intake.pieces)))
-        if source.named and not intake.pieces:
-            raise InputError(Message("fleet.no_table", file=source.name))
-        write_json(scratch / "about.json", about)
+    def read(self) -> None:
+        content, name = self.source.content, self.source.name
+        if isinstance(content, Path):
+            pieces = read_file(content, self.options)
+        else:
+            pieces = read_frame(content, name, self.options)
+        written: list[dict[str, Any]] = []
+        notes: dict[str, None] = {}
+        chinese = False
+        with building(self.folder) as scratch:
+            for piece in pieces:
+                notes |= dict.fromkeys(note.record() for note in piece.notes)
+                chinese |= piece.chinese
+                if len(piece.frame):
+                    written.append(_write(piece, scratch, len(written)))
+            if self.source.named and not written:
+                raise InputError(Message("fleet.no_table", file=name))
+            about = {"pieces": written, "notes": list(notes), "chinese": chinese}
+            write_json(scratch / "about.json", about)
 
 
-def _write(table: str, frame: pl.DataFrame, intake: Intake, number: int) -> dict[str, Any]:
+def _write(piece: Piece, folder: Path, number: int) -> dict[str, Any]:
+    table, frame = piece.table, piece.frame
     zone = getattr(frame.schema.get("time"), "time_zone", None)
     about = {"table": table, "rows": len(frame), "columns": frame.columns, "zone": zone}
     frame = frame.with_columns(pl.col(pl.Datetime).cast(TIME))  # Zoned stamps become UTC.
     if table in WHEN:
         keys, frame = _split_keys(frame)
-        scaled = table == "registers" or SIDE_UNKNOWN in frame.columns
-        keys.with_columns(scaled=scaled).write_parquet(intake.keys(number))
-    frame.write_parquet(intake.rows(number), compression="lz4", statistics=False)
+        keys = keys.with_columns(scaled=table == "registers" or SIDE_UNKNOWN in frame.columns)
+        keys.write_parquet(folder / f"{number}.keys.parquet")
+        about["keys"] = digest(rows_digest(keys.drop("key")))
+    frame.write_parquet(folder / f"{number}.parquet", compression="lz4", statistics=False)
     return about
 
 
 def _split_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The distinct (area, meter) pairs, and the rows with each pair's number in their place."""
+    if not KEYS.keys() & frame.columns:
+        frame = frame.with_columns(area=pl.lit(None, TEXT))
     names = [name for name in KEYS if name in frame.columns]
-    if not names:
-        return conform(pl.DataFrame({"key": [0]}, {"key": pl.UInt32}), KEYS), frame.with_columns(
-            key=pl.lit(0, pl.UInt32)
-        )
     ids = pl.col(names)
     # A meter's rows mostly follow one another, so only the first of each run is looked up.
     changes = pl.any_horizontal(ids.ne_missing(ids.shift())) | (pl.int_range(pl.len()) == 0)

@@ -10,8 +10,7 @@ import polars as pl
 from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Span
 from taiqu.core.settings import Settings
-from taiqu.fleet.archive import SLOTS
-from taiqu.fleet.regroup import METERED
+from taiqu.fleet.routing import METERED, SLOTS
 from taiqu.fleet.store import Store
 
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.

@@ -5,15 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from taiqu.core.grid import local_clock
 from taiqu.core.tables import DATE, TEXT, TIME, WHEN
-from taiqu.fleet.archive import PAIR, SLOTS, Archive, slots_of
-from taiqu.fleet.cache import building, digest, row_hash, rows_digest, scan
+from taiqu.fleet.cache import building, row_hash, scan
 from taiqu.fleet.intake import Intake
+from taiqu.fleet.routing import METERED, SLOTS, Router
 from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS
 
-METERED = ("readings", "registers")
-EVERYWHERE = SLOTS  # The slot of weather that names no area.
 ROW_GROUP_ROWS = 32_768  # The least that a batch must decode from a part.
 MOST_RUNS = 4  # More sorted runs than this are merged, so that a batch opens few files.
 INDEX = {
@@ -32,47 +29,28 @@ INDEX = {
 SPANS = {"area": TEXT, "first_time": TIME, "last_time": TIME}
 
 
-def route_keys(intake: Intake, archive: Archive, seed: int) -> dict[int, pl.DataFrame]:
-    """For each dated piece, where the rows of each of its keys go."""
-    routed = {}
-    for number in intake.numbers(*WHEN):
-        keys = scan(intake.keys(number)).drop("scaled").collect()
-        if intake.pieces[number]["table"] in METERED:
-            keys = keys.join(archive.routes, on=PAIR, how="left", nulls_equal=True).drop(PAIR)
-        else:
-            slots = slots_of(keys["area"], seed)["slot"]
-            keys = keys.select("key", "area", slot=slots.set(keys["area"].is_null(), EVERYWHERE))
-        routed[number] = keys.sort("key", "slot")
-    return routed
-
-
-def store_folder(intake: Intake, routed: dict[int, pl.DataFrame], work: Path) -> Path:
-    """A change to the archive moves only the files whose own meters it touches."""
-    return (
-        work / "store" / digest(intake.folder.name, [rows_digest(keys) for keys in routed.values()])
-    )
-
-
-def regroup(
-    intake: Intake, routed: dict[int, pl.DataFrame], timezone: str | None, folder: Path
-) -> None:
+def regroup(intake: Intake, router: Router, folder: Path) -> None:
+    dated = intake.numbers(*WHEN)
+    if not all(intake.rows(number).exists() for number in dated):
+        intake.read()  # Its rows were stored before, under another archive.
     indexes, spans = [pl.DataFrame(schema=INDEX)], [pl.DataFrame(schema=SPANS)]
+
+    def pieces(table: str) -> Iterator[pl.DataFrame]:
+        for number in intake.numbers(table):
+            routes, rows = router.routed(intake, number)
+            if table == "readings":
+                spans.append(_spans(routes, rows))
+            owners = routes.select("slot", "series" if table in METERED else "area")
+            yield rows.drop("key").with_columns(owners[rows["key"]])
+
     with building(folder) as scratch:
         for table in WHEN:
-            pieces = (
-                _routed_rows(scan(intake.rows(n)).collect(), routed[n], table, timezone, spans)
-                for n in intake.numbers(table)
-            )
-            index = [
-                _write(rows, table, scratch, f"{table}-{n}")
-                for n, rows in enumerate(_joined(pieces))
-            ]
-            indexes += (
-                _merged(pl.concat(index), table, scratch) if len(index) > MOST_RUNS else index
-            )
+            joined = enumerate(_joined(pieces(table)))
+            runs = [_write(rows, table, scratch, f"{table}-{n}") for n, rows in joined]
+            indexes += _merged(pl.concat(runs), table, scratch) if len(runs) > MOST_RUNS else runs
         pl.concat(indexes).write_parquet(scratch / "index.parquet")
         pl.concat(spans).write_parquet(scratch / "spans.parquet")
-    for number in routed:
+    for number in dated:
         intake.rows(number).unlink()
 
 
@@ -89,33 +67,11 @@ def read_rows(index: pl.DataFrame, folder: Path) -> pl.DataFrame:
     ).collect()
 
 
-def _routed_rows(
-    rows: pl.DataFrame,
-    keys: pl.DataFrame,
-    table: str,
-    timezone: str | None,
-    spans: list[pl.DataFrame],
-) -> pl.DataFrame:
-    names = ["slot", "series" if table in METERED else "area"]
-    if keys["key"].is_unique().all():
-        route = rows["key"]
-    else:  # Some meters moved between areas.
-        rows = rows.join(
-            keys.select("key", "since", "until").with_row_index("route"),
-            on="key",
-            maintain_order="left",
-        )
-        day = local_clock(pl.col("time"), timezone).dt.date()
-        if table == "readings":  # Registers go to both areas: each needs the reading at the move.
-            rows = rows.remove((day < pl.col("since")) | (day >= pl.col("until")))
-        route, rows = rows["route"], rows.drop("route", "since", "until")
-    if table == "readings":
-        stamps = rows.group_by(route.alias("route")).agg(
-            first_time=pl.min("time"), last_time=pl.max("time")
-        )
-        by_area = stamps.group_by(keys["home"].gather(stamps["route"]).alias("area"))
-        spans.append(by_area.agg(pl.min("first_time"), pl.max("last_time")))
-    return rows.drop("key").with_columns(keys.select(names)[route])
+def _spans(routes: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Each area's first and last stamp."""
+    stamps = rows.group_by("key").agg(first_time=pl.min("time"), last_time=pl.max("time"))
+    by_area = stamps.group_by(area=routes["home"].gather(stamps["key"]))
+    return by_area.agg(pl.min("first_time"), pl.max("last_time"))
 
 
 def _joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

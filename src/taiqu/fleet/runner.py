@@ -16,7 +16,7 @@ from taiqu.fleet.cache import building, code_digest, digest, read_json, sweep, w
 from taiqu.fleet.ingest import Fleet
 from taiqu.fleet.models import fitting_facts, stored_model, write_model
 from taiqu.fleet.plan import batches, periods, recent_window, sample_slots
-from taiqu.fleet.regroup import METERED
+from taiqu.fleet.routing import METERED
 from taiqu.fleet.store import METER_TABLES
 from taiqu.fleet.tasks import (
     STORED,
@@ -82,7 +82,7 @@ class Runner:
         keys = {step: self._key(step, model) for step, model in models.items()}
         tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
-        for position, error in self.workers.attempt(tasks, what, len(tasks)).items():
+        for position, error in self.workers.attempt(tasks, what):
             lost = [work.step.name for work in tasks[position].work if not work.piece.exists()]
             areas = tasks[position].store.areas["area"]
             self.failures |= dict.fromkeys(areas, failure(", ".join(lost), error))
@@ -103,7 +103,7 @@ class Runner:
             part = store.during(window) if window else store
             earlier = [piece for step, _ in wanted for piece in self._earlier(step, slots)]
             inputs = (
-                part.digest(METER_TABLES if window else ("weather", *STORED)),
+                part.digest(METER_TABLES if window else ("weather", *STORED), window),
                 [(piece.name, about_piece(piece)) for piece in earlier],
             )
             work = []

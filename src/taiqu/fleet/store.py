@@ -11,7 +11,8 @@ from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
 from taiqu.fleet.cache import rows_digest
-from taiqu.fleet.regroup import EVERYWHERE, METERED, read_rows
+from taiqu.fleet.regroup import read_rows
+from taiqu.fleet.routing import EVERYWHERE, METERED
 
 METER_TABLES = ("readings", "registers", "weather")
 # Days beyond a window that its first and last values may need.
@@ -58,13 +59,17 @@ class Store:
             ),
         )
 
-    def digest(self, tables: Iterable[str]) -> object:
-        """Changes with any row of these tables, or of the archive."""
-        lines = self.index.filter(pl.col("table").is_in(list(tables)))
+    def digest(self, tables: Iterable[str], window: Span | None) -> object:
+        """Changes with any row of these tables, and with the archive as it stood in the window."""
+        lines, meters = self.index.filter(pl.col("table").is_in(list(tables))), self.meters
+        if window:
+            removed = pl.when(pl.col("removed") <= window.last).then("removed")
+            meters = meters.remove(pl.col("installed") > window.last).with_columns(removed)
         return (
             lines["digest"].sum(),
             lines["rows"].sum(),
-            *map(rows_digest, (self.meters, self.areas)),
+            rows_digest(meters),
+            rows_digest(self.areas),
         )
 
     def meter_tables(self, window: Span) -> Tables:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ from taiqu.core.progress import track
 from taiqu.core.settings import Settings
 
 Call: TypeAlias = Callable[[], Any]
+Ended: TypeAlias = tuple[int, BaseException | None]  # A call's position, and its error.
 
 WORTH_STARTING_S = 4.0  # Starting processes and importing in them takes a second or two.
 IDLE_S = 120  # After which the workers of a killed run leave.
@@ -42,37 +43,34 @@ class Workers(ExitStack):
         self.count = settings.workers or loky.cpu_count()
         self.executor: Executor | None = None
 
-    def attempt(self, calls: Iterable[Call], what: Message, total: int) -> dict[int, Exception]:
-        """Run them all, and give the errors by the calls' positions."""
-        ended = track(self._ended(enumerate(calls), total), what, total) if total else ()
-        return {position: error for position, error in ended if error}
+    def attempt(self, calls: Sequence[Call], what: Message) -> Iterator[tuple[int, Exception]]:
+        """Run them all, and give each error with its call's position. InputError stops them."""
+        for position, error in track(self._ended(calls), what, len(calls)) if calls else ():
+            if isinstance(error, InputError) or not isinstance(error, Exception | None):
+                raise error
+            if error:
+                yield position, error
 
-    def require(self, calls: Iterable[Call], what: Message, total: int) -> None:
-        for _, error in track(self._ended(enumerate(calls), total), what, total) if total else ():
+    def require(self, calls: Sequence[Call], what: Message) -> None:
+        for _, error in self.attempt(calls, what):
             if isinstance(error, BrokenExecutor):
                 raise InputError(Message("fleet.worker_lost")) from error
-            if error:
-                raise error
+            raise error
 
-    def _ended(
-        self, calls: Iterator[tuple[int, Call]], total: int
-    ) -> Iterator[tuple[int, Exception | None]]:
+    def _ended(self, calls: Sequence[Call]) -> Iterator[Ended]:
         """Here, until the calls so far show that workers would pay."""
-        spent_s, done = 0.0, 0
-        while not self._worth_it(spent_s / max(done, 1), total - done):
-            if (numbered := next(calls, None)) is None:
+        started = time.perf_counter()
+        for position, call in enumerate(calls):
+            each_s = (time.perf_counter() - started) / max(position, 1)
+            if self._worth_it(each_s, len(calls) - position):
+                yield from self._in_workers(calls, deque(range(position, len(calls))))
                 return
-            started = time.perf_counter()
             try:
-                one_thread(numbered[1])
-            except InputError:
-                raise
+                one_thread(call)
             except Exception as error:
-                yield numbered[0], error
+                yield position, error
             else:
-                yield numbered[0], None
-            spent_s, done = spent_s + time.perf_counter() - started, done + 1
-        yield from self._in_workers(calls)
+                yield position, None
 
     def _worth_it(self, each_s: float, left: int) -> bool:
         if self.address:
@@ -80,32 +78,24 @@ class Workers(ExitStack):
         started = self.executor or self.asked
         return self.count > 1 and left > 1 and bool(started or each_s * left > WORTH_STARTING_S)
 
-    def _in_workers(
-        self, calls: Iterator[tuple[int, Call]]
-    ) -> Iterator[tuple[int, Exception | None]]:
-        running: dict[Future[Any], tuple[int, Call]] = {}
-        suspects: deque[tuple[int, Call]] = deque()  # Were under way when a worker died.
-        while True:
+    def _in_workers(self, calls: Sequence[Call], waiting: deque[int]) -> Iterator[Ended]:
+        running: dict[Future[Any], int] = {}
+        suspects: deque[int] = deque()  # Under way when a worker died: each runs again, alone.
+        while running or waiting or suspects:
             alone = bool(suspects)
-            if alone:
-                running[self._submit(suspects[0][1])] = suspects.popleft()
-            while not alone and len(running) <= self.count and (numbered := next(calls, None)):
-                running[self._submit(numbered[1])] = numbered
-            if not running:
-                return
+            queue = suspects if alone else waiting
+            while queue and len(running) <= (0 if alone else self.count):
+                position = queue.popleft()
+                running[self._submit(calls[position])] = position
             ended = wait(running, return_when=FIRST_COMPLETED).done
             if any(isinstance(future.exception(), BrokenExecutor) for future in ended):
                 ended, self.executor = wait(running).done, None
             for future in ended:
-                numbered, error = running.pop(future), future.exception()
+                position, error = running.pop(future), future.exception()
                 if isinstance(error, BrokenExecutor) and not alone:
-                    suspects.append(numbered)
-                elif error is None or (
-                    isinstance(error, Exception) and not isinstance(error, InputError)
-                ):
-                    yield numbered[0], error
+                    suspects.append(position)
                 else:
-                    raise error
+                    yield position, error
 
     def _submit(self, call: Call) -> Future[Any]:
         self.executor = self.executor or (self._cluster() if self.address else self._processes())

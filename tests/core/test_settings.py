@@ -1,0 +1,43 @@
+from datetime import date
+
+import pytest
+
+from taiqu.core.messages import InputError, Message
+from taiqu.options import settings_for
+
+
+def test_options_override_the_file_key_by_key(tmp_path):
+    config = tmp_path / "taiqu.toml"
+    config.write_text('as-of = 2025-01-31\ndays = 3\n[method]\nrepair = "knn"\nforecast = "rbf"\n')
+    settings = settings_for("run", {"config": config, "days": 2, "method": ["repair=linear"]})
+    assert (settings.as_of, settings.days) == (date(2025, 1, 31), 2)
+    assert settings.method == {"repair": "linear", "forecast": "rbf"}
+    assert settings.method_for("supply") == "auto"
+
+
+def test_a_bare_method_belongs_to_the_verb():
+    assert settings_for("forecast", {"method": "lstm"}).method == {"forecast": "lstm"}
+    assert settings_for("backtest", {"method": "bp", "job": "outlook"}).method == {"outlook": "bp"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dayz": 2}, "no setting dayz"),
+        ({"loss": {"hihg": 0.1}}, "no setting loss.hihg"),
+        ({"days": 0}, "days cannot be 0"),
+        ({"timezone": "Beijing"}, "Asia/Shanghai"),
+        ({"method": "knn"}, "--method repair=knn"),
+        ({"config": "absent.toml"}, "absent.toml"),
+    ],
+)
+def test_a_bad_setting_is_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        settings_for("run", options)
+
+
+def test_a_message_survives_storage_and_takes_its_language_last():
+    inner = Message("fleet.lacks_meter_data")
+    stored = Message("fleet.skipped", job="{repair}", reason=inner).record()
+    assert Message.from_record(stored).text() == "Skipped {repair}: it needs readings or registers."
+    assert Message.from_record(stored).text("zh") == "已跳过 {repair}：需要曲线或表码。"
