@@ -86,9 +86,9 @@ def report(folder: Place, area: str | Sequence[str] = (), **options: Any) -> "Re
 
 def open_results(folder: Place) -> "Results":
     """The results that an earlier run stored."""
-    from taiqu.fleet.results import Results
+    from taiqu.fleet import folder as folders
 
-    return Results(Path(folder))
+    return folders.open_results(Path(folder))
 
 
 def _execute(

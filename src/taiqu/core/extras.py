@@ -22,6 +22,8 @@ def import_needed(module: str) -> Any:
             raise
         message = Message("core.needs_extra", package=error.name, extra=EXTRAS[error.name])
         raise InputError(message) from error
+    except OSError as error:  # LightGBM's wheels leave OpenMP to the system.
+        raise InputError(Message("core.needs_library", cause=error)) from error
 
 
 def find_method(registry: Mapping[str, str], name: str) -> Any:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from taiqu.core.messages import InputError, Message
 from taiqu.fleet.cache import digest, file_sha256, remove, write_json
-from taiqu.fleet.results import MANIFEST, read_manifest
+from taiqu.fleet.results import MANIFEST, Results, read_manifest
 
 WORK = ".taiqu"
 MODELS = "models"
@@ -124,6 +124,14 @@ def writing(path: Path, inputs: Collection[Path]) -> Iterator[Folder]:
             for new in made:
                 remove(new)
         raise
+
+
+def open_results(path: Path) -> Results:
+    """A folder's results, once any commit that was cut short is finished."""
+    if (Folder(path, ()).staged / MANIFEST).exists():
+        with writing(path, ()):
+            pass
+    return Results(path)
 
 
 def _signature(path: Path) -> str:

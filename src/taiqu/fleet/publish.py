@@ -4,7 +4,8 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -31,8 +32,12 @@ class Gathered:
     frames: Tables = field(default_factory=dict)
     notes: list[Message] = field(default_factory=list)
 
+    @cached_property
+    def scans(self) -> dict[str, pl.LazyFrame]:
+        return {name: _joined(files) for name, files in self.files.items()}
+
     def lazy(self) -> dict[str, pl.LazyFrame]:
-        found = {name: inward(_joined(files)) for name, files in self.files.items()}
+        found = {name: inward(rows) for name, rows in self.scans.items()}
         return found | {name: frame.lazy() for name, frame in self.frames.items()}
 
     def add(self, outcome: Outcome) -> None:
@@ -70,24 +75,29 @@ def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, fol
         if name in gathered.frames:
             outward(gathered.frames[name], runner.fleet.context).write_parquet(target)
         elif files and gathered.rows[name] <= ONE_FILE_ROWS:
-            table = _joined(files).collect()
+            table = gathered.scans[name].collect()
             order = [key for key in ("area", "meter") if key in table.columns]
             table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(target)
         elif files:
-            _link_parts(files, target)
+            _link_parts(files, gathered.scans[name].collect_schema(), target)
 
 
 def _joined(files: Sequence[Path]) -> pl.LazyFrame:
-    return pl.concat(map(scan, files), how="diagonal_relaxed")
+    """One scan for each run of files with the same columns: a city has thousands."""
+    alike = (scan(*run) for _, run in groupby(files, _schema))
+    return pl.concat(alike, how="diagonal_relaxed")
 
 
-def _link_parts(files: Sequence[Path], folder: Path) -> None:
+def _schema(file: Path) -> pl.Schema:
+    return scan(file).collect_schema()
+
+
+def _link_parts(files: Sequence[Path], schema: pl.Schema, folder: Path) -> None:
     """The batches' own files, so that a night's run does not write the older months again."""
     folder.mkdir()
-    schema = _joined(files).collect_schema()
     for number, file in enumerate(files):
         target = folder / f"part-{number:06}.parquet"
-        if scan(file).collect_schema() != schema:
+        if _schema(file) != schema:
             rows = pl.concat([pl.LazyFrame(schema=schema), scan(file)], how="diagonal_relaxed")
             rows.sink_parquet(target)
             continue
