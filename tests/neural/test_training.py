@@ -86,7 +86,7 @@ def test_a_residual_block_starts_as_its_shortcut():
 def test_the_gan_learns_a_conditional_mean_and_spread():
     rng = np.random.default_rng(0)
     given = rng.choice([-1.0, 1.0], (600, 1))
-    gan = train_gan(50 + 10 * given + rng.normal(0, 3, (600, 1)), given, steps=800, seed=0)
+    gan = train_gan(50 + 10 * given + rng.normal(0, 3, (600, 1)), given, steps=500, seed=0)
     for condition, mean in ((-1.0, 40), (1.0, 60)):
         made = gan.generate(np.full((500, 1), condition), seed=1)
         assert made.mean() == pytest.approx(mean, abs=1.5)

@@ -75,7 +75,7 @@ def train_gan(real: Floats, given: Floats, steps: int, seed: int, closeness: flo
         lambda: Pair(real.shape[1], given.shape[1]),
         lambda pair, rows, conditions: pair.losses(rows, conditions, closeness),
         (scaled[picks], given[picks]),
-        Schedule(max(steps // EPOCH_STEPS, 1), BATCH_ROWS, 2e-3, epoch_rows, momentum=0.5),
+        Schedule(max(steps // EPOCH_STEPS, 1), BATCH_ROWS, 1e-3, epoch_rows, momentum=0.0),
         seed=seed,
         name="GAN",
     )
