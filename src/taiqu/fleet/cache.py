@@ -24,13 +24,9 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def row_hash(*columns: str | pl.Expr) -> pl.Expr:
-    """A number per row. Their sum, which wraps around, identifies rows in any order."""
-    return pl.struct(*columns).hash()
-
-
-def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, int]:
-    return frame.columns, len(frame), frame.select(row_hash(pl.all()).sum()).item()
+def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, float]:
+    """The same for the same rows in any order: their hashes are summed, and the sum wraps."""
+    return frame.columns, len(frame), frame.hash_rows().sum()
 
 
 @cache

@@ -6,13 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from taiqu.core.tables import DATE, TEXT, TIME, WHEN
-from taiqu.fleet.cache import building, row_hash, scan
+from taiqu.fleet.cache import building, scan
 from taiqu.fleet.intake import Intake
-from taiqu.fleet.routing import METERED, SLOTS, Router
+from taiqu.fleet.routing import EVERYWHERE, METERED, Router
 from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS
 
 ROW_GROUP_ROWS = 32_768  # The least that a batch must decode from a part.
 MOST_RUNS = 4  # More sorted runs than this are merged, so that a batch opens few files.
+SLOT_LIMIT = EVERYWHERE + 1
 INDEX = {
     "table": TEXT,
     "part": TEXT,
@@ -20,7 +21,7 @@ INDEX = {
     "slot": pl.UInt16(),
     "offset": pl.Int64(),
     "rows": pl.Int64(),
-    "digest": pl.UInt64(),
+    "digest": pl.UInt64(),  # The sum of the rows' hashes, so their order does not matter.
     "first": TIME,
     "last": TIME,
     "last_value": TIME,  # The last row that is not empty.
@@ -46,7 +47,7 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
     with building(folder) as scratch:
         for table in WHEN:
             joined = enumerate(_joined(pieces(table)))
-            runs = [_write(rows, table, scratch, f"{table}-{n}") for n, rows in joined]
+            runs = [_write(rows, table, scratch / f"{table}-{n}.parquet") for n, rows in joined]
             indexes += _merged(pl.concat(runs), table, scratch) if len(runs) > MOST_RUNS else runs
         pl.concat(indexes).write_parquet(scratch / "index.parquet")
         pl.concat(spans).write_parquet(scratch / "spans.parquet")
@@ -86,43 +87,50 @@ def _joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, how="diagonal")
 
 
-def _write(rows: pl.DataFrame, table: str, folder: Path, name: str) -> pl.DataFrame:
+def _write(rows: pl.DataFrame, table: str, path: Path) -> pl.DataFrame:
     """Write one part, and give its index. Each meter's rows keep their order, and stay together."""
     when = pl.col(WHEN[table]).cast(TIME)
-    first, last = rows.select(
-        a=when.min().dt.month_start().dt.date(), b=when.max().dt.month_start().dt.date()
-    ).row(0)
-    month = pl.lit(first, DATE) if first == last else when.dt.date().dt.month_start()
+    first, last = rows.select(a=_month(when.min()), b=_month(when.max())).row(0)
+    month = pl.lit(first) if first == last else _month(when)
     owner = pl.col("series") if table in METERED else pl.col("area").hash()
-    group = month.cast(pl.Int32).cast(pl.Int64) * (2 * SLOTS) + pl.col("slot")
-    rows = rows.with_columns(group=group).sort(
-        pl.col("group") * 2**24 + (owner % 2**24).cast(pl.Int64), maintain_order=True
-    )
-    content = sorted(set(rows.columns) - {"group", "slot"})
-    index = rows.group_by("group").agg(
-        rows=pl.len(),
-        digest=row_hash(*content).sum(),
-        first=when.min(),
-        last=when.max(),
-        last_value=pl.when(pl.any_horizontal(pl.lit(False), pl.col(pl.Float64).is_not_null()))
-        .then(when)
-        .max(),
-        day_unknown=pl.col(DAY_UNKNOWN).any() if DAY_UNKNOWN in content else pl.lit(False),
-    )
+    # One integer sorts several times faster than three columns.
+    rows = rows.with_columns(group=month.cast(pl.Int64) * SLOT_LIMIT + pl.col("slot"))
+    order = pl.col("group") * 2**24 + (owner % 2**24).cast(pl.Int64)
+    rows = rows.sort(order, maintain_order=True)
     rows.drop("group").write_parquet(
-        folder / f"{name}.parquet",
-        compression_level=1,
-        statistics=False,
-        row_group_size=ROW_GROUP_ROWS,
+        path, compression_level=1, statistics=False, row_group_size=ROW_GROUP_ROWS
     )
-    index = index.sort("group").with_columns(
-        table=pl.lit(table),
-        part=pl.lit(f"{name}.parquet"),
-        month=pl.col("group") // (2 * SLOTS),
-        slot=pl.col("group") % (2 * SLOTS),
+    index = _index(rows, when).with_columns(table=pl.lit(table), part=pl.lit(path.name))
+    return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
+
+
+def _month(when: pl.Expr) -> pl.Expr:
+    return when.dt.date().dt.month_start()
+
+
+def _index(rows: pl.DataFrame, when: pl.Expr) -> pl.DataFrame:
+    content = rows.select(sorted(set(rows.columns) - {"group", "slot"}))
+    has_value = pl.any_horizontal(pl.lit(False), pl.col(pl.Float64).is_not_null())
+    facts = rows.select(
+        pl.col("group").set_sorted(),
+        when=when,
+        valued=pl.when(has_value).then(when),
+        digest=content.hash_rows(),
+        day_unknown=DAY_UNKNOWN if DAY_UNKNOWN in rows.columns else False,
+    )
+    index = facts.group_by("group", maintain_order=True).agg(
+        pl.sum("digest"),
+        pl.any("day_unknown"),
+        rows=pl.len(),
+        first=pl.min("when"),
+        last=pl.max("when"),
+        last_value=pl.max("valued"),
+    )
+    return index.with_columns(
+        month=pl.col("group") // SLOT_LIMIT,
+        slot=pl.col("group") % SLOT_LIMIT,
         offset=pl.col("rows").cum_sum() - pl.col("rows"),
     )
-    return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
 
 
 def _merged(runs: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
@@ -131,7 +139,7 @@ def _merged(runs: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
     sizes = sizes.select("month", "slot", target=pl.col("rows").cum_sum() // PIECE_ROWS)
     targets = runs.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
     merged = [
-        _write(read_rows(lines, folder), table, folder, f"{table}-merged-{target}")
+        _write(read_rows(lines, folder), table, folder / f"{table}-merged-{target}.parquet")
         for (target,), lines in targets.items()
     ]
     for part in runs["part"].unique():
