@@ -1,7 +1,18 @@
 """The `[supply]` table of the settings file."""
 
+from pydantic import Field
+
 from taiqu.core.settings.section import Section
 
 
 class SupplySettings(Section):
-    pass
+    stale_months: int = Field(6, ge=1, le=36)
+    """An area with no supply figure in so many last months gets a reason, not a forecast."""
+    gan_steps: int = Field(600, ge=10)
+    """Training steps of the GAN in `gan-resnet`."""
+    network_steps: int = Field(400, ge=10)
+    """Training steps of the residual network and the CNN, at most."""
+    backtest_months: int = Field(6, ge=1, le=24)
+    """The last months that `backtest` forecasts, each from the month before it."""
+    backtest_network_areas: int = Field(2, ge=1)
+    """The areas of a `backtest` whose `--method` trains a network for each area and month."""

@@ -1,0 +1,137 @@
+"""Each area's known days, monthly totals and weather, as arrays over whole months."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taiqu.core.arrays import Dates, Floats, Ints, Mask
+from taiqu.core.calendar import Calendar, Days, Span
+from taiqu.core.step import Batch, Context
+from taiqu.core.tables import SCHEMAS, conform
+from taiqu.jobs.load import DAILY
+
+WINDOW_MONTHS = 48  # Methods learn from these; older months are only split into days.
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Whole months: at least `WINDOW_MONTHS` of the past, then those to forecast."""
+
+    days: Days
+    months: Dates  # First days.
+    edges: Ints  # Month m is `edges[m]:edges[m + 1]`.
+    month: Ints  # Each day's month.
+    origin: int  # The first month to forecast.
+
+    @property
+    def window(self) -> slice:
+        """The past days that methods learn from."""
+        return slice(int(self.edges[self.origin - WINDOW_MONTHS]), int(self.edges[self.origin]))
+
+    def monthly_sum(self, values: Floats | Mask) -> Floats:
+        """[day, ...] summed to [month, ...]."""
+        return np.add.reduceat(values, self.edges[:-1], dtype=np.float64)
+
+
+@lru_cache(maxsize=32)
+def timeline_of(calendar: Calendar, last_month: date, back: int, ahead: int) -> Timeline:
+    starts = (np.datetime64(last_month, "M") + np.arange(1 - back, ahead + 2)).astype("M8[D]")
+    edges = (starts - starts[0]).astype(int)
+    days = calendar.days(Span(starts[0].item(), (starts[-1] - 1).item()))
+    return Timeline(
+        days, starts[:-1], edges, np.repeat(np.arange(back + ahead), np.diff(edges)), back
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """What is known of one area. NaN is unknown."""
+
+    area: str
+    timeline: Timeline
+    day_kwh: Floats
+    estimated: Mask  # Known days that hold a filled gap.
+    month_kwh: Floats
+    temp_c: Floats
+    rain_mm: Floats
+
+    @property
+    def unknown_days(self) -> Floats:
+        """How many each month has."""
+        return self.timeline.monthly_sum(np.isnan(self.day_kwh))
+
+    @property
+    def known_kwh(self) -> Floats:
+        """The sum of each month's known days."""
+        return self.timeline.monthly_sum(np.nan_to_num(self.day_kwh))
+
+    @property
+    def totals_kwh(self) -> Floats:
+        """Each month's given total, or else the sum of its days where all are known."""
+        summed = self.timeline.monthly_sum(self.day_kwh)
+        return np.where(np.isnan(self.month_kwh), summed, self.month_kwh)
+
+    @property
+    def seen_months(self) -> Ints:
+        """The months with any figure."""
+        some_days = self.unknown_days < np.diff(self.timeline.edges)
+        return np.flatnonzero(some_days | ~np.isnan(self.month_kwh))
+
+    def is_stale(self, months: int) -> bool:
+        return not (self.seen_months >= self.timeline.origin - months).any()
+
+
+def histories(batch: Batch, context: Context, last_month: date, ahead: int) -> Iterator[History]:
+    """One for each area of the batch. Totals after `last_month` are left out; days are kept."""
+    days = _by_area(_known_days(batch), "date", "supply_kwh", "estimated")
+    monthly = batch.tables.get("monthly", pl.DataFrame(schema=SCHEMAS["monthly"]))
+    monthly = monthly.filter(pl.col("supply_kwh").is_finite(), pl.col("month") <= last_month)
+    months = _by_area(monthly, "month", "supply_kwh")
+    last, nothing = np.datetime64(last_month, "M"), np.array([], "M8[D]")
+    climates: dict[object, tuple[Floats, Floats]] = {}
+    for area in batch.tables["areas"]["area"]:
+        dates, kwh, guessed = days.get(area, (nothing, np.array([]), np.array([], bool)))
+        starts, totals = months.get(area, (nothing, np.array([])))
+        first = min([last, *dates[:1].astype("M8[M]"), *starts[:1].astype("M8[M]")])
+        # In whole years, so that many areas share a timeline whatever their batch.
+        back = max(WINDOW_MONTHS, 12 * (int((last - first).astype(int)) // 12 + 1))
+        timeline = timeline_of(context.calendar, last_month, back, ahead)
+        span, weather = timeline.days.span, batch.weather(area)
+        if (key := (weather if weather.columns else None, timeline)) not in climates:
+            temp_c, rain_mm = (
+                weather.daily(n, span, context.timezone) for n in ("temp_c", "rain_mm")
+            )
+            climates[key] = temp_c, rain_mm
+        day_kwh, estimated = np.full(len(span), np.nan), np.zeros(len(span), bool)
+        at = (dates - timeline.months[0]).astype(int)
+        inside = at < len(span)
+        day_kwh[at[inside]], estimated[at[inside]] = kwh[inside], guessed[inside]
+        month_kwh = np.full(len(timeline.months), np.nan)
+        month_kwh[np.searchsorted(timeline.months, starts, "right") - 1] = totals
+        yield History(area, timeline, day_kwh, estimated, month_kwh, *climates[key])
+
+
+def _known_days(batch: Batch) -> pl.DataFrame:
+    """Given daily totals come before those worked out from meters."""
+    given, metered = (
+        conform(batch.tables.get(name, pl.DataFrame()), DAILY).select(*DAILY)
+        for name in ("daily", "load_daily")
+    )
+    rows = pl.concat([given, metered]).filter(pl.col("supply_kwh").is_finite())
+    if len(given) and len(metered):
+        rows = rows.unique(["area", "date"], keep="first", maintain_order=True)
+    return rows.with_columns(pl.col("estimated").fill_null(False))
+
+
+def _by_area(table: pl.DataFrame, *names: str) -> dict[str, tuple[Any, ...]]:
+    """Each area's columns, in the order of the first."""
+    table = table.sort("area", names[0])
+    areas = table["area"].rle().struct.unnest()
+    cuts = areas["len"].cum_sum().to_numpy()
+    parts = (np.split(table[name].to_numpy(), cuts)[:-1] for name in names)
+    return dict(zip(areas["value"], zip(*parts, strict=True), strict=True))

@@ -1,0 +1,103 @@
+"""Bayesian linear regression, and noise that carries over from day to day."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from taiqu.core.arrays import Floats, Ints
+
+MEMORY_DAYS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Of coefficients with a standard normal prior, given rows with unit noise.
+
+    Worked in the smaller of the two spaces. With R = `root`, the covariance is I - RᵀR where rows
+    are fewer than terms (`of_rows`), and RᵀR otherwise.
+    """
+
+    mean: Floats
+    root: Floats
+    of_rows: bool
+
+    @staticmethod
+    def given(rows: Floats, values: Floats) -> "Posterior":
+        of_rows = len(rows) < rows.shape[1]
+        gram = rows @ rows.T if of_rows else rows.T @ rows
+        gram.flat[:: len(gram) + 1] += 1
+        inverse = lapack.dtrtri(lapack.dpotrf(gram.T, lower=True)[0], lower=True)[0]
+        if of_rows:
+            root = inverse @ rows
+            return Posterior((inverse @ values) @ root, root, True)
+        return Posterior((inverse @ (values @ rows)) @ inverse, inverse, False)
+
+    @property
+    def informed(self) -> Floats:
+        """The share of each coefficient's prior variance that the rows removed."""
+        squares = np.einsum("ij,ij->j", self.root, self.root)
+        return squares if self.of_rows else 1 - squares
+
+    @property
+    def information(self) -> Floats:
+        """The identity less the covariance: `informed` is its diagonal."""
+        product = self.root.T @ self.root
+        return product if self.of_rows else np.eye(len(product)) - product
+
+    def variance(self, rows: Floats) -> Floats:
+        """Of `rows @ coefficients`."""
+        squares = np.square(rows @ self.root.T).sum(axis=1)
+        return (np.square(rows).sum(axis=1) - squares).clip(0) if self.of_rows else squares
+
+
+class DayNoise:
+    """On the given days: a part that fades over `MEMORY_DAYS`, plus each day's own.
+
+    Taking from each value what carries over from the one before leaves a tridiagonal covariance,
+    so the cost is linear in the days, with any holes.
+    """
+
+    def __init__(self, days: Ints, lasting_variance: float, own_variance: Floats) -> None:
+        self.carry = carry = np.exp(-np.diff(days) / MEMORY_DAYS)
+        self.diagonal = (
+            own_variance
+            + np.r_[
+                lasting_variance, lasting_variance * (1 - carry**2) + carry**2 * own_variance[:-1]
+            ]
+        )
+        self.beside = -carry * own_variance[:-1]
+        self.factor = lapack.dpbtrf([self.diagonal, np.r_[self.beside, 0]], lower=True)[0]
+
+    def whiten(self, values: Floats) -> Floats:
+        """[day, column], turned so that its noise is independent and of unit variance."""
+        fresh = np.array(values, order="F")
+        fresh[1:] -= self.carry[:, None] * fresh[:-1]
+        return lapack.dtbtrs(self.factor, fresh, uplo="L", overwrite_b=True)[0]
+
+    def solve(self, values: Floats) -> Floats:
+        """The inverse covariance times `values`."""
+        solved = lapack.dtbtrs(self.factor, self.whiten(values[:, None]), uplo="L", trans="T")[0][
+            :, 0
+        ]
+        return solved - np.r_[self.carry * solved[1:], 0]
+
+    def precision(self) -> Floats:
+        """The diagonal of the inverse covariance: 1 / a day's variance given all the others."""
+        reverse = [self.diagonal[::-1], np.r_[self.beside[::-1], 0]]
+        forward, backward = self.factor[0] ** 2, lapack.dpbtrf(reverse, lower=True)[0][0, ::-1] ** 2
+        own = 1 / (forward + backward - self.diagonal)
+        with_next = -self.beside / forward[:-1] * own[1:]
+        return own + np.r_[self.carry * (self.carry * own[1:] - 2 * with_next), 0]
+
+
+def carried(pulls: Floats) -> Floats:
+    """Each day's pull spread over the days around it, fading as the lasting noise does."""
+    reach = np.arange(-8 * MEMORY_DAYS, 8 * MEMORY_DAYS + 1)
+    return np.convolve(pulls, np.exp(-np.abs(reach) / MEMORY_DAYS), "same")
+
+
+def mean_share(days: Floats) -> Floats:
+    """The variance of the lasting noise's mean over so many days, as a share of one day's."""
+    spans = days / MEMORY_DAYS
+    return 2 * (spans - 1 + np.exp(-spans)) / spans**2
