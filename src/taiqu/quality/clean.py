@@ -1,30 +1,21 @@
-"""Make an area's arrays safe to compute with."""
+"""Make an area's arrays safe to compute with. Every job starts from here."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from taiqu.core.area import Area, Energy
-from taiqu.core.arrays import Floats
-from taiqu.core.grid import midnights
+from taiqu.core.area import Area
 from taiqu.core.settings.check import CheckSettings
+from taiqu.quality.registers import energy_of
+from taiqu.quality.values import SENTINELS, valid_curves
 
 
-def clean(area: Area, settings: CheckSettings) -> Area:
-    registers = area.registers
-    return replace(
-        area,
-        imported=_energy(area, registers.import_kwh),
-        exported=_energy(area, registers.export_kwh),
-    )
+def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float] = SENTINELS) -> Area:
+    """Sentinels and impossible values become gaps, and registers become energy.
 
-
-def _energy(area: Area, register_kwh: Floats) -> Energy | None:
-    if np.isnan(register_kwh).all():
-        return None
-    edges, registers = midnights(area.days.span, area.timezone), area.registers
-    day = np.searchsorted(edges, registers.times).clip(max=len(edges) - 1)
-    read = (edges[day] == registers.times) & ~np.isnan(register_kwh)
-    total = np.full((len(area.meters), len(edges)), np.nan)
-    total[registers.rows[read], day[read]] = register_kwh[read]
-    return Energy(total * area.meters.multiplier[:, -1:], np.zeros(total.shape, int))
+    Stopped, dead and slow meters stay as read: estimating them would erase the loss.
+    """
+    area = replace(area, curves=valid_curves(area, settings, sentinels))
+    imported, inward = energy_of(area, area.registers.import_kwh, 1, settings, sentinels)
+    exported, outward = energy_of(area, area.registers.export_kwh, -1, settings, sentinels)
+    problems = (*area.problems, *inward, *outward)
+    return replace(area, imported=imported, exported=exported, problems=problems)

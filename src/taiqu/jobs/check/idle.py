@@ -1,0 +1,99 @@
+"""Meters that show no use: dead, stopped, or on empty premises."""
+
+import numpy as np
+
+from taiqu.core.area import Problem
+from taiqu.core.arrays import Floats, Mask, ratio, runs
+from taiqu.jobs.check.scene import Scene
+from taiqu.quality.detectors import lasting
+
+SOME_KWH = 1.0  # A day's use that neither rounding nor standby explains.
+LARGE_KW = 5  # Premises that draw this much on average are seldom switched off altogether.
+BEFORE_DAYS = 14
+DARK_DAYS = 3  # Snow can stop a solar plant for less.
+HABIT_SPELLS = 3
+
+
+def idle_problems(scene: Scene, curve_idle: Mask) -> list[Problem]:
+    """`curve_idle` is [meter, day]: days on which the curve mostly shows no power."""
+    area, register_kwh = scene.area, scene.register_kwh
+    still = register_kwh == 0
+    for step, dark in list(scene.outages.items())[:1]:
+        grid = area.grid(step)
+        still &= 2 * grid.daily_sum(dark) < grid.per_day
+    if not curve_idle.any() and not still.any():
+        return []
+    curve_kwh, unread = scene.curve_kwh, np.isnan(register_kwh)
+    last_digit_kwh = 0.01 * area.meters.multiplier
+    flowing = np.abs(curve_kwh) > np.maximum(SOME_KWH, 2 * last_digit_kwh)
+    stopped = lasting(still & flowing, unread, 2)
+    dead = curve_idle & (np.abs(register_kwh) > SOME_KWH) & (np.abs(curve_kwh) < SOME_KWH / 10)
+
+    kwh = np.where(unread, curve_kwh, register_kwh)
+    idle = (curve_idle | (still & np.isnan(curve_kwh))) & ~dead & area.meters.listed
+    idle = lasting(idle, np.isnan(kwh), 1)
+    vacant, loss_kwh = np.zeros(idle.shape, bool), _loss_kwh(scene, kwh)
+    rows, starts, ends = runs(idle)
+    spells = np.bincount(rows)
+    for row, start, end in zip(rows, starts, ends, strict=True):
+        if _faulty(scene, row, start, end, kwh[row], loss_kwh, spells[row] >= HABIT_SPELLS):
+            (dead if curve_idle[row, start:end].any() else stopped)[row, start:end] = True
+        elif end - start >= scene.settings.vacancy_days:
+            vacant[row, start:end] = True
+    return [
+        *scene.in_days("dead_meter", dead),
+        *scene.in_days("register_stopped", stopped),
+        *scene.in_days("vacancy", vacant),
+    ]
+
+
+def _loss_kwh(scene: Scene, kwh: Floats) -> Floats:
+    """[day]: a rough balance, in which an unread customer uses its mean. NaN without a head."""
+    meters, known = scene.area.meters, ~np.isnan(kwh)
+    heads, customers = meters.role == "head", meters.role == "customer"
+    mean_kwh = ratio(np.nansum(kwh, axis=1), known.sum(axis=1), 0)
+    sales_kwh = (np.where(known, kwh, mean_kwh[:, None]) * meters.listed)[customers].sum(axis=0)
+    supply_kwh = np.where(meters.listed, kwh, 0)[heads].sum(axis=0)
+    return np.where(meters.listed[heads].any(axis=0), supply_kwh - sales_kwh, np.nan)
+
+
+def _faulty(
+    scene: Scene, row: int, start: int, end: int, kwh: Floats, loss_kwh: Floats, habit: bool
+) -> bool:
+    """When a meter stops, the loss rises by what it used. When a home empties, it does not."""
+    role, before = scene.area.meters.role[row], slice(max(start - BEFORE_DAYS, 0), start)
+    if role == "head":
+        return True
+    used_kwh = _known(kwh[before])
+    if not len(used_kwh):  # Less than a whole day was read before it.
+        used_kwh = _opening_kwh(scene, row, before)
+    usual_kwh = np.abs(used_kwh).mean() if len(used_kwh) else 0
+    if usual_kwh < SOME_KWH:
+        return False
+    if role == "generator":
+        return end - start >= DARK_DAYS
+    earlier, later = _known(loss_kwh[before]), _known(loss_kwh[start:end])[:BEFORE_DAYS]
+    if len(earlier) < 2 or not len(later):
+        return not habit and usual_kwh >= 24 * LARGE_KW
+    level_kwh = np.median(earlier)
+    noise_kwh = 1.5 * np.median(np.abs(earlier - level_kwh))
+    rises_kwh = np.array(
+        [np.median(later) - level_kwh, np.median(later[:3]) - np.median(earlier[-3:])]
+    )
+    least_kwh, most_kwh = sorted((usual_kwh, np.abs(used_kwh[-3:]).mean()))
+    fits = (rises_kwh > max(0.4 * least_kwh, 3 * noise_kwh)) & (rises_kwh < 2 * most_kwh)
+    return bool(fits.all())
+
+
+def _opening_kwh(scene: Scene, row: int, before: slice) -> Floats:
+    """The meter's first readings, up to the day on which it fell idle, as kWh a day."""
+    for curves in scene.power:
+        if row in curves.rows:
+            days = curves.grid.index(slice(before.start, before.stop + 1))
+            kw = _known(curves.values[np.searchsorted(curves.rows, row), days])
+            return 24 * kw[np.abs(kw) > 0.01 * np.abs(kw).max(initial=0)]
+    return np.zeros(0)
+
+
+def _known(values: Floats) -> Floats:
+    return values[~np.isnan(values)]

@@ -1,0 +1,58 @@
+"""The `readings` table: what was read, with nothing filled."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from taiqu.core.area import Area, Curves
+from taiqu.core.arrays import Ints
+from taiqu.core.calendar import Span
+from taiqu.core.tables import NUMBER, SCHEMAS
+
+
+def readings_table(areas: Sequence[Area], period: Span, channels: Sequence[str]) -> pl.DataFrame:
+    schema = {**SCHEMAS["readings"], **dict.fromkeys(channels, NUMBER), "rejected": pl.Boolean()}
+    parts = [part for area in areas for part in _area_rows(area, period)]
+    return pl.concat([pl.DataFrame(schema=schema), *parts], how="diagonal", rechunk=False)
+
+
+def _area_rows(area: Area, period: Span) -> Iterator[pl.DataFrame]:
+    """A frame for each group of meters that report the same channels at the same steps."""
+    member = np.zeros((len(area.meters), len(area.curves)), bool)
+    for number, curves in enumerate(area.curves):
+        member[curves.rows, number] = True
+    groups: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(member.any(axis=1)).tolist():
+        groups.setdefault(member[row].tobytes(), []).append(row)
+    for rows in groups.values():
+        own = [area.curves[number] for number in np.flatnonzero(member[rows[0]])]
+        yield _rows(area, np.array(rows), own, area.days.index(period))
+
+
+def _rows(area: Area, rows: Ints, own: list[Curves], days: slice) -> pl.DataFrame:
+    grid = area.grid(int(np.gcd.reduce([curves.grid.step_minutes for curves in own])))
+    times, tables = grid.times[grid.index(days)], {}
+    read, rejected = np.zeros((2, len(rows), len(times)), bool)
+    for curves in own:
+        cells = np.searchsorted(curves.rows, rows), curves.grid.index(days)
+        values, columns = curves.values[cells], np.s_[:]
+        if curves.grid.step_minutes != grid.step_minutes:
+            columns = np.searchsorted(times, curves.grid.times[cells[1]])
+        if curves.rejected is not None:
+            raw = curves.rejected[cells]
+            values = np.where(np.isnan(values), raw, values)
+            rejected[:, columns] |= ~np.isnan(raw)
+        if values.shape != read.shape:
+            values, coarse = np.full(read.shape, np.nan), values
+            values[:, columns] = coarse
+        tables[curves.channel] = values
+        read |= ~np.isnan(values)
+    owner = np.repeat(np.arange(len(rows), dtype=np.uint32), np.count_nonzero(read, axis=1))
+    keys = {
+        "area": area.id,
+        "meter": pl.Series(area.meters.ids[rows]).gather(owner),
+        "time": np.tile(times, len(rows))[read.ravel()],
+        "rejected": rejected[read],
+    }
+    return pl.DataFrame(keys | {channel: values[read] for channel, values in tables.items()})

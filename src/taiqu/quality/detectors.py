@@ -1,0 +1,118 @@
+"""Arrays in, masks out. A detector changes nothing. Arrays are [row, time], with NaN for a gap."""
+
+import numpy as np
+
+from taiqu.core.area import Curves
+from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
+from taiqu.core.settings.check import CheckSettings
+from taiqu.core.tables import quantity_of
+
+NOTHING_KW = 0.002  # Below a meter's starting current.
+NOTHING_SHARE = 0.001  # The same for a large meter, of its usual peak.
+STANDBY = {"kw": 0.25, "kvar": 0.25, "amps": 1.0, "volts": 0.0}  # Such loads are truly steady.
+STUCK_CHANCE = 1e-7
+
+
+def lasting(state: Mask, unknown: Mask, length: float) -> Mask:
+    """Spells of `state` that last `length` cells or more. Unknown cells do not end a spell, but
+    it must be seen on half that length."""
+    found = np.zeros(state.shape, bool)
+    for row in np.flatnonzero(2 * np.count_nonzero(state, axis=1) >= length):
+        cells = np.flatnonzero(state[row])
+        spell = np.cumsum(~(state[row] | unknown[row]))[cells]
+        firsts = np.flatnonzero(np.diff(spell, prepend=-1))
+        seen = np.diff(firsts, append=len(cells))
+        lengths = cells[firsts + seen - 1] - cells[firsts] + 1
+        long = (lengths >= length) & (2 * seen >= length)
+        found[row, ranges(cells[firsts[long]], lengths[long])] = True
+    return found
+
+
+def usual_peak(values: Floats, per_day: int) -> Floats:
+    """[row]: the ninth decile of the daily peaks in size, on days of any use. 0 without any."""
+    block = max(min(per_day, values.shape[1] // 8), 1)  # A short history has its days cut up.
+    starts = np.arange(0, values.shape[1], block)
+    peaks = np.fmax.reduceat(np.abs(values), starts, axis=1)
+    peaks = -np.sort(-np.where(peaks > NOTHING_KW, peaks, 0), axis=1)
+    rank = np.ceil(0.1 * (np.count_nonzero(peaks, axis=1) - 1)).astype(int)
+    return peaks[np.arange(len(peaks)), rank]
+
+
+def spikes(kw: Floats, peak_kw: Floats, settings: CheckSettings) -> Mask:
+    limit_kw = np.maximum(settings.spike_factor * peak_kw, peak_kw + settings.spike_floor_kw)
+    return np.abs(kw) > limit_kw[:, None]
+
+
+def dead(kw: Floats, peak_kw: Floats, length: float) -> Mask:
+    """No power for `length` intervals or more. Noise about zero is no power."""
+    nothing = np.abs(kw) <= np.maximum(NOTHING_SHARE * peak_kw, NOTHING_KW)[:, None]
+    return lasting(nothing, np.isnan(kw), length)
+
+
+def stuck(values: Floats, length: float, floor: float) -> Mask:
+    """One value above `floor`, held for `length` intervals, and longer than the meter's habit of
+    repeating itself makes likely."""
+    found, same = np.zeros(values.shape, bool), values[:, 1:] == values[:, :-1]
+    length = max(length, 4)
+    repeated = same[:, 2:] & same[:, 1:-1] & same[:, :-2]
+    for row in np.flatnonzero(np.count_nonzero(repeated, axis=1) >= length / 4):
+        cells = np.flatnonzero(~np.isnan(values[row]))
+        known = values[row, cells]
+        high = np.abs(known[1:]) > floor
+        repeats = (known[1:] == known[:-1]) & high
+        _, starts, ends = runs(repeats[None])
+        sizes = ends - starts
+        habit = (repeats.sum() - sizes + 0.1) / (high.sum() - sizes + 1)
+        long = (sizes + 1 >= length) & (habit**sizes < STUCK_CHANCE)
+        found[row, cells[ranges(starts[long], sizes[long] + 1)]] = True
+    return found
+
+
+def frozen(curves: Curves, settings: CheckSettings) -> Mask:
+    """Stuck values, and long spells of no power: measured, but no guide to the meter's habits."""
+    grid, quantity = curves.grid, quantity_of(curves.channel)
+    found = stuck(curves.values, settings.stuck_hours / grid.step_hours, STANDBY[quantity])
+    if quantity == "kw":
+        peak_kw = usual_peak(curves.values, grid.per_day)
+        found |= dead(curves.values, peak_kw, settings.dead_hours / grid.step_hours)
+    return found
+
+
+def lost_phase(own: Floats, highest: Floats, share: float, floor: float, length: float) -> Mask:
+    """A phase under `share` of the meter's highest phase, while that one is above `floor`."""
+    judged = (highest > floor) & ~np.isnan(own)
+    return lasting(judged & (own < share * highest), ~judged, length)
+
+
+def disagree(curve_kwh: Floats, register_kwh: Floats, settings: CheckSettings) -> Mask:
+    """[row, day]: curves and registers that differ the same way for days, or grossly on one.
+
+    Curves are often instant values, so that a single day proves little.
+    """
+    excess_kwh, larger_kwh = curve_kwh - register_kwh, np.maximum(abs(curve_kwh), abs(register_kwh))
+    share, unknown = ratio(excess_kwh, larger_kwh, 0), np.isnan(excess_kwh)
+    found = (np.abs(share) > 0.75) & (np.abs(excess_kwh) > 10)
+    for sign in (1, -1):
+        off = (sign * share > settings.mismatch_share) & (sign * excess_kwh > 1)
+        always = (off | unknown).all(axis=1) & (off.sum(axis=1) > 1)
+        found |= off & (lasting(off, unknown, settings.mismatch_days) | always[:, None])
+    return found
+
+
+def lags(values: Floats, reference: Floats, most: int) -> Ints:
+    """[row]: by how many intervals each row's changes come after the reference's.
+
+    0 unless they clearly agree at that lag, and clearly do not without it.
+    """
+    changes, guide = np.diff(values, axis=1), np.diff(reference)
+    known, usable = ~np.isnan(changes), ~np.isnan(guide)
+    changes, guide = np.where(known, changes, 0), np.where(usable, guide, 0)
+    if not len(guide):
+        return np.zeros(len(values), int)
+    shifted = np.lib.stride_tricks.sliding_window_view(np.pad(guide, most), len(guide))[::-1]
+    scale = np.sqrt(np.einsum("rt,rt->r", changes, changes) * (guide @ guide))
+    agreement = ratio(changes @ np.ascontiguousarray(shifted).T, scale[:, None], 0)
+    best = agreement.max(axis=1)
+    chance = 6 / np.sqrt(np.count_nonzero(known & usable, axis=1).clip(1))
+    clear = (best > np.maximum(0.4, chance)) & (agreement[:, most] < 0.6 * best)
+    return np.where(clear, agreement.argmax(axis=1) - most, 0)

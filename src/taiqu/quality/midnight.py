@@ -1,0 +1,66 @@
+"""Choose the register reading that stands for each midnight."""
+
+import numpy as np
+
+from taiqu.core.area import Area, Problem
+from taiqu.core.arrays import HOUR, MINUTE, Floats, Ints, Times
+from taiqu.quality.records import by_day
+
+
+def at_midnights(
+    area: Area, edges: Times, rows: Ints, times: Times, sign: int, slack_minutes: float
+) -> tuple[Ints, Ints, Floats, list[Problem]]:
+    """The readings to use, their midnights, and the kWh that the register gained since then.
+
+    A reading within the slack is taken as it is. One further off is carried to midnight along
+    the meter's own curve, if that has no gap there. A meter that is always read at some other
+    hour keeps that hour for its day's end. No reading is made up by interpolation.
+    """
+    after = np.searchsorted(edges, times).clip(max=len(edges) - 1)
+    exact = edges[after] == times
+    if exact.all():
+        return np.arange(len(rows)), after, np.zeros(len(rows)), []
+    before = (after - 1).clip(0)
+    day = np.where(times - edges[before] <= edges[after] - times, before, after)
+    late_minutes = (times - edges[day]) / MINUTE
+    cells = rows * len(edges) + day
+    order = np.lexsort((np.abs(late_minutes), cells))
+    picks = order[np.diff(cells[order], prepend=-1) > 0]
+    picks = picks[np.abs(late_minutes[picks]) <= 12.5 * 60]
+    rows, times, day, late_minutes = rows[picks], times[picks], day[picks], late_minutes[picks]
+
+    far = np.abs(late_minutes) > slack_minutes
+    gained_kwh = np.where(far, np.nan, 0)
+    # Where most meters are read at another hour, carrying some would put them out of step.
+    if 2 * far.sum() <= len(far):
+        gained_kwh[far] = _curve_kwh(area, rows[far], edges[day[far]], times[far], sign)
+    unplaced = np.bincount(rows, np.isnan(gained_kwh))
+    for row in np.flatnonzero(2 * unplaced > np.bincount(rows)):
+        own = slice(*np.searchsorted(rows, (row, row + 1)))
+        habit = np.quantile(late_minutes[own], 0.5, method="lower")
+        gained_kwh[own] = np.where(np.abs(late_minutes[own] - habit) <= slack_minutes, 0, np.nan)
+    hours = (late_minutes[far] / 60).round(1)
+    problems = by_day(
+        "register_off_midnight", area.meters.ids, rows[far], times[far], edges, hours=hours
+    )
+    used = ~np.isnan(gained_kwh)
+    return picks[used], day[used], gained_kwh[used], problems
+
+
+def _curve_kwh(area: Area, rows: Ints, starts: Times, ends: Times, sign: int) -> Floats:
+    """What each meter's curve says that its register gained; NaN across a gap."""
+    gained_kwh = np.full(len(rows), np.nan)
+    for curves in area.power() if len(rows) else ():
+        grid = curves.grid
+        knots = np.arange(len(grid) + 1) * grid.step_hours
+        for row in np.intersect1d(rows, curves.rows):
+            own, kw = rows == row, curves.values[np.searchsorted(curves.rows, row)]
+            hours = (np.array([starts[own], ends[own]]) - grid.times[0]) / HOUR
+            kwh = np.nan_to_num(sign * kw).clip(0) * grid.step_hours
+            kwh /= area.meters.multiplier[row, grid.day]
+            gained, gaps = (
+                np.diff(np.interp(hours, knots, np.r_[0, each.cumsum()], np.nan, np.nan), axis=0)[0]
+                for each in (kwh, np.isnan(kw))
+            )
+            gained_kwh[own] = np.where(gaps == 0, gained, np.nan)
+    return gained_kwh
