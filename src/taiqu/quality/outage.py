@@ -34,13 +34,19 @@ def outage(area: Area, grid: Grid) -> Mask:
 
     days_read = np.bincount(fine.slot, ~np.isnan(largest), fine.per_day)
     habit = ratio(np.bincount(fine.slot, quiet, fine.per_day), days_read, 0)[fine.slot]
+    # A load that changes sign passes through zero, from no further off than its usual changes.
+    changes = np.abs(np.diff(largest))
+    reverses = any((curves.values < -NOTHING_KW).any() for curves in flows)
+    reach = np.quantile(np.nan_to_num(changes), 0.99) if reverses else 0
     found = np.zeros(len(fine))
     for start, end in zip(*runs((quiet | np.isnan(largest))[None])[1:], strict=True):
         if not len(seen := start + np.flatnonzero(quiet[start:end])):
             continue
         length = seen[-1:] + 1 - seen[0]
         unpowered = (volts[seen] <= LIVE_VOLTS).any()
-        believable = several[seen].any() or length[0] * fine.step_hours < LONGEST_LONE_HOURS
+        sudden = not (largest[[max(start - 1, 0), min(end, len(fine) - 1)]] < reach).all()
+        brief = length[0] * fine.step_hours < LONGEST_LONE_HOURS
+        believable = several[seen].any() or (sudden and brief)
         if unpowered or (believable and habit[seen].mean() <= 0.5):
             found[ranges(seen[:1], length)] = 1
     return restep(found, fine, grid) == 1
