@@ -1,0 +1,110 @@
+"""A small perceptron that weighs the rival estimates of a gap, and says how sure the result is.
+
+It is written in NumPy because it predicts many times faster than boosted trees, needs no extra,
+and learns the mean, P10, P90 and variance together.
+"""
+
+import json
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+
+HIDDEN = (64, 32)
+OWN_OUTPUTS = 4  # An offset, and the logs of the variance and of the band's two halves.
+BATCH_ROWS = 256
+EPOCHS = 6
+LEARNING_RATE = 4e-3
+WEIGHT_DECAY = 0.1
+GATE = 0.2  # Keeps first steps small, as every rival moves the mean.
+SPREAD_WEIGHT = 0.1  # The mean matters most.
+CALM_VARIANCE = 0.3
+LOG_LIMIT = 9
+
+
+def _inputs(rivals: Floats, facts: Floats) -> Floats:
+    """[cell, input], with long tails drawn in."""
+    inputs = np.concatenate([rivals, facts])
+    return (inputs / np.sqrt(1 + np.abs(inputs) * np.float32(0.5))).T
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    layers: list[Floats]  # Each [input + 1, output]; the last row is the bias.
+
+    @staticmethod
+    def untrained(rivals: int, facts: int, rng: np.random.Generator) -> "Network":
+        """One that leaves the Gaussian estimate as it is, with a band of one unit each way."""
+        widths = (rivals + facts, *HIDDEN, OWN_OUTPUTS + rivals)
+        layers = [
+            (rng.standard_normal((inputs + 1, outputs)) / np.sqrt(inputs)).astype(np.float32)
+            for inputs, outputs in pairwise(widths)
+        ]
+        layers[-1][:] = 0
+        return Network(layers)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([layer.tolist() for layer in self.layers]).encode()
+
+    @staticmethod
+    def from_bytes(content: bytes) -> "Network":
+        return Network([np.array(layer, np.float32) for layer in json.loads(content)])
+
+    def _forward(self, inputs: Floats) -> list[Floats]:
+        states = [inputs]
+        for layer in self.layers:
+            state = states[-1] @ layer[:-1]
+            state += layer[-1]
+            states.append(state if layer is self.layers[-1] else np.maximum(state, 0, out=state))
+        return states
+
+    def predict(self, rivals: Floats, facts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The correction, the distances from it to P10 and P90, and its variance."""
+        mean, spreads = _read(self._forward(_inputs(rivals, facts))[-1], rivals.T)
+        return mean, spreads[:, 0], spreads[:, 1], spreads[:, 2]
+
+    def _gradients(self, inputs: Floats, rivals: Floats, target: Floats) -> list[Floats]:
+        """Of the mean's squared error, the band's pinball loss and the variance's deviance."""
+        states = self._forward(inputs)
+        mean, spreads = _read(states[-1], rivals)
+        error = target - mean
+        slope = np.empty_like(states[-1])
+        # Noisy cells teach less. The weight does not depend on the error, so the mean is unbiased.
+        pull = -error / np.sqrt(spreads[:, 2] + CALM_VARIANCE)
+        slope[:, 0] = pull
+        slope[:, 1] = (0.1 - (error < -spreads[:, 0])) * (3 * SPREAD_WEIGHT)
+        slope[:, 2] = (0.1 - (error > spreads[:, 1])) * (3 * SPREAD_WEIGHT)
+        slope[:, 3] = (1 - error**2 / spreads[:, 2]).clip(-30) * (SPREAD_WEIGHT / 2)
+        slope[:, OWN_OUTPUTS:] = rivals * (GATE * pull)[:, None]
+        gradients = []
+        for layer, state in zip(self.layers[::-1], states[-2::-1], strict=True):
+            gradients.append(np.vstack([state.T @ slope, slope.sum(axis=0)]))
+            if state is not inputs:
+                slope = (slope @ layer[:-1].T) * (state > 0)
+        return gradients[::-1]
+
+    def train(
+        self, rivals: Floats, facts: Floats, target: Floats, rng: np.random.Generator
+    ) -> None:
+        """Adam, with a rate that falls in a straight line to zero."""
+        inputs, rivals = np.ascontiguousarray(_inputs(rivals, facts)), rivals.T.copy()
+        target = target.astype(np.float32)
+        order = np.concatenate([rng.permutation(len(target)) for _ in range(EPOCHS)])
+        batches = order[: len(order) // BATCH_ROWS * BATCH_ROWS].reshape(-1, BATCH_ROWS)
+        moments = [np.zeros((2, *layer.shape), np.float32) for layer in self.layers]
+        for done, picks in enumerate(batches):
+            rate = LEARNING_RATE * min(1 - done / len(batches), (done + 1) / 100)
+            gradients = self._gradients(inputs[picks], rivals[picks], target[picks])
+            for layer, gradient, (mean, square) in zip(
+                self.layers, gradients, moments, strict=True
+            ):
+                mean += 0.1 * (gradient - mean)
+                square += max(0.005, 1 / (done + 1)) * (gradient * gradient + 1e-6 - square)
+                layer -= rate * (mean / np.sqrt(square) + WEIGHT_DECAY * layer)
+
+
+def _read(outputs: Floats, rivals: Floats) -> tuple[Floats, Floats]:
+    mean = outputs[:, 0] + GATE * np.vecdot(outputs[:, OWN_OUTPUTS:], rivals)
+    return mean, np.exp(outputs[:, 1:OWN_OUTPUTS].clip(-LOG_LIMIT, LOG_LIMIT))

@@ -1,0 +1,62 @@
+"""Each series' departure from its profile, as a ridge on all other series at the same time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from taiqu.core.arrays import Floats, Mask
+
+SLOW_HOURS = 3
+
+
+def ridge_weights(band: Floats, barred: Mask, samples: float) -> tuple[Floats, Floats]:
+    """[target, source] weights that are 0 where `barred`, and the share of variance explained.
+
+    One eigendecomposition serves every target. A target that the others explain badly is shrunk
+    hard, as a Gaussian prior on its weights would have it.
+    """
+    gram = (band @ band.T).astype(float)
+    size = np.sqrt(gram.diagonal()) + 1e-6
+    roots, vectors = np.linalg.eigh(gram / np.outer(size, size))
+    count = len(band)
+    # Each target first, then the other series that are barred for it.
+    order = np.argsort(~barred * 2 + ~np.eye(count, dtype=bool), axis=1, kind="stable")
+    lengths = barred.sum(axis=1)
+
+    def solve(penalty: Floats) -> tuple[Floats, Floats]:
+        weights, left = np.zeros((count, count)), np.zeros(count)
+        for length in np.unique(lengths):
+            own = np.flatnonzero(lengths == length)
+            block = vectors[order[own, :length]]
+            scaled = block / (roots.clip(0) + penalty[own, None])[:, None]
+            inverse = np.linalg.inv(scaled @ block.transpose(0, 2, 1))[:, :1]
+            weights[own] = -(inverse @ scaled)[:, 0] @ vectors.T
+            left[own] = inverse[:, 0, 0] - penalty[own]
+        return weights * ~barred, left
+
+    crowding = count / samples
+    left = (solve(np.full(count, 0.01 * crowding + 1e-5))[1] / max(1 - crowding, 0.1)).clip(0, 0.97)
+    weights, _ = solve(crowding * left / (1 - left) + 1e-5)
+    return (weights * size[:, None] / size).astype(band.dtype), 1 - left
+
+
+@dataclass(frozen=True, eq=False)
+class Peers:
+    """Slow swings, as from weather, and quick steps, as from switching, are weighted apart."""
+
+    slow: Floats  # [target, source]
+    quick: Floats
+    explained: Floats  # [target, 2]: slow, quick.
+
+    @staticmethod
+    def of(departures: Floats, barred: Mask, step_hours: float) -> tuple["Peers", Floats]:
+        """The weights, and what they say of each cell."""
+        width = max(int(SLOW_HOURS / step_hours) | 1, 3)
+        slow = uniform_filter1d(departures, width, axis=1, mode="nearest")
+        quick, length = departures - slow, departures.shape[1]
+        thinned = np.ascontiguousarray(slow[:, :: max(width // 3, 1)])
+        of_slow = ridge_weights(thinned, barred, length / width / 2)
+        of_quick = ridge_weights(quick, barred, length / 2)
+        peers = Peers(of_slow[0], of_quick[0], np.stack([of_slow[1], of_quick[1]], axis=1))
+        return peers, peers.slow @ slow + peers.quick @ quick

@@ -1,0 +1,84 @@
+"""What each series usually does at a time of day, judged from other days only."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Ints
+from taiqu.core.calendar import Days
+from taiqu.core.fill import like_day_weights
+from taiqu.core.grid import Grid
+from taiqu.jobs.repair.auto.kin import kindred_days
+
+SINGLE = np.float32
+FAINT = SINGLE(1e-4)  # The weight of a series' mean: it counts only where no day has the slot.
+VARIANTS = 7
+BLEND_DOUBT = 200  # In readings: how hard a blend is drawn to the plain like-day profile.
+EVEN_SPREAD = 0.05  # Of a series' overall variance, added at every time of day.
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    mean: Floats  # [series, time]
+    spread: Floats  # [series, slot]: the deviation from `mean`, smooth over the day.
+    slot_spread: Floats  # [series, slot]: the same, not smoothed.
+    like: Floats  # [series, day, slot]: the plain like-day profile.
+    variants: Floats  # [series, variant, day × slot]: other profiles, less that one.
+
+
+def by_day(table: Floats, grid: Grid) -> Floats:
+    """[series, day, slot], with 0 in an hour that clocks skip."""
+    return grid.to_days(table) if grid.even else np.nan_to_num(grid.to_days(table))
+
+
+@lru_cache(maxsize=16)
+def _blur(per_day: int, hours: float) -> Floats:
+    """[slot, slot]: a Gaussian mean around the clock."""
+    slots = np.arange(per_day)
+    apart = np.abs((slots[:, None] - slots + per_day // 2) % per_day - per_day // 2) * 24 / per_day
+    weights = np.exp(-0.5 * (apart / hours) ** 2) * (apart < 4 * hours)
+    return (weights / weights.sum(axis=0)).astype(SINGLE)
+
+
+def _day_weights(days: Days) -> list[Floats]:
+    """[day, other day] for like days, the nearest days, all days and the same weekday."""
+    apart = np.abs(np.subtract.outer(np.arange(len(days)), np.arange(len(days))))
+    alike = np.equal.outer(days.working, days.working)
+    near, far = np.exp(-apart / 1.5) + 1e-2 / (1 + apart), np.exp(-apart / 40)
+    weekly = far * (alike * (apart % 7 == 0) + 0.1 * alike + 0.01)
+    others = [weights * (apart > 0) for weights in (near, far, weekly)]
+    return [weights.astype(SINGLE) for weights in (like_day_weights(days), *others)]
+
+
+def profile(values: Floats, known: Floats, meter: Ints, grid: Grid, days: Days) -> Profile:
+    """From centred series that are 0 where `known` is.
+
+    Timers give one home a sharp profile and chance gives another a ragged one, so each series gets
+    its own least-squares blend of near and far days, sharp and blurred.
+    """
+    values, known, count = by_day(values, grid), by_day(known, grid), len(values)
+    like, near, far, weekly = ((w @ values) / (w @ known + FAINT) for w in _day_weights(days))
+    kin = kindred_days(values, known, like, meter)
+    blurred = (
+        (source.reshape(-1, grid.per_day) @ _blur(grid.per_day, hours)).reshape(values.shape)
+        for source, hours in ((like, 0.5), (far, 1.0), (near, 3.0))
+    )
+    variants = np.empty((count, VARIANTS, *values.shape[1:]), SINGLE)
+    for place, variant in enumerate((near, far, weekly, kin, *blurred)):
+        np.subtract(variant, like, out=variants[:, place])
+    variants, readings = variants.reshape(count, VARIANTS, -1), known.sum(axis=1)
+
+    seen = variants * known.reshape(count, 1, -1)
+    gram = (seen @ variants.transpose(0, 2, 1)).astype(float)
+    size = np.trace(gram, axis1=1, axis2=2) / VARIANTS / readings.sum(axis=1)
+    gram += (BLEND_DOUBT * size + 1e-6)[:, None, None] * np.eye(VARIANTS)
+    blend = np.linalg.solve(gram, seen @ (values - like).reshape(count, -1, 1)).astype(SINGLE)
+    mean = like + (blend.transpose(0, 2, 1) @ variants).reshape(values.shape)
+
+    squares = (((values - mean) * known) ** 2).sum(axis=1)
+    overall = (squares.sum(axis=1) / readings.sum(axis=1))[:, None] + SINGLE(1e-4)
+    soft = _blur(grid.per_day, 0.5)
+    spread = np.sqrt((squares @ soft) / (readings @ soft + 1) + EVEN_SPREAD * overall)
+    slot_spread = np.sqrt((squares + overall) / (readings + 1))
+    return Profile(grid.from_days(mean), spread, slot_spread, like, variants)

@@ -1,0 +1,94 @@
+"""What the head meter says of the gaps: its power is its customers' sum, plus a fitted loss."""
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.fill import like_day_weights
+from taiqu.core.grid import Grid, restep
+from taiqu.jobs.repair.power import Power
+from taiqu.jobs.repair.sums import Sums
+
+FEWEST_STEPS = 24
+BEST_ACCURACY = 5e-4  # No head meter is trusted beyond this share of its reading.
+FADE_DAYS = 1.5
+ROUNDS = 3
+LEAST_SLOPE = 0.2  # A head that follows its customers less than this is not theirs.
+
+
+def head_sums(power: Power) -> Sums | None:
+    """A sum per step of the coarsest meter's grid. None without a head and customers that fit.
+
+    What the fit leaves over is its noise, day by day. So a loss fault, an unread customer or a
+    wrong clock makes the balance count for less, and is not shared out among the gaps.
+    """
+    area, role = power.area, power.area.meters.role
+    steps = [own.curves.grid.step_minutes for own, *_ in power.parts]
+    if "head" not in role or (step := int(np.lcm.reduce(steps))) > 60:
+        return None
+    grid, roles = area.grid(step), ("head", "customer", "generator")
+    group, share = power.minute // step, power.hours * 60 / step
+    is_head, is_customer = (role[power.meter] == name for name in roles[:2])
+    totals = np.array(
+        [
+            np.bincount(group, share * power.value * (role == name)[power.meter], len(grid))
+            for name in roles
+        ]
+    )
+    unread, heads = np.zeros(len(grid)), np.zeros(len(grid))
+    for rows, source, kw in power.tables():
+        members, absent = np.equal.outer(roles, role[rows]).astype(float), np.isnan(kw)
+        if absent.any():
+            kw = np.where(absent, 0, kw)
+            usual_kw = ratio(kw.sum(axis=1), (~absent).sum(axis=1), 0)
+            unread += restep((members[1] * usual_kw) @ absent, source, grid)
+        heads += restep(members[0] @ ~absent, source, grid)
+        totals += restep(members @ kw, source, grid)
+    head_kw, sold_kw, generated_kw = totals
+    usable = (heads > 0) & (heads == heads.max()) & (head_kw != 0)
+    if usable.sum() < FEWEST_STEPS or not sold_kw.any():
+        return None
+
+    doubt = np.bincount(group, share**2 * power.variance * (is_head | is_customer), len(grid))
+    terms = [np.ones(len(grid)), sold_kw, sold_kw**2, generated_kw, unread]
+    weights, left_kw, noise = _fit_loss(power, grid, head_kw, terms, doubt, usable)
+    slope = 1 + weights[1] + 2 * weights[2] * sold_kw
+    if not np.median(slope[usable]) > LEAST_SLOPE:
+        return None
+    weight = share * (slope.clip(LEAST_SLOPE)[group] * is_customer - is_head) * usable[group]
+    target = left_kw * usable + np.bincount(group, weight * power.value, len(grid))
+    return Sums(group, weight, target, noise)
+
+
+def _fit_loss(
+    power: Power, grid: Grid, head_kw: Floats, terms: list[Floats], doubt: Floats, usable: Mask
+) -> tuple[Floats, Floats, Floats]:
+    """Weighted least squares of the loss: its weights, what it leaves, and that part's variance.
+
+    Steps count by how little of them is estimated. Later rounds add what the first left at the
+    same time on like days and on the nearest days, which follows unmetered load and solar.
+    """
+    days, loss_kw = power.area.days, head_kw - terms[1]
+    apart = np.abs(np.subtract.outer(np.arange(len(days)), np.arange(len(days))))
+    near = np.exp(-apart / FADE_DAYS)
+    shape = (head_kw**2 + np.mean(head_kw[usable] ** 2)) / 2
+    noise, habits = shape * 0.01**2, []
+    for _ in range(ROUNDS):
+        trust = usable / (doubt + noise)
+        design = np.array(terms + habits)
+        size = np.sqrt(design**2 @ trust) + 1e-12
+        scaled = design / size[:, None]
+        gram = (scaled * trust) @ scaled.T + 1e-9 * np.eye(len(design))
+        weights = np.linalg.solve(gram, scaled @ (trust * loss_kw)) / size
+        left_kw = loss_kw - weights @ design
+        if not habits:
+            top, bottom = (np.nan_to_num(grid.to_days(x)) for x in (trust * left_kw, trust))
+            kernels = (like_day_weights(days), near * (apart > 0))
+            habits = [grid.from_days(ratio(k @ top, k @ bottom, 0)) for k in kernels]
+        for _ in range(2):  # Fisher scoring.
+            says = (usable * shape / (doubt + noise)) ** 2
+            excess = near @ grid.daily_sum(says * (left_kw**2 - doubt) / shape)
+            noise = (
+                shape
+                * ratio(excess, near @ grid.daily_sum(says), 1).clip(BEST_ACCURACY**2)[grid.day]
+            )
+    return weights, left_kw, noise

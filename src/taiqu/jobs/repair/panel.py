@@ -1,0 +1,113 @@
+"""What every repair method takes and gives: a panel of series on one grid, and its fill."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from taiqu.core.area import Area
+from taiqu.core.arrays import Floats, Ints, Mask, Texts
+from taiqu.core.calendar import Days
+from taiqu.core.grid import Grid, restep
+from taiqu.core.weather import Weather
+
+MOST_SERIES = 160  # Methods may cost the square of this, so a larger area is several panels.
+P90 = 1.2816  # Of a standard normal.
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Every channel of some of an area's meters. Each series has at least one reading."""
+
+    values: Floats  # [series, time]; NaN in gaps.
+    wanted: Mask  # [series, time]: the gaps to fill.
+    meter: Ints  # [series]: the row in the area's `Meters`.
+    channel: Texts
+    head: Mask
+    grid: Grid
+    days: Days
+    weather: Weather
+    seed: int
+
+    @cached_property
+    def cells(self) -> tuple[Ints, Ints]:
+        """Series and time of the wanted cells, in the order in which fills list them."""
+        return np.divmod(np.flatnonzero(self.wanted), len(self.grid))
+
+    @property
+    def quantity(self) -> Texts:
+        return np.strings.partition(self.channel, "_")[0]
+
+    def hiding(self, hidden: Mask) -> "Panel":
+        """With these readings as the only gaps to fill. A series that would lose all keeps all."""
+        known = ~np.isnan(self.values)
+        hidden = hidden & known & (known & ~hidden).any(axis=1, keepdims=True)
+        return replace(self, values=np.where(hidden, np.nan, self.values), wanted=hidden)
+
+
+@dataclass(frozen=True, eq=False)
+class Fill:
+    """An estimate for each of a panel's wanted cells."""
+
+    value: Floats
+    below: Floats  # From the value down to P10.
+    above: Floats  # From the value up to P90.
+    variance: Floats
+    fallback: Mask  # Where the method had no answer, and the trade's rules stand in.
+
+
+def panels_of(
+    area: Area, values: Sequence[Floats], wanted: Sequence[Mask], seed: int
+) -> Iterator[tuple[Panel, Ints]]:
+    """Panels by step, and for each series its place in `area.curves`, as have the two sequences.
+
+    A panel also holds, as evidence only, what its meters and the head meter report at other steps.
+    """
+    head = area.meters.role == "head"
+    read = [~np.isnan(table).all(axis=1) for table in values]
+    seed = zlib.crc32(area.id.encode(), seed)
+    for step in sorted({curves.grid.step_minutes for curves in area.curves}):
+        grid = area.grid(step)
+        on_grid = [curves.grid.step_minutes == step for curves in area.curves]
+        rows = np.concatenate([c.rows for c, own in zip(area.curves, on_grid, strict=True) if own])
+        counts = np.bincount(rows, minlength=len(head))
+        part = (np.cumsum(counts) - counts) * -(-len(rows) // MOST_SERIES) // len(rows)
+        for number in np.unique(part[rows]):
+            members, blocks = (part == number) & (counts > 0), []
+            for place, curves in enumerate(area.curves):
+                own = members[curves.rows] & on_grid[place]
+                picks = np.flatnonzero((members | head)[curves.rows] & read[place])
+                table = restep(values[place][picks], curves.grid, grid)
+                if on_grid[place]:
+                    gaps = wanted[place][picks] & own[picks, None]
+                else:
+                    kept = ~np.isnan(table).all(axis=1)
+                    picks, table = picks[kept], table[kept]
+                    gaps = np.zeros(table.shape, bool)
+                blocks.append((table, gaps, curves.rows[picks], np.full(len(picks), place)))
+            table, gaps, meter, places = (np.concatenate(b) for b in zip(*blocks, strict=True))
+            if len(table):
+                channel = np.array([curves.channel for curves in area.curves])[places]
+                context = (grid, area.days, area.weather, seed)
+                yield Panel(table, gaps, meter, channel, head[meter], *context), places
+
+
+def gaps_together(panel: Panel) -> Ints:
+    """A group number for each series: a meter's channels that go missing at the same times.
+
+    Phases of one quantity are always a group.
+    """
+    _, group = np.unique(
+        np.strings.add(panel.meter.astype(str), panel.quantity), return_inverse=True
+    )
+    gaps = np.isnan(panel.values)
+    for meter in np.flatnonzero(np.bincount(panel.meter) > 1):
+        series = np.flatnonzero(panel.meter == meter)
+        own = gaps[series].astype(np.float32)
+        shared = own @ own.T
+        linked = 2 * shared >= np.maximum.outer(shared.diagonal(), shared.diagonal())
+        for first, second in np.argwhere(np.triu(linked, 1)):
+            group[group == group[series[second]]] = group[series[first]]
+    return group

@@ -1,0 +1,146 @@
+"""What the registers say of the gaps: the energy between two reads, less what was measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.area import Area, Energy
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.jobs.repair.power import Power
+from taiqu.jobs.repair.sums import Sums
+
+RESOLUTION_KWH = 0.015  # Two reads, each rounded to 0.01 before the multiplier.
+CURVE_ROUNDING = 0.002
+PEAK_FACTOR, SERVICE_KW = 3, 25  # A gap averaged no more than the greater of 3 peaks and 25 kW.
+FEWEST_SURPRISES, SURPRISING_SHARE = 3, 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Runs of days between two reads of one register. The last span stands for none."""
+
+    of_day: Ints  # [meter, day]
+    meter: Ints  # [span]
+    days: Ints
+    kwh: Floats  # NaN for the last.
+
+    @staticmethod
+    def of(energy: Energy) -> "Spans":
+        meter, edge = np.nonzero(~np.isnan(energy.total_kwh))
+        segment, total_kwh = energy.segment[meter, edge], energy.total_kwh[meter, edge]
+        opens = np.flatnonzero((np.diff(meter) == 0) & (np.diff(segment) == 0))
+        latest = np.full(energy.total_kwh.shape, -1)
+        latest[meter, edge] = np.arange(len(meter))
+        number = np.full(len(meter) + 1, len(opens))
+        number[opens] = np.arange(len(opens))
+        return Spans(
+            number[np.maximum.accumulate(latest, axis=1)[:, :-1]],
+            np.append(meter[opens], 0),
+            np.append(np.diff(edge)[opens], 1),
+            np.append(np.diff(total_kwh)[opens], np.nan),
+        )
+
+
+def bounded_days(area: Area) -> Mask:
+    """[meter, day]: whether a day lies between two reads of the meter's import register."""
+    if area.imported is None:
+        return np.zeros(area.meters.listed.shape, bool)
+    spans = Spans.of(area.imported)
+    return ~np.isnan(spans.kwh)[spans.of_day]
+
+
+def exporting(area: Area) -> Mask:
+    """[meter]: whether its export register moved."""
+    if area.exported is None:
+        return np.zeros(len(area.meters), bool)
+    spans = Spans.of(area.exported)
+    return np.bincount(spans.meter, spans.kwh > 0, len(area.meters)) > 0
+
+
+def register_sums(power: Power, period: slice) -> list[Sums]:
+    """Export, where a meter has any, and then import less export.
+
+    A meter with no export register has its import matched by its positive values alone.
+    """
+    area = power.area
+    if area.imported is None:
+        return []
+    two_way = exporting(area)
+    if area.exported is None or not two_way.any():
+        return [_sums(power, area.imported, 1, ~two_way, period)]
+    imported, exported, both = area.imported, area.exported, two_way[:, None]
+    net = Energy(
+        imported.total_kwh - np.where(both, exported.total_kwh, 0),
+        imported.segment + np.where(both, exported.segment, 0),
+    )
+    export = Energy(np.where(both, exported.total_kwh, np.nan), exported.segment)
+    return [
+        _sums(power, export, -1, np.ones_like(two_way), period),
+        _sums(power, net, 1, ~two_way, period),
+    ]
+
+
+def _sums(power: Power, energy: Energy, sign: int, one_way: Mask, period: slice) -> Sums:
+    spans, meters = Spans.of(energy), power.area.meters
+    measured_kwh = np.zeros(spans.of_day.shape)
+    for rows, grid, kw in power.tables():
+        counted = np.maximum(sign * kw, np.where(one_way[rows], 0, -np.inf)[:, None])
+        measured_kwh[rows] += grid.daily_sum(counted) * grid.step_hours
+    left_kwh = spans.kwh - np.bincount(spans.of_day.ravel(), measured_kwh.ravel(), len(spans.kwh))
+
+    span, least = spans.of_day[power.meter, power.day], np.where(one_way[power.meter], 0, -np.inf)
+    hours, filled_kwh, doubt_kwh = (
+        np.bincount(span, terms, len(spans.kwh))
+        for terms in (
+            power.hours,
+            np.maximum(sign * power.hours * power.value, least),
+            power.hours * np.sqrt(power.variance),
+        )
+    )
+    multiplier = np.fmax.reduce(meters.multiplier, axis=1, initial=1)[spans.meter]
+    slack_kwh = RESOLUTION_KWH * multiplier + CURVE_ROUNDING * np.abs(spans.kwh)
+    noise = _noise(spans, left_kwh - filled_kwh, slack_kwh, doubt_kwh, len(meters))
+
+    lowest_kw, highest_kw = power.extremes()
+    peak_kw = np.maximum(PEAK_FACTOR * np.maximum(-lowest_kw, highest_kw), SERVICE_KW)
+    most_kwh = hours * peak_kw[spans.meter] + slack_kwh
+    least_kwh = np.where(one_way[spans.meter], -slack_kwh, -most_kwh)
+    possible = (least_kwh <= left_kwh) & (left_kwh <= most_kwh)
+    usable = possible | ((noise > 0) & ~np.isnan(left_kwh))
+    left_kwh = np.where(one_way[spans.meter] & (noise == 0), left_kwh.clip(0), left_kwh)
+
+    # Months are computed apart. Each takes a crossing span's energy by its share of the gap's
+    # hours, which both can work out alike.
+    group = 3 * span + np.searchsorted([period.start, period.stop], power.day, side="right")
+    share = ratio(np.bincount(group, power.hours, 3 * len(hours)), hours.repeat(3), 0)
+    target = np.where(usable, left_kwh, 0).repeat(3) * share
+    return Sums(group, sign * power.hours * usable[span], target, noise.repeat(3) * share, least)
+
+
+def _noise(
+    spans: Spans, surprise_kwh: Floats, slack_kwh: Floats, doubt_kwh: Floats, meters: int
+) -> Floats:
+    """[span]: the variance of register less curve; 0 for a meter whose curves sum to its register.
+
+    Instant values do not. Spans without gaps show which kind a meter has. A meter with none is
+    taken to be like the area's others, unless its spans differ by more than their gaps could hold.
+    """
+    known = ~np.isnan(surprise_kwh)
+    whole = known & (doubt_kwh == 0) & (np.abs(spans.kwh) + np.abs(surprise_kwh) > 10 * slack_kwh)
+    off = known & (np.abs(surprise_kwh) > slack_kwh + 2 * doubt_kwh)
+
+    def count(which: Mask | Floats) -> Floats:
+        return np.bincount(spans.meter, which, meters)
+
+    surprising = count(off) >= np.maximum(FEWEST_SURPRISES, SURPRISING_SHARE * count(known))
+    like_others = 2 * (off & whole).sum() > whole.sum()
+    instant = np.where(
+        count(whole) > 0, 2 * count(off & whole) > count(whole), surprising | like_others
+    )
+
+    # Spans with little estimated in them show the difference best.
+    squares = np.where(known, surprise_kwh**2 / spans.days, 0)
+    typical = ratio(count(squares), count(known), 0)[spans.meter]
+    weight = known * ratio(typical, typical + doubt_kwh**2 / spans.days, 1) ** 2
+    daily = ratio(count(weight * squares), count(weight), 0)
+    return (daily * instant)[spans.meter] * spans.days

@@ -1,0 +1,62 @@
+"""Move estimates until their sums are right, each in proportion to its variance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
+
+SWEEPS = 6
+LAST_STEPS = 30
+MET = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """For each group: Σ max(weight × value, least) over its cells = target, give or take noise."""
+
+    group: Ints  # [cell]
+    weight: Floats  # [cell]; 0 for a cell that is in no sum.
+    target: Floats  # [group]
+    noise: Floats  # [group]: a variance; 0 where the sum is exact.
+    least: Floats | float = -np.inf  # [cell]; 0 where a register counts one direction only.
+
+    def total(self, terms: Floats) -> Floats:
+        return np.bincount(self.group, terms, len(self.target))
+
+    def tells(self, variance: Floats) -> Floats:
+        """[cell]: the precision that a cell gains from its sum, the other cells being unsure."""
+        own = self.weight**2 * variance
+        others = (self.total(own) + self.noise)[self.group] - own
+        return ratio(self.weight**2, others.clip(0) + 1e-6 * own, 0)
+
+
+def meet(value: Floats, variance: Floats, floor: Floats, families: Sequence[Sums]) -> Floats:
+    """The likeliest values, at or above `floor`, under independent Gaussian errors.
+
+    Newton steps on each family's multipliers in turn. The last family is met most exactly.
+    """
+    free, multipliers = value.copy(), [np.zeros(len(sums.target)) for sums in families]
+
+    def step(sums: Sums, multiplier: Floats) -> bool:
+        terms = sums.weight * np.maximum(free, floor)
+        short = sums.target - sums.total(np.maximum(terms, sums.least)) - sums.noise * multiplier
+        pull = sums.weight * variance
+        give = pull * sums.weight
+        moving: Mask = (free > floor) & (terms > sums.least)
+        slope = sums.total(give * moving)
+        if (stuck := (slope == 0) & (short != 0)).any():
+            slope[stuck] = sums.total(give)[stuck]
+        change = ratio(short, slope + sums.noise, 0) * (slope > 0)
+        multiplier += change
+        free[:] += pull * change[sums.group]
+        return bool((np.abs(change * slope) < MET).all())
+
+    for _ in range(SWEEPS if len(families) > 1 else 0):
+        for sums, multiplier in zip(families, multipliers, strict=True):
+            step(sums, multiplier)
+    for _ in range(LAST_STEPS):
+        if step(families[-1], multipliers[-1]):
+            break
+    return np.maximum(free, floor)
