@@ -64,6 +64,21 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
         lang = lang or self.manifest["settings"]["lang"]
         return "\n".join(note.text(lang) for note in self.notes)
 
+    def plot(
+        self,
+        name: str | None = None,
+        area: str | None = None,
+        choice: str | None = None,
+        lang: Language | None = None,
+    ) -> Any:
+        """One of the report's figures, as a Plotly figure: the fleet's, or that of one `area`.
+
+        `choice` is an entry of the figure's menu in the report, such as an office or a meter.
+        """
+        from taiqu.reporting.notebook import plot
+
+        return plot(self, name, area, choice, lang)
+
     def __getitem__(self, name: str) -> pl.DataFrame | pl.LazyFrame:
         return self.scan(name) if (self.folder / f"{name}.parquet").is_dir() else self.read(name)
 

@@ -1,18 +1,46 @@
 """Reports and exports, drawn from stored results."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import polars.selectors as cs
+
 from taiqu.core.settings import Settings
+from taiqu.fleet.outward import RECORD
 from taiqu.fleet.results import Results
+from taiqu.reporting.exports import export
+from taiqu.reporting.listings import Listings
+from taiqu.reporting.stored import Stored
+from taiqu.reporting.views import area_pages, fleet_page
+from taiqu.reporting.workbook import write_workbook
+
+NAME_CHARACTERS = 40
 
 
 def write_reports(
     results: Results, settings: Settings, folder: Path, areas: Sequence[str] = ()
 ) -> None:
     """Write the reports into `folder`; with `areas`, a page for each of those instead."""
+    stored = Stored(results, settings)
+    stored.require(areas)
+    for area, page in area_pages(stored, list(dict.fromkeys(areas))):
+        page.write(folder / page_name(area))
+    if not areas:
+        listings = Listings(stored)
+        fleet_page(listings).write(folder / "report.html")
+        write_workbook(listings, folder / "report.xlsx")
 
 
 def export_table(results: Results, name: str, settings: Settings, folder: Path) -> None:
     """Write one table into `folder` in `settings.format`, as one file or one folder."""
-    results.scan(name).sink_csv(folder / f"{name}.csv", include_bom=True)
+    export(results.scan(name).drop(cs.ends_with(RECORD)), folder / f"{name}.{settings.format}")
+
+
+def page_name(area: str) -> str:
+    """A hash keeps apart the ids that differ only in unsafe characters, or in small letters."""
+    safe = re.sub(r"[^\w-]", "_", area)[:NAME_CHARACTERS]
+    if safe != area or area != area.upper():
+        safe += "-" + hashlib.sha256(area.encode()).hexdigest()[:8]
+    return f"report-{safe}.html"

@@ -1,0 +1,154 @@
+"""Figures of one area's energy, loss and load. Each is None where the results lack its data."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from taiqu.jobs.loss import class_limits
+from taiqu.reporting import charts, study_figures
+from taiqu.reporting.charts import BLUE, GREEN, GREY, ORANGE, RED, SKY, Figure, Json
+from taiqu.reporting.details import Detail
+from taiqu.reporting.fleet_figures import CLOCK, STAMPS, read_success_of
+from taiqu.reporting.stored import gapless
+
+SOURCE_COLOURS = {"measured": BLUE, "split": SKY, "estimated": GREY, "forecast": ORANGE}
+SUPPLY_DAYS = 400
+LOSS_MONTHS = 24
+
+
+def daily_loss(area: Detail) -> pl.DataFrame:
+    """A row for every day, with the baseline where one was fitted."""
+    rows = area["loss"]
+    if len(rows) and len(area["baseline"]):
+        rows = rows.join(area["baseline"].drop("area"), on="date", how="left")
+    return gapless(rows, "date", "1d") if len(rows) else rows
+
+
+def supply_and_sales(area: Detail) -> Figure | None:
+    rows, words, period = daily_loss(area), area.words, "day"
+    if rows.is_empty() and len(months := area["loss_monthly"]):
+        rows, period = gapless(months.rename({"month": "date"}), "date", "1mo"), "month"
+    if rows.is_empty() or rows["sales_kwh"].is_null().all():
+        return None
+    traces = [
+        charts.line(rows["date"], rows["supply_kwh"], words("supply"), BLUE),
+        charts.line(rows["date"], rows["sales_kwh"], words("sales"), ORANGE, "dot"),
+    ]
+    if rows["estimated_sales_kwh"].abs().sum():
+        traces.append(
+            charts.bars(rows["date"], rows["estimated_sales_kwh"], words("estimated_sales"), GREY)
+        )
+    spec = charts.over_time(traces, "kWh", STAMPS[period], yaxis={"rangemode": "tozero"})
+    return Figure(words("supply_and_sales"), {"": spec})
+
+
+def _rates(area: Detail, traces: list[Json], period: str) -> Json:
+    """Loss rates against the area's own limits."""
+    own = pl.DataFrame([area.facts], {"area": pl.String, "office": pl.String})
+    negative, high = class_limits(area.settings.loss)
+    low_limit, high_limit = own.select(low=negative, high=high).row(0)
+    shapes = [charts.level(high_limit, area.words("high_limit", limit=high_limit))]
+    if low_limit:
+        shapes.append(charts.level(low_limit, area.words("negative_limit", limit=low_limit), BLUE))
+    yaxis = {"autorangeoptions": {"include": [low_limit, high_limit * 1.2]}}
+    return charts.over_time(traces, "%", STAMPS[period], shapes=shapes, yaxis=yaxis)
+
+
+def loss_trend(area: Detail) -> Figure | None:
+    rows, words = daily_loss(area), area.words
+    if rows.is_empty() or rows["loss_rate"].is_null().all():
+        return None
+    traces = [charts.line(rows["date"], rows["loss_rate"], words.heading("loss_rate"), BLUE)]
+    if "baseline_kwh" in rows.columns:
+        supply_kwh = pl.when(pl.col("supply_kwh") > 0).then("supply_kwh")
+        rate = rows.select(pl.col("baseline_kwh") / supply_kwh).to_series()
+        traces.append(charts.line(rows["date"], rate, words("baseline"), GREEN, "dot"))
+    return Figure(words("loss_by_day"), {"": _rates(area, traces, "day")})
+
+
+def outlook(area: Detail) -> Figure | None:
+    months, ahead, words, traces = area["loss_monthly"], area["outlook"], area.words, []
+    if len(months) and months["loss_rate"].is_not_null().any():
+        rows = gapless(months, "month", "1mo").tail(LOSS_MONTHS)
+        traces.append(
+            charts.line(rows["month"], rows["loss_rate"], words.heading("loss_rate"), BLUE)
+        )
+    if len(ahead) and ahead["loss_rate"].is_not_null().any():
+        traces.append(charts.ranged(ahead, "month", "loss_rate", words("ranged_forecast")))
+    if not traces:
+        return None
+    title = words("outlook" if len(ahead) else "loss_by_month")
+    return Figure(title, {"": _rates(area, traces, "month")})
+
+
+def monthly_supply(area: Detail) -> Figure | None:
+    days, ahead, words, traces = area["supply_daily"], area["supply"], area.words, []
+    if len(days):
+        known = days.filter(pl.col("source") != "forecast").drop_nulls("supply_kwh")
+        months = known.group_by(month=pl.col("date").dt.month_start()).agg(
+            pl.col("supply_kwh").sum(), days=pl.len()
+        )
+        whole = months.filter(pl.col("days") == pl.col("month").dt.days_in_month()).sort("month")
+        if len(whole):
+            traces.append(charts.bars(whole["month"], whole["supply_kwh"], words("supply"), SKY))
+    if len(ahead) and ahead["supply_kwh"].is_not_null().any():
+        traces.append(charts.ranged(ahead, "month", "supply_kwh", words("ranged_forecast")))
+    if not traces:
+        return None
+    spec = charts.over_time(traces, "kWh", STAMPS["month"], yaxis={"rangemode": "tozero"})
+    return Figure(words("monthly_supply"), {"": spec})
+
+
+def daily_supply(area: Detail) -> Figure | None:
+    if area["supply_daily"].is_empty():
+        return None
+    rows, traces = gapless(area["supply_daily"], "date", "1d").tail(SUPPLY_DAYS), []
+    for source, colour in SOURCE_COLOURS.items():
+        kwh = rows.select(pl.when(source=source).then("supply_kwh")).to_series()
+        if kwh.is_not_null().any():
+            traces.append(charts.bars(rows["date"], kwh, area.words.term("source", source), colour))
+    if not traces:
+        return None
+    spec = charts.over_time(traces, "kWh", barmode="overlay", bargap=0, showlegend=True)
+    return Figure(area.words("daily_supply"), {"": spec})
+
+
+def forecast(area: Detail) -> Figure | None:
+    load, ahead, words, traces = area["load"], area["forecast"], area.words, []
+    if len(load):
+        rows = gapless(load, "time", timedelta(minutes=load["step_minutes"][-1]))
+        traces.append(charts.line(rows["time"], rows["kw"], words("load"), BLUE))
+        if len(guessed := load.filter("estimated")):
+            dots = charts.dots(
+                guessed["time"], guessed["kw"], words("part_estimated"), GREY, "circle-open"
+            )
+            traces.append(dots)
+    if len(ahead):
+        traces += charts.band(ahead["time"], ahead["kw_p10"], ahead["kw_p90"], words("band"))
+        traces.append(charts.line(ahead["time"], ahead["kw"], words("forecast"), RED))
+    if not traces:
+        return None
+    shapes, settings, reach, note = [], area.settings.forecast, [0.0], ""
+    if capacity_kva := area.facts["capacity_kva"]:
+        shares = {"heavy_load": settings.heavy_share, "overload": settings.overload_share}
+        if any((rows["kw"] < 0).any() for rows in (load, ahead) if len(rows)):
+            shares["reverse_overload"] = -settings.reverse_overload_share
+        for check, share in shares.items():
+            kw = share * capacity_kva * settings.power_factor
+            label = words("limit_kw", limit=words.term("check", check), kw=kw)
+            shapes.append(
+                charts.level(kw, label, charts.INK, "dot" if check == "heavy_load" else "dash")
+            )
+            reach.append(kw * 1.1)
+        note = words("capacity_note", kva=capacity_kva, factor=settings.power_factor)
+    yaxis = {"autorangeoptions": {"include": reach}}
+    spec = charts.over_time(traces, "kW", CLOCK, shapes=shapes, yaxis=yaxis, height=280)
+    return Figure(words("load_and_forecast" if len(ahead) else "load"), {"": spec}, note)
+
+
+def read_success(area: Detail) -> Figure | None:
+    return read_success_of(area["read_success"], area.words)
+
+
+def relations(area: Detail) -> Figure | None:
+    return study_figures.relations(area["relations"], area.words)

@@ -1,0 +1,89 @@
+"""The picture that backs a finding: the excess loss, beside whatever should explain it."""
+
+from typing import Any
+
+import polars as pl
+
+from taiqu.reporting import charts
+from taiqu.reporting.area_figures import daily_loss
+from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PURPLE, Figure, Json
+from taiqu.reporting.details import Detail
+from taiqu.reporting.stored import gapless
+
+HEIGHT = 250
+
+
+def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
+    rows, words = daily_loss(area), area.words
+    if rows.is_empty() or rows["loss_kwh"].is_null().all():
+        return None
+    if finding["cause"] == "technical":
+        return _loss_against_supply(area, rows)
+    fitted = "excess_kwh" in rows.columns
+    column, name = ("excess_kwh", words("excess")) if fitted else ("loss_kwh", words("loss"))
+    meters = _meters(area, finding)
+    rows = rows.filter(pl.col(column).is_not_null().cum_max())
+    traces = [charts.bars(rows["date"], rows[column], name, ORANGE), *meters]
+    if finding["cause"] == "missing_reads" and rows["estimated_sales_kwh"].sum():
+        traces.append(
+            charts.line(rows["date"], rows["estimated_sales_kwh"], words("estimated_sales"), GREEN)
+        )
+    shapes = []
+    if finding["since"] and len(rows) and finding["since"] > rows["date"][0]:
+        day = str(finding["since"])
+        upright = {"xref": "x", "yref": "paper", "x0": day, "x1": day, "y0": 0, "y1": 1}
+        shapes.append(charts.level(0, f"{words.heading('since')} {day}", INK) | upright)
+    spec = charts.over_time(traces, "kWh", shapes=shapes, height=HEIGHT, showlegend=True)
+    title = words("meter_against_excess") if meters else name
+    return Figure(title, {"": spec}, words("excess_note") if fitted else "")
+
+
+def evidences(area: Detail) -> Figure | None:
+    """All the area's findings, for a notebook."""
+    found = {
+        f"{finding['rank']}. {area.words.term('cause', finding['cause'])}": figure.variants[""]
+        for finding in area["worklist"].iter_rows(named=True)
+        if (figure := evidence(area, finding))
+    }
+    return Figure(area.words("findings"), found) if found else None
+
+
+def _meters(area: Detail, finding: dict[str, Any]) -> list[Json]:
+    """What the named meter recorded, or the shortlisted ones. An estimate leaves a gap."""
+    if area["suspect_days"].is_empty():
+        return []
+    days = area["suspect_days"].filter(rank=finding["rank"]).sort("meter")
+    net_kwh = pl.col("import_kwh") - pl.col("export_kwh").fill_null(0)
+    days = days.with_columns(kwh=pl.when(pl.col("source") != "estimated").then(net_kwh))
+    traces = []
+    for rows, colour in zip(days.partition_by("meter"), (BLUE, GREEN, PURPLE), strict=False):
+        name = area.words("meter_named", meter=charts.plain(rows["meter"][0]))
+        every = gapless(rows, "date", "1d")
+        traces.append(charts.line(every["date"], every["kwh"], name, colour))
+    return traces
+
+
+def _loss_against_supply(area: Detail, rows: pl.DataFrame) -> Figure:
+    """Technical loss grows with the square of the load."""
+    words, rows = area.words, rows.drop_nulls("loss_kwh")
+    series = {"loss_kwh": ("loss", BLUE, "circle"), "baseline_kwh": ("baseline", ORANGE, "x-thin")}
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "x": charts.numbers(rows["supply_kwh"]),
+            "y": charts.numbers(rows[column]),
+            "text": rows["date"].cast(pl.String).to_list(),
+            "name": words(name),
+            "marker": {"color": colour, "symbol": symbol, "line": {"width": 1, "color": colour}},
+        }
+        for column, (name, colour, symbol) in series.items()
+        if column in rows.columns
+    ]
+    layout = {
+        "height": HEIGHT,
+        "hovermode": "closest",
+        "xaxis": {"title": {"text": words.heading("supply_kwh")}, "tickformat": ",~f"},
+        "yaxis": {"title": {"text": "kWh"}, "rangemode": "tozero"},
+    }
+    return Figure(words("loss_against_supply"), {"": {"data": traces, "layout": layout}})

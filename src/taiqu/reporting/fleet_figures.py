@@ -1,0 +1,74 @@
+"""Figures of the whole fleet, or of one office."""
+
+import polars as pl
+
+from taiqu.reporting import charts
+from taiqu.reporting.charts import BLUE, CLASS_COLOURS, GREEN, ORANGE, Figure
+from taiqu.reporting.scopes import Scope
+from taiqu.reporting.stored import gapless
+from taiqu.reporting.words import Words
+
+STAMPS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
+STEPS = {"day": "1d", "month": "1mo"}
+CLOCK = "%Y-%m-%d %H:%M"
+
+
+def loss_trend(scope: Scope, period: str | None = None) -> Figure | None:
+    period = period or scope.period
+    rows, words = scope.balance(period), scope.words
+    if rows.is_empty() or rows["loss_rate"].is_null().all():
+        return None
+    rows = gapless(rows, "date", STEPS[period])
+    trace = charts.line(rows["date"], rows["loss_rate"], words.heading("loss_rate"), BLUE)
+    spec = charts.over_time([trace], "%", STAMPS[period], yaxis={"rangemode": "tozero"})
+    return Figure(words(f"loss_by_{period}"), {"": spec})
+
+
+def monthly_loss(scope: Scope) -> Figure | None:
+    return loss_trend(scope, "month")
+
+
+def classes(scope: Scope) -> Figure | None:
+    """Normal areas are left out, or in a city they would dwarf the rest."""
+    rows, words = scope.balance(scope.period), scope.words
+    if rows.is_empty():
+        return None
+    traces = []
+    for name, colour in CLASS_COLOURS.items():
+        trace = charts.bars(
+            rows["date"], rows[f"{name}_areas"], words.term("loss_class", name), colour
+        )
+        traces.append(trace | ({"visible": "legendonly"} if name == "normal" else {}))
+    few = rows.select(pl.sum_horizontal("^.*_areas$").max()).item() <= 5
+    yaxis = {"rangemode": "nonnegative"} | ({"dtick": 1} if few else {})
+    spec = charts.over_time(traces, "", STAMPS[scope.period], barmode="stack", yaxis=yaxis)
+    return Figure(words("classes"), {"": spec})
+
+
+def read_success(scope: Scope) -> Figure | None:
+    return read_success_of(scope.read_success, scope.words)
+
+
+def read_success_of(rows: pl.DataFrame, words: Words) -> Figure | None:
+    if rows.is_empty():
+        return None
+    rows, title = gapless(rows, "date", "1d"), words.heading("read_success")
+    lowest = min(rows["rate"].drop_nulls().to_list(), default=1)
+    margin = max(1 - lowest, 0.05) / 10
+    yaxis = {"range": [min(lowest, 0.95) - margin, 1 + margin]}
+    trace = charts.line(rows["date"], rows["rate"], title, GREEN)
+    return Figure(title, {"": charts.over_time([trace], "%", yaxis=yaxis)})
+
+
+def total_forecast(scope: Scope) -> Figure | None:
+    rows, words = scope.forecast, scope.words
+    if rows.is_empty():
+        return None
+    variants = {}
+    for (office,), own in rows.sort("office", "time").group_by("office", maintain_order=True):
+        traces = [
+            *charts.band(own["time"], own["kw_p10"], own["kw_p90"], words("band")),
+            charts.line(own["time"], own["kw"], words("forecast"), ORANGE),
+        ]
+        variants[office or ""] = charts.over_time(traces, "kW", CLOCK)
+    return Figure(words("total_forecast"), variants)

@@ -1,0 +1,173 @@
+"""Figures of an area's meters: what was read, what was estimated, voltage and imbalance."""
+
+import base64
+from datetime import datetime, time, timedelta
+
+import numpy as np
+import polars as pl
+
+from taiqu.core.arrays import ratio
+from taiqu.core.tables import CHANNELS, quantity_of
+from taiqu.reporting import charts
+from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PALE, PURPLE, Figure, Json
+from taiqu.reporting.curves import MAP_METERS, STATES, StateMap, measured
+from taiqu.reporting.details import Detail
+from taiqu.reporting.fleet_figures import CLOCK
+from taiqu.reporting.stored import gapless
+from taiqu.reporting.words import Words
+
+STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so grey prints show them.
+DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
+UNITS = {"kw": "kW", "kvar": "kvar", "volts": "V", "amps": "A"}
+PHASES = {"a": ORANGE, "b": GREEN, "c": PURPLE}  # Near the trade's yellow, green and red.
+MOST_CURVES = 6
+MOST_POINTS = 3000
+
+
+def state_map(area: Detail) -> Figure | None:
+    words = area.words
+    maps = {words("of_curves"): area.states, words("of_days"): _day_states(area["meter_days"])}
+    found = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -pair[1].of_meters)
+    if not found:
+        return None
+    most = found[0][1].of_meters
+    note = words("map_note", shown=MAP_METERS, count=most) if most > MAP_METERS else ""
+    return Figure(words("map"), {label: _heatmap(states, words) for label, states in found}, note)
+
+
+def _day_states(days: pl.DataFrame) -> StateMap | None:
+    if days.is_empty():
+        return None
+    state = pl.col("source").replace_strict(DAY_STATES, return_dtype=pl.Int8)
+    days = days.with_columns(state=state, day=(pl.col("date") - pl.min("date")).dt.total_days())
+    meters = days.group_by("meter").agg(pl.col("role").eq("head").any(), pl.sum("state"))
+    meters = meters.sort(~pl.col("role"), -pl.col("state"), "meter").select("meter")
+    cells = days.join(meters.head(MAP_METERS).with_row_index("row"), on="meter")
+    shown, first = meters["meter"].head(MAP_METERS).to_list(), days["date"].sort()[0]
+    states = np.zeros((len(shown), days["day"].to_numpy().max() + 1), np.int8)
+    states[cells["row"], cells["day"]] = cells["state"]
+    return StateMap(shown, len(meters), datetime.combine(first, time()), timedelta(1), states)
+
+
+def _heatmap(found: StateMap, words: Words) -> Json:
+    count, daily = len(STATES), found.step == timedelta(1)
+    cells = {
+        "type": "heatmap",
+        "z": {
+            "dtype": "i1",
+            "shape": "{},{}".format(*found.states.shape),
+            "bdata": base64.b64encode(found.states.tobytes()).decode(),
+        },
+        "x0": str(found.start),
+        "dx": found.step.total_seconds() * 1000,
+        "y": [charts.plain(meter) for meter in found.meters],
+        "zmin": -0.5,
+        "zmax": count - 0.5,
+        "colorscale": [[(n + e) / count, c] for n, c in enumerate(STATE_COLOURS) for e in (0, 1)],
+        "showscale": False,
+        "xgap": int(daily),
+        "ygap": 1,
+        "hovertemplate": "%{y}<br>%{x}<extra></extra>",
+    }
+    keys = [
+        {"type": "scatter", "x": [None], "y": [None], "mode": "markers"}
+        | {
+            "name": words.term("source", name),
+            "marker": {"color": c, "symbol": "square", "size": 11},
+        }
+        for name, c in zip(STATES[1:], STATE_COLOURS[1:], strict=True)
+    ]
+    spec = charts.over_time([cells, *keys], "", "%Y-%m-%d" if daily else CLOCK, hovermode="closest")
+    spec["layout"]["xaxis"].pop("dtick", None)
+    yaxis = {
+        "type": "category",
+        "autorange": "reversed",
+        "showgrid": False,
+        "tickfont": {"size": 10},
+    }
+    spec["layout"] |= {"yaxis": yaxis, "height": min(110 + 12 * len(found.meters), 480)}
+    return spec
+
+
+def _regular(rows: pl.DataFrame) -> pl.DataFrame:
+    step = rows["time"].unique().sort().diff().drop_nulls().sort()
+    return gapless(rows, "time", step[0]).tail(MOST_POINTS) if len(step) else rows
+
+
+def repaired_curves(area: Detail) -> Figure | None:
+    """Each leading meter's first channel, then their other channels that hold estimates."""
+    if area["curves"].is_empty():
+        return None
+    words, candidates = area.words, []
+    for rows in area["curves"].partition_by("meter"):
+        own = [name for name in CHANNELS if name in rows.columns and rows[name].count()]
+        for place, name in enumerate(own):
+            if not place or (rows[f"{name}_source"] == "estimated").any():
+                candidates.append((place, name, rows))
+    variants = {}
+    for _, name, rows in sorted(candidates, key=lambda found: found[0])[:MOST_CURVES]:
+        label = f"{rows['meter'][0]} · {words.term('driver', name)}"
+        source = pl.col(f"{name}_source")
+        own_rows = _regular(rows.select("time", name, source).filter(source.is_not_null()))
+        guessed = own_rows.filter(source == "estimated")
+        read = own_rows.select(measured(name)).to_series()
+        traces = [charts.line(own_rows["time"], read, words.term("source", "measured"), BLUE)]
+        if len(guessed):
+            named = words.term("source", "estimated")
+            traces.append(charts.dots(guessed["time"], guessed[name], named, ORANGE, "circle"))
+        variants[label] = charts.over_time(traces, UNITS[quantity_of(name)], CLOCK, showlegend=True)
+    return Figure(words("repaired_curves"), variants) if variants else None
+
+
+def _head(area: Detail, quantity: str) -> pl.DataFrame:
+    """The first head meter's measured channels of one quantity."""
+    rows, heads = area["curves"], area["heads"]
+    if rows.is_empty() or heads.is_empty():
+        return pl.DataFrame()
+    rows = rows.filter(meter=heads["meter"][0])
+    names = [
+        n for n in CHANNELS if quantity_of(n) == quantity and n in rows.columns and rows[n].count()
+    ]
+    if not names:
+        return pl.DataFrame()
+    read = rows.select("time", *map(measured, names))
+    return _regular(read.filter(pl.any_horizontal(pl.col(names).is_not_null())))
+
+
+def voltage(area: Detail) -> Figure | None:
+    hours, head, words = area["voltage_range"], _head(area, "volts"), area.words
+    if hours.is_empty() or not hours["low"].count():
+        return None
+    hours = hours.drop_nulls("low").sort("time")
+    middle = hours["time"] + timedelta(minutes=30)
+    traces = charts.band(middle, hours["low"], hours["high"], words("voltage_range"))
+    traces[1]["fillcolor"] = "rgba(123,135,148,0.25)"
+    for name in head.columns[1:]:
+        colour = PHASES.get(name.partition("_")[2], BLUE)
+        traces.append(charts.line(head["time"], head[name], words.term("driver", name), colour))
+    limits = (198, 235.4)
+    label = words("volts_limits", low=limits[0], high=limits[1])
+    shapes = [charts.level(limits[0], label, INK), charts.level(limits[1], label, INK)]
+    shapes[1]["showlegend"] = False
+    yaxis = {"autorangeoptions": {"include": [limits[0] - 2, limits[1] + 5]}}
+    spec = charts.over_time(traces, "V", CLOCK, shapes=shapes, yaxis=yaxis)
+    return Figure(words("voltage"), {"": spec}, words("voltage_note"))
+
+
+def imbalance(area: Detail) -> Figure | None:
+    head, words = _head(area, "amps"), area.words
+    phases = [f"amps_{phase}" for phase in PHASES]
+    if not set(phases) <= set(head.columns):
+        return None
+    amps = head.select(pl.col(phases).abs()).to_numpy()
+    largest = amps.max(axis=1)
+    share = pl.Series(ratio(largest - amps.min(axis=1), largest))
+    limit = 0.25
+    spec = charts.over_time(
+        [charts.line(head["time"], share, words("imbalance"), BLUE)],
+        "%",
+        CLOCK,
+        shapes=[charts.level(limit, words("limit", limit=limit), INK)],
+        yaxis={"range": [0, 1]},
+    )
+    return Figure(words("imbalance"), {"": spec}, words("imbalance_note"))

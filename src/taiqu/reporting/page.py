@@ -1,0 +1,58 @@
+"""A page that needs nothing but itself. Its parts are compressed, and unpacked when looked at."""
+
+import base64
+import html
+import json
+import zlib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from taiqu.reporting.charts import CONFIG, TEMPLATE
+from taiqu.reporting.words import Words
+
+
+class Page:
+    """Its parts are named `view/TAB`, `view/TAB/OFFICE`, `area/ID`, `brief` and `table/NAME`."""
+
+    def __init__(self, words: Words, footer: str) -> None:
+        self.words, self.footer = words, footer
+        self.packed: dict[str, str] = {}
+        self.tabs: dict[str, str] = {}
+        self.offices: Sequence[str] = ()
+        self.packed_bytes = 0
+
+    def add(self, name: str, part: Any) -> None:
+        text = json.dumps(part, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        self.packed[name] = base64.b64encode(zlib.compress(text.encode(), 4)).decode()
+        self.packed_bytes += len(self.packed[name])
+
+    def write(self, path: Path) -> None:
+        views = (name.removeprefix("view/") for name in self.packed if name.startswith("view/"))
+        contents = {
+            "home": next(views),
+            "tabs": self.tabs,
+            "offices": list(self.offices),
+            "words": self.words.templates("page_"),
+            "template": TEMPLATE,
+            "config": CONFIG,
+            "packed": self.packed,
+        }
+        text = Template(_asset("page.html")).substitute(
+            lang="zh-CN" if self.words.lang == "zh" else "en",
+            title=html.escape(self.words("title")),
+            needs_browser=html.escape(self.words("needs_browser")),
+            footer=html.escape(self.footer),
+            style=_asset("page.css"),
+            # With no "<", an id cannot close the script element.
+            contents=json.dumps(contents, ensure_ascii=False).replace("<", "\\u003c"),
+            script=_asset("table.js") + _asset("page.js"),
+            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        )
+        path.write_text(text, "utf-8")
+
+
+def _asset(name: str) -> str:
+    return (files("taiqu.reporting") / "assets" / name).read_text("utf-8")

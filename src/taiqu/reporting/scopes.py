@@ -1,0 +1,71 @@
+"""The totals of the whole fleet, and of each office."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from taiqu.reporting.charts import CLASS_COLOURS
+from taiqu.reporting.listings import Listings
+from taiqu.reporting.stored import NOTHING, by_key
+from taiqu.reporting.words import Words
+
+CLASS_COUNTS = tuple(f"{name}_areas" for name in CLASS_COLOURS)
+ENERGIES = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Rows of some offices. Each table is empty where the results lack it."""
+
+    words: Words
+    areas: pl.DataFrame
+    worklist: pl.DataFrame
+    warnings: pl.DataFrame
+    loss: pl.DataFrame
+    reads: pl.DataFrame
+    forecast: pl.DataFrame
+
+    def balance(self, period: str) -> pl.DataFrame:
+        """By `day` or `month`. A group's rate is its total loss over its total supply."""
+        if self.loss.is_empty():
+            return NOTHING
+        sums = self.loss.filter(period=period).group_by("date")
+        totals = sums.agg(pl.col(*ENERGIES, *CLASS_COUNTS).sum()).sort("date")
+        return totals.with_columns(loss_rate=_share("loss_kwh", "supply_kwh"))
+
+    @property
+    def period(self) -> str:
+        """The finest for which there is a balance."""
+        return "day" if len(self.loss) and "day" in self.loss["period"] else "month"
+
+    @property
+    def read_success(self) -> pl.DataFrame:
+        if self.reads.is_empty():
+            return NOTHING
+        totals = self.reads.group_by("date").agg(pl.col("read", "due").sum()).sort("date")
+        return totals.with_columns(rate=_share("read", "due"))
+
+
+def _share(part: str, whole: str) -> pl.Expr:
+    return pl.when(pl.col(whole) > 0).then(pl.col(part) / pl.col(whole))
+
+
+def fleet_scope(listings: Listings) -> Scope:
+    stored, reads = listings.stored, NOTHING
+    days = stored.settings.report.history_days
+    if "read_success" in stored:
+        rows = stored.named(stored.scan("read_success", stored.recent("read_success", days)))
+        counts = pl.col("read", "due").cast(pl.Int64).sum()
+        reads = stored.collect(rows.group_by("office", "date").agg(counts))
+    shown = (pl.col("period") == "month") | stored.recent("loss", days)
+    tables = (stored.read("loss_offices", shown), reads, stored.read("forecast_offices"))
+    return Scope(stored.words, listings.areas, listings.worklist, listings.warnings, *tables)
+
+
+def office_scopes(fleet: Scope, offices: list[str]) -> dict[str, Scope]:
+    tables = (fleet.areas, fleet.worklist, fleet.warnings, fleet.loss, fleet.reads, fleet.forecast)
+    parts = [(by_key(rows, "office"), rows.clear()) for rows in tables]
+    return {
+        office: Scope(fleet.words, *(found.get(office, empty) for found, empty in parts))
+        for office in offices
+    }

@@ -1,0 +1,77 @@
+"""`report.xlsx`: the lists and figures that the analyst passes on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.reporting.columns import fields_of, worded
+from taiqu.reporting.listings import BALANCE, WHO, Listings
+from taiqu.reporting.scopes import CLASS_COUNTS
+from taiqu.reporting.stored import NOTHING, Stored, filled
+from taiqu.reporting.xlsx import Field, Sheet, write_xlsx
+
+TO_FILL_IN = ("inspector", "inspected_on", "found")
+MONTH_DAYS = ("days", "high_days", "negative_days", "uncomputable_days", "bad_months")
+CURVE = ("time", "kw", "kw_p10", "kw_p90")
+
+
+def write_workbook(listings: Listings, path: Path) -> None:
+    stored, words, sheets = listings.stored, listings.stored.words, []
+    notes: list[str] = []
+    for name, rows in _tables(listings, notes):
+        on_paper = name == "worklist"
+        if len(rows) or (rows.width and name in ("worklist", "warnings")):
+            rows = worded(rows, words)
+            fields = fields_of(rows, [words.heading(column) for column in rows.columns], on_paper)
+            sheets.append(Sheet(words(f"sheet_{name}"), rows, fields, ruled=on_paper))
+    notes += [words("sheet_note"), *stored.run_notes]
+    about = pl.DataFrame({"note": notes})
+    sheets.append(Sheet(words("sheet_about"), about, [Field(words("notes"), "@", 130, True)]))
+    write_xlsx(path, sheets)
+
+
+def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
+    stored = listings.stored
+    if listings.worklist.width:
+        blank = {name: pl.lit(None, pl.String) for name in TO_FILL_IN}
+        rows = listings.worklist.with_columns(action="cause")
+        yield "worklist", filled(rows, rows.columns).with_columns(**blank)
+    yield "warnings", filled(listings.warnings, listings.warnings.columns)
+    yield "areas", listings.areas
+    day = ("date", *BALANCE, "loss_class", "bad_days", "reason")
+    yield "loss", _history(stored, "loss", day, notes)
+    month = ("month", *BALANCE, "loss_class", *MONTH_DAYS, "reason")
+    yield "loss_monthly", _history(stored, "loss_monthly", month, notes)
+    if len(offices := stored.read("loss_offices")):
+        for period, when in (("day", "date"), ("month", "month")):
+            rows = offices.filter(period=period).rename({"date": when})
+            yield f"offices_{period}", filled(rows, ("office", when, *BALANCE, *CLASS_COUNTS))
+    yield "operating", filled(listings.operating, listings.operating.columns)
+    yield "peaks", filled(listings.peaks, listings.peaks.columns)
+    if stored.count("forecast") > stored.settings.report.workbook_rows:
+        notes.append(
+            stored.words("sheet_left_out", table="forecast", count=stored.count("forecast"))
+        )
+    else:
+        yield "forecast", _history(stored, "forecast", CURVE, notes)
+    yield "supply", listings.supply
+    yield "supply_offices", listings.supply_offices
+    yield "outlook", listings.outlook
+    yield "backtest", stored.read("backtest")
+    yield "relations", stored.read("relations")
+
+
+def _history(stored: Stored, name: str, columns: tuple[str, ...], notes: list[str]) -> pl.DataFrame:
+    """A table by area and by `columns[0]`: whole, or from a date that leaves few enough rows."""
+    if name not in stored:
+        return NOTHING
+    rows, when, most = stored.scan(name), columns[0], stored.settings.report.workbook_rows
+    if stored.count(name) > most:
+        counts = rows.group_by(when).len().collect().sort(when, descending=True)
+        first = counts[when][max((counts["len"].cum_sum() <= most).sum() - 1, 0)]  # type: ignore[index]
+        rows = rows.filter(pl.col(when) >= first)
+        sheet = stored.words(f"sheet_{name}")
+        notes.append(stored.words("sheet_from", sheet=sheet, first=first, table=name))
+    table = stored.collect(stored.named(rows)).sort("area", when)
+    return filled(table, (*WHO, *columns))

@@ -1,0 +1,114 @@
+"""Workbooks of any length.
+
+XlsxWriter lays out the sheets and their headings. It takes a Python call per cell, which is many
+minutes for a city, so polars spells the rows and they are spliced into its sheets.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import polars as pl
+from xlsxwriter import Workbook
+from xlsxwriter.format import Format
+from xlsxwriter.utility import xl_rowcol_to_cell
+
+SHEET_ROWS = 1_048_575  # Excel's limit, less the headings.
+CELL_CHARACTERS = 32_767
+CHUNK_ROWS = 50_000
+EPOCH_SERIAL = 25_569  # 1970-01-01 in Excel's count of days.
+ZIP64_CELLS = 10_000_000  # A sheet with more may pass 2 GB. Excel prefers plain entries.
+A4 = 9
+HEADING = {"bold": True, "font_color": "white", "bg_color": "#1F3A54", "text_wrap": True}
+ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {
+    chr(code): f"_x{code:04X}_" for code in (*range(9), *range(11, 32), 0xFFFE, 0xFFFF)
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    heading: str
+    number_format: str
+    width: float
+    wrap: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    rows: pl.DataFrame
+    fields: Sequence[Field]
+    ruled: bool = False  # With cell borders, for filling in on paper.
+
+
+def write_xlsx(path: Path, sheets: Sequence[Sheet]) -> None:
+    parts = [part for sheet in sheets for part in _split(sheet)]
+    skeleton = io.BytesIO()
+    with Workbook(skeleton, {"in_memory": True}) as book:
+        formats = [_lay_out(book, part) for part in parts]
+    members = {f"xl/worksheets/sheet{n + 1}.xml": n for n in range(len(parts))}
+    with ZipFile(skeleton) as source, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as target:
+        for name in source.namelist():
+            if name not in members:
+                target.writestr(name, source.read(name))
+                continue
+            rows, styles = parts[members[name]].rows, formats[members[name]]
+            before, mark, after = source.read(name).partition(b"</sheetData>")
+            extent = f'<dimension ref="A1:{xl_rowcol_to_cell(len(rows), rows.width - 1)}"/>'
+            with target.open(name, "w", force_zip64=len(rows) * rows.width > ZIP64_CELLS) as file:
+                file.write(re.sub(rb"<dimension [^>]*>", extent.encode(), before))
+                file.writelines(_rows_xml(rows, [style.xf_index for style in styles]))
+                file.write(mark + after)
+
+
+def _split(sheet: Sheet) -> Iterator[Sheet]:
+    for number, start in enumerate(range(0, max(len(sheet.rows), 1), SHEET_ROWS), 1):
+        name = sheet.name if number == 1 else f"{sheet.name} ({number})"
+        yield Sheet(name, sheet.rows.slice(start, SHEET_ROWS), sheet.fields, sheet.ruled)
+
+
+def _lay_out(book: Workbook, sheet: Sheet) -> list[Format]:
+    page, heading = book.add_worksheet(sheet.name), book.add_format(HEADING | {"valign": "top"})
+    formats = []
+    for column, field in enumerate(sheet.fields):
+        look = {"num_format": field.number_format, "text_wrap": field.wrap, "valign": "top"}
+        page.set_column(column, column, field.width, book.add_format(look))
+        page.write_string(0, column, field.heading, heading)
+        formats.append(book.add_format(look | {"border": int(sheet.ruled)}))
+        formats[-1]._get_xf_index()  # Registers a format that no cell of the skeleton uses.
+    page.freeze_panes(1, 0)
+    page.autofilter(0, 0, len(sheet.rows), len(sheet.fields) - 1)
+    page.set_paper(A4)
+    page.set_landscape()
+    page.set_margins(0.4, 0.4, 0.6, 0.6)
+    page.fit_to_pages(1, 0)
+    page.repeat_rows(0)
+    page.set_footer("&L&A&R&P / &N")
+    return formats
+
+
+def _rows_xml(rows: pl.DataFrame, styles: Sequence[int]) -> Iterator[bytes]:
+    cells = [_cell(*column, s) for column, s in zip(rows.schema.items(), styles, strict=True)]
+    for start in range(0, len(rows), CHUNK_ROWS):
+        opening = pl.format('<row r="{}">', pl.int_range(pl.len()) + start + 2)
+        row = pl.concat_str(opening, *cells, pl.lit("</row>"))
+        yield rows.slice(start, CHUNK_ROWS).select(row.str.join("").cast(pl.Binary)).item()
+
+
+def _cell(name: str, kind: pl.DataType, style: int) -> pl.Expr:
+    """Text is always an inline string, so it is never taken for a formula or a number."""
+    value, content = pl.col(name), "><v>{}</v>"
+    if kind.is_temporal():
+        value = value.dt.epoch("s") / 86_400 + EPOCH_SERIAL
+    elif kind.is_float():
+        value = pl.when(value.is_finite()).then(value)
+    elif kind == pl.Boolean:
+        value, content = value.cast(pl.UInt8), ' t="b"' + content
+    elif not kind.is_numeric():
+        value = value.cast(pl.String).str.head(CELL_CHARACTERS)
+        value = value.str.replace_all(r"_(x[0-9A-Fa-f]{4}_)", "_x005F_$1").str.replace_many(ESCAPES)
+        content = ' t="inlineStr"><is><t xml:space="preserve">{}</t></is>'
+    return pl.format(f'<c s="{style}"{content}</c>', value).fill_null(f'<c s="{style}"/>')
