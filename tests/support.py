@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from taiqu.fleet.ingest import ingest
 from taiqu.fleet.sources import find_sources
@@ -36,3 +37,11 @@ def batch_of(*inputs, **options):
         batch, failures = load_batch(fleet.store.during(span), fleet.context, span, set(), [])
     assert not failures, failures
     return batch, fleet.context
+
+
+def assert_same_results(left, right):
+    names = set(left) - {"revisions"}
+    assert names == set(right) - {"revisions"}
+    assert not left.failed
+    for name in names:
+        assert_frame_equal(left.read(name), right.read(name), check_exact=True)

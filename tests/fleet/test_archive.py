@@ -88,7 +88,10 @@ def test_two_sheets_add_up_and_a_conflict_leaves_no_multiplier():
 def test_steps_mix_within_an_area():
     fine = long_table(["1"], 5, kw=np.arange(288.0))
     [area] = batch_of(hourly(["2"], days=1), fine)[0].areas
-    assert [(c.grid.step_minutes, c.values.shape) for c in area.curves] == [(5, (1, 288)), (60, (1, 24))]
+    assert [(c.grid.step_minutes, c.values.shape) for c in area.curves] == [
+        (5, (1, 288)),
+        (60, (1, 24)),
+    ]
 
 
 def test_a_mistyped_year_does_not_stretch_the_grid():

@@ -40,4 +40,7 @@ def test_without_a_head_customers_are_summed_at_the_longest_step():
 def test_registers_give_the_days_supply_before_curves_do():
     readings = long_table(["0"], 60, kw_a=np.ones(48), kw_b=np.ones(48))
     registers = long_table(["0"], 1440, import_kwh=[100, 150])
-    assert load_of(readings, registers, roles("head"))["load_daily"]["supply_kwh"].to_list() == [50, 48]
+    assert load_of(readings, registers, roles("head"))["load_daily"]["supply_kwh"].to_list() == [
+        50,
+        48,
+    ]
