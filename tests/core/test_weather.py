@@ -12,7 +12,9 @@ WEEK = Span(date(2025, 1, 6), date(2025, 1, 12))
 
 
 def weather(hours, **columns):
-    return Weather.from_table(pl.DataFrame({"time": [START + timedelta(hours=h) for h in hours], **columns}))
+    return Weather.from_table(
+        pl.DataFrame({"time": [START + timedelta(hours=h) for h in hours], **columns})
+    )
 
 
 def test_hourly_rows_are_read_in_the_middle_of_each_interval():

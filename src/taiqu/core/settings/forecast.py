@@ -1,7 +1,36 @@
-"""The `[forecast]` table of the settings file."""
+"""The `[forecast]` table of the settings file, which `classify` and `relate` read too."""
+
+from pydantic import Field
 
 from taiqu.core.settings.section import Section
 
 
 class ForecastSettings(Section):
-    pass
+    history_days: int = Field(400, ge=14, le=1100)
+    """The days of load that a forecast looks back on."""
+    stale_hours: float = Field(24, gt=0)
+    """An area with no reading in so many hours before the forecast starts is flagged as stale."""
+    heavy_share: float = Field(0.8, gt=0)
+    """Heavy load starts at this share of capacity."""
+    overload_share: float = Field(1.0, gt=0)
+    """Overload starts at this share of capacity."""
+    reverse_overload_share: float = Field(0.8, gt=0)
+    """Reverse overload starts where feed-in reaches this share of capacity."""
+    sustained_hours: float = Field(2, ge=0, le=12)
+    """How long load must stay past a limit to count; 0 counts a single interval."""
+    power_factor: float = Field(0.95, gt=0, le=1)
+    """Turns kW into kVA, to compare with capacity."""
+    chronos_model: str = "amazon/chronos-2"
+    """The folder or hub name of the model that `chronos` and `blend` use."""
+    chronos_context_points: int = Field(2048, ge=64, le=8192)
+    """The latest readings that Chronos-2 sees. Its time grows in proportion."""
+    backtest_origins: int = Field(8, ge=1, le=100)
+    """The days from which the back-test forecasts."""
+    backtest_areas: int = Field(8, ge=1, le=64)
+    """The areas, as unlike each other as can be found, that the back-test scores."""
+    classify_block_days: int = Field(7, ge=2, le=31)
+    """The days in each block of the stream that `classify` tests and then learns from."""
+    classify_members: int = Field(5, ge=1, le=20)
+    """The classifiers in the ensemble."""
+    grey_resolution: float = Field(0.5, gt=0, le=1)
+    """The resolution coefficient of the grey relational grade."""

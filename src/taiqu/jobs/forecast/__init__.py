@@ -1,5 +1,8 @@
-"""The forecast job."""
+"""Each area's load for the next days, with warnings and office totals."""
 
-from taiqu.core.step import Step
+from taiqu.jobs.forecast.backtest import STUDY
+from taiqu.jobs.forecast.step import FORECAST
+from taiqu.jobs.load import LOAD
 
-STEPS: tuple[Step, ...] = ()
+STEPS = (LOAD, FORECAST)
+BACKTEST = (STUDY,)

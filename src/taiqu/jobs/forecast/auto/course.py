@@ -1,0 +1,138 @@
+"""One area's forecasts at one lead: of the day wanted, and of every day before it."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+from taiqu.jobs.forecast.auto.drivers import Effects, effects
+from taiqu.jobs.forecast.auto.features import STARTING_WEIGHTS, features
+from taiqu.jobs.forecast.auto.hours import hourly, level, spreading
+from taiqu.jobs.forecast.auto.ridge import Belief, Running
+from taiqu.jobs.forecast.history import History
+from taiqu.jobs.forecast.past import Kinds, Origin, Past, filled, shifted
+
+MEMORY_DAYS = 35
+ROUTINE_ZEROS_SHARE = 0.25  # Of the last two weeks' readings at that time of day.
+STEADY_MISS = 0.5  # In units of noise. Larger misses count less: a median regression.
+LEVEL_SLACK = 0.75  # In units of noise: how far a day's level may lie from all the last three.
+
+
+class Series:
+    """An area's load in units of its own mean size, without its outages."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        kw = _without_outages(history.kw)
+        read = np.flatnonzero(~np.isnan(kw))
+        self.known_stop, values = int(read[-1]) + 1, kw.ravel()[read]
+        self.read_days = -(-self.known_stop // history.per_day)
+        self.scale_kw = float(np.abs(values).mean())
+        self.fine = (kw / (self.scale_kw or 1)).astype(np.float32)
+        self.least, self.most = (
+            float(v / (self.scale_kw or 1)) for v in (values.min(), values.max())
+        )
+        # Errors grow with load, so the model works on a logarithm; a flatter one with feed-in.
+        self._offset = 1 - 5 * min(self.least, 0)
+        self.hours = hourly(self.fine)
+        self.warped = self._warp(self.hours)
+        self.effects = cache(self._effects)
+
+    def _effects(self, columns: Sequence[str]) -> Effects:
+        return effects(self.history, self.warped, self.read_days, columns)
+
+    def _warp(self, load: Floats) -> Floats:
+        return np.log((load + self._offset) / (1 + self._offset)) * (1 + self._offset)
+
+    def unwarp(self, warped: Floats) -> Floats:
+        """Kept within reach of what the area has drawn before."""
+        bounds = self._warp(
+            np.array([1.5 * min(self.least, 0), 1.5 * max(self.most, 0)], np.float32)
+        )
+        return np.exp(warped.clip(*bounds) / (1 + self._offset)) * (1 + self._offset) - self._offset
+
+
+def _without_outages(kw: Floats) -> Floats:
+    """An outage is a real zero and a poor guide. Zeros that are routine, or that last, stay."""
+    zeros = kw == 0
+    if not zeros.any():
+        return kw
+    lately = np.flatnonzero(~np.isnan(kw).all(axis=1))[-14:]
+    return np.where(zeros & (zeros[lately].mean(axis=0) <= ROUTINE_ZEROS_SHARE), np.nan, kw)
+
+
+class Course:
+    def __init__(self, series: Series, day: int, origin: Origin) -> None:
+        """Uses only the weather forecast for `day`, so that past misses are like its own."""
+        history, self.series, self.origin = series.history, series, origin
+        self.effects = series.effects(history.forecast_weather(day))
+        self.features = features(series.warped, self.effects, history.days, origin)
+        columns = self.features.columns
+        self._ridge = Running(list(columns.values()), self.features.target, series.read_days)
+        self._belief = Belief(np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), 2)
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        """Hours with wild features count less too."""
+        values = self._ridge.values[:-1]
+        return np.maximum(np.einsum("fdh,fdh->dh", values, values) / (2 * len(values)), 1)
+
+    def _weights(self, steps: Floats) -> Floats:
+        missed = np.maximum(np.abs(self.features.target - steps), STEADY_MISS)
+        return filled(1 / (missed * self._leverage), 0)
+
+    def steps(self, pooled: Floats | float, rounds: int = 2) -> Floats:
+        """[day, hour]: the forecast's departure from the base, in units of noise."""
+        steps = self._ridge.fitted(self._belief.coefficients)
+        for _ in range(rounds):
+            found = self._ridge.coefficients(
+                self._weights(steps), self._belief, MEMORY_DAYS, pooled
+            )
+            steps = self._ridge.fitted(found)
+        return steps
+
+    def products(self) -> Floats:
+        """What this area adds to the pooled regression."""
+        return self._ridge.products(self._weights(self.steps(0, rounds=1))).sum(axis=0, dtype=float)
+
+    def curves(self, steps: Floats) -> Floats:
+        """[day, slot] at the area's own step."""
+        found = self.features
+        warped = found.base + steps * found.noise
+        # After a lasting shift in level, the slow means lag behind what the last days agree on.
+        slack = LEVEL_SLACK * found.noise
+        low, high = found.recent_levels.min(axis=0) - slack, found.recent_levels.max(axis=0) + slack
+        hours = self.series.unwarp(warped + level(warped).clip(low, high) - level(warped))
+        smooth = hours @ spreading(self.series.history.per_day)
+        return smooth + self._detail(hours, smooth) if smooth.shape[1] > 24 else smooth
+
+    def misses(self, curves: Floats) -> Floats:
+        """[day, slot]; NaN in gaps, and on the first days, when there was nothing to go on."""
+        untried = np.isnan(self.features.target).all(axis=1, keepdims=True)
+        return np.where(untried, np.nan, self.series.fine - curves)
+
+    def _detail(self, hours: Floats, smooth: Floats) -> Floats:
+        """What recurs within the hour, such as water heaters on a time switch."""
+        series, origin, noise = self.series, self.origin, self.features.noise
+        detail = series.fine - filled(series.hours, hours) @ spreading(smooth.shape[1])
+        past = Past(origin.seen(detail))
+        usual = filled(past.mean(10), 0)
+        growth = (np.abs(smooth) + 0.1) / (np.abs(Past(origin.seen(smooth)).mean(10)) + 0.1)
+        weekday = Past(shifted(detail, origin.whole_weeks_days, np.nan)).mean(56, 1, every_days=7)
+        starting = [
+            (usual, 0.4),
+            (past.mean(2), 0.1),
+            (past.mean(40), 0.3),
+            (Kinds(detail, series.history.days.working, origin).mean(20), 0),
+            (weekday, 0),
+            (usual * (growth - 1).clip(-1, 1), 0.3),
+            (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1), 0),
+        ]
+        ridge = Running(
+            [column / noise for column, _ in starting], detail / noise, series.read_days
+        )
+        belief = Belief(np.array([weight for _, weight in starting]), 0.1)
+        missed = np.abs(detail / noise - ridge.fitted(belief.coefficients))
+        weights = filled(1 / np.maximum(missed, STEADY_MISS), 0)
+        return ridge.fitted(ridge.coefficients(weights, belief, 100)) * noise

@@ -1,0 +1,167 @@
+"""What the calendar and the weather add to an area's load, learnt from day-to-day changes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Ints, Mask
+from taiqu.core.calendar import Days
+from taiqu.core.fill import linear
+from taiqu.jobs.forecast.auto.hours import HOURS, hourly, smoothing
+from taiqu.jobs.forecast.auto.ridge import Belief, Running
+from taiqu.jobs.forecast.history import History
+from taiqu.jobs.forecast.past import Past, fading, filled, shifted
+
+RECENT_DAYS = 0.7  # The half-life of the mean from which a day's change is taken.
+MEMORY_DAYS = 100
+LEAST_NOISE = 0.003  # Of the mean load.
+MOST_COLUMNS = 8
+FESTIVAL_DAYS = (-12, 18)  # The Spring Festival's travel season, from New Year's Day.
+LAST_YEAR_SHARE = 0.7  # How much of last year's holiday is expected to come again.
+WAVES = [wave(k * np.pi / 12 * HOURS) for k in (1, 2, 3) for wave in (np.cos, np.sin)]
+
+Term = tuple[Floats, float]  # A regressor, and how many days of data it takes to believe it.
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """[day, hour] each, from an arbitrary zero."""
+
+    calendar: Floats
+    weather: Floats
+    temp_c: Floats | None
+
+
+def effects(history: History, load: Floats, read_days: int, columns: Sequence[str]) -> Effects:
+    """Of hourly `load`, with these weather columns."""
+    if len(columns) > MOST_COLUMNS:
+        columns = list(history.weather_ties(columns))[:MOST_COLUMNS]
+    recent = shifted(fading(len(load), RECENT_DAYS), 1)
+    change = load - Past(load).weighted(recent)
+    recent /= recent.sum(axis=1, keepdims=True).clip(1)
+
+    terms = [(z - recent @ z, days) for z, days in _calendar_terms(history.days, load)]
+    calendar_terms, temp_c = len(terms), None
+    for name in columns:
+        given = hourly(history.weather[name])
+        whole = linear(given.reshape(1, -1)).reshape(given.shape)
+        temp_c = whole if name == "temp_c" else temp_c
+        known = np.isfinite(given + shifted(given, 1, np.nan))
+        known[read_days:] = True
+        found = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
+        terms += [((z - recent @ z) * known, days) for z, days in found]
+
+    ridge = Running([z for z, _ in terms], change, read_days)
+    expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
+    belief = Belief(expected, np.array([days for _, days in terms]))
+    noise = Past(shifted(np.abs(change), 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
+    missed = change
+    for _ in range(2):  # Large misses count less: a median regression.
+        weights = filled(1 / np.maximum(np.abs(missed) / noise, 1), 0)
+        coefficients = ridge.coefficients(weights, belief, MEMORY_DAYS)
+        both = ridge.fitted(coefficients)
+        missed = change - both
+    calendar = ridge.fitted(coefficients * (np.arange(len(terms)) < calendar_terms))
+    return Effects(_summed(calendar), _summed(both - calendar), temp_c)
+
+
+def _summed(changes: Floats) -> Floats:
+    """The series whose changes from its own recent mean these are."""
+    return changes + (1 - 0.5 ** (1 / RECENT_DAYS)) * shifted(changes.cumsum(axis=0), 1)
+
+
+def _festival(days: Days) -> Mask:
+    first, last = FESTIVAL_DAYS
+    return (days.from_festival_days >= first) & (days.from_festival_days <= last)
+
+
+def unusual(days: Days) -> Mask:
+    """Holidays, the days next to them, and the weeks of the Spring Festival."""
+    near = np.convolve(days.holiday, np.ones(3))[1:-1]
+    return (near > 0) | _festival(days)
+
+
+def _by_hour(values: Floats, days: float, waves: int, stiffening: float) -> Iterator[Term]:
+    """A regressor, and its products with daily waves: an effect that differs over the day."""
+    yield values, days
+    for number, wave in enumerate(WAVES[: 2 * waves]):
+        yield values * wave, days * stiffening * (1 + number // 2)
+
+
+def _calendar_terms(days: Days, load: Floats) -> Iterator[Term]:
+    def column(values: Mask | Floats) -> Floats:
+        return values.astype(np.float32)[:, None]
+
+    repeated, matched = _last_year(days, load)
+    yield repeated, 0.01
+    off = column(~days.working)
+    yield from _by_hour(off, 0.2, 3, 1)
+    yield from _by_hour(off * column(days.weekday != 5), 0.4, 1, 2)
+    yield shifted(off, 1) * np.exp(-HOURS / 8), 0.2
+    yield shifted(off[::-1], 1)[::-1] * np.exp((HOURS - 24) / 8), 0.2
+    # Where last year's own day is known, holidays in general say only the rest.
+    general = column(np.where(matched, 1 - LAST_YEAR_SHARE, 1.0))
+    yield from _by_hour(column(days.holiday) * general, 0.2, 1, 2)
+    if _festival(days).any():
+        for middle in range(FESTIVAL_DAYS[0], FESTIVAL_DAYS[1] + 1, 6):
+            apart = (days.from_festival_days - middle) / 4
+            yield column(np.exp(-0.5 * apart**2) * (np.abs(apart) < 4)) * general, 0.2
+
+
+def _last_year(days: Days, load: Floats) -> tuple[Floats, Mask]:
+    """For unusual days that came a year before too: how that day left the ordinary ones near it."""
+    odd, repeated = unusual(days), np.zeros_like(load)
+    before = _year_before(days)
+    festival, other = _festival(days), before.clip(0)
+    alike = (days.holiday == days.holiday[other]) & ~festival[other]
+    matched = odd & (before >= 0) & odd[other] & (festival | alike)
+    if (then := before[matched]).size:
+        apart = np.abs(then[:, None] - np.arange(len(days)))
+        ordinary = ~odd & (days.working == days.working[then, None]) & (apart < 28)
+        departure = load[then] - Past(load).weighted(0.5 ** (apart / 7) * ordinary)
+        repeated[matched] = filled(departure, 0) @ smoothing(1)
+        matched[matched] = np.isfinite(departure).any(axis=1)
+    return repeated, matched
+
+
+def _year_before(days: Days) -> Ints:
+    """The same date's row, or the same day of the Spring Festival's; negative without one."""
+    months = days.dates.astype("datetime64[M]")
+    before = ((months - 12) + (days.dates - months) - days.dates[0]).astype(int)
+    for day in np.flatnonzero(_festival(days)):
+        same = np.flatnonzero(days.from_festival_days[:day] == days.from_festival_days[day])
+        before[day] = same[-1] if len(same) else -1
+    return before
+
+
+def _lagging(values: Floats, half_life_hours: int) -> Floats:
+    """A running mean over the hours before: walls and water tanks warm up slowly."""
+    weights = 0.5 ** (np.arange(6 * half_life_hours, dtype=np.float32) / half_life_hours)
+    padded = np.r_[np.full(len(weights) - 1, values[0].mean()), values.ravel()]
+    return np.convolve(padded, weights / weights.sum(), "valid").reshape(values.shape)
+
+
+def _bend(values: Floats) -> Floats:
+    """|x| / 2 with a rounded corner: lets a slope change at zero."""
+    return np.sqrt(values * values + 0.25) / 2
+
+
+def _temperature_terms(temp_c: Floats) -> Iterator[Term]:
+    for half_life_hours in (1, 6, 30):
+        steps = _lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
+        yield from _by_hour(steps, 0.2, 2, 3)
+        for knot in range(-2, 8):
+            if steps.min() < knot < steps.max():
+                yield _bend(steps - knot), 0.2
+        if half_life_hours == 6:  # Cooling has other hours than heating.
+            yield from _by_hour(_bend(steps - 3.5) + steps / 2, 0.6, 1, 2)
+
+
+def _other_terms(values: Floats) -> Iterator[Term]:
+    if values.max() > values.min():
+        standard = (values - values.mean()) / values.std()
+        yield from _by_hour(standard, 1.2, 1, 2)
+        yield _lagging(standard, 6), 1.2
+        for knot in (-0.5, 0.5, 1.5):
+            yield _bend(standard - knot), 1.2

@@ -1,0 +1,46 @@
+"""Between an area's own step and the hours that the model works in."""
+
+from functools import cache
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+
+HOURS = np.arange(24, dtype=np.float32) + 0.5
+
+
+@cache
+def _overlap(per_day: int) -> Floats:
+    """[slot, hour]: the share of each hour that a slot covers."""
+    edges, hours = np.linspace(0, 24, per_day + 1)[:, None], np.arange(24)
+    shares = np.minimum(edges[1:], hours + 1) - np.maximum(edges[:-1], hours)
+    return shares.clip(0).round(6).astype(np.float32)
+
+
+def hourly(table: Floats) -> Floats:
+    """[day, slot] as [day, hour]: the mean of what is known of each hour."""
+    gaps, shares = np.isnan(table), _overlap(table.shape[1])
+    with np.errstate(invalid="ignore"):
+        return (np.where(gaps, 0, table).astype(np.float32) @ shares) / (~gaps @ shares)
+
+
+@cache
+def spreading(per_day: int) -> Floats:
+    """[hour, slot]: gives the smoothest curve that has the hours' means."""
+    shares, bends = _overlap(per_day).astype(float), np.diff(np.eye(per_day), 2, axis=0)
+    stiffness = 1e-6 * (per_day / 24) ** 3
+    curves = np.linalg.solve(shares @ shares.T + stiffness * bends.T @ bends, shares)
+    return curves.T.astype(np.float32)
+
+
+@cache
+def smoothing(width_hours: float, per_day: int = 24) -> Floats:
+    """[hour, slot]: a bell-weighted mean of the nearby hours of the same day."""
+    middles = (np.arange(per_day) + 0.5) * 24 / per_day
+    bells = np.exp(-0.5 * ((HOURS[:, None] - middles) / width_hours) ** 2).clip(1e-12)
+    return (bells / bells.sum(axis=0)).astype(np.float32)
+
+
+def level(table: Floats) -> Floats:
+    """[day, 1]: each day's mean."""
+    return table.mean(axis=1, keepdims=True)

@@ -1,0 +1,69 @@
+"""A ridge regression that is fitted again each week on the days before it.
+
+Its past values are therefore true forecasts, from which later stages and the band can learn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+from taiqu.jobs.forecast.past import fading, shifted
+
+BLOCK_DAYS = 7
+LASTING_SHARE = 0.15  # Of a day's weight, the part that fades slowly.
+LASTING_DAYS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """What holds before any data: these coefficients, as firmly as so many days would say."""
+
+    coefficients: Floats
+    days: Floats | float
+
+
+class Running:
+    """Features and a target as [day, slot], in blocks that end with the last day that is read."""
+
+    def __init__(self, columns: Sequence[Floats], target: Floats, read_days: int) -> None:
+        days, slots = target.shape
+        self._skip, self._days = -read_days % BLOCK_DAYS, days
+        self._read_blocks = (read_days + self._skip) // BLOCK_DAYS
+        blocks = -(-(days + self._skip) // BLOCK_DAYS)
+        table = np.zeros((len(columns) + 1, blocks * BLOCK_DAYS, slots), np.float32)
+        self.values = table[:, self._skip : self._skip + days]  # [feature and target, day, slot]
+        for row, column in zip(self.values, (*columns, target), strict=True):
+            row[:] = column
+        table[np.isnan(table)] = 0
+        self._blocks = table.reshape(len(table), blocks, -1).transpose(1, 0, 2)
+
+    def products(self, weights: Floats) -> Floats:
+        """[block, column, column]: each read block's weighted cross products, counted in days."""
+        slots = weights.shape[1]
+        roots = np.zeros((self._read_blocks * BLOCK_DAYS, slots), np.float32)
+        roots[self._skip :] = np.sqrt(weights[: len(roots) - self._skip] / slots)
+        rows = self._blocks[: self._read_blocks] * roots.reshape(self._read_blocks, 1, -1)
+        return rows @ rows.transpose(0, 2, 1)
+
+    def coefficients(
+        self, weights: Floats, belief: Belief, half_life_days: float, pooled: Floats | float = 0
+    ) -> Floats:
+        """[block, feature], from the blocks before each and any `pooled` cross products."""
+        own, count = self.products(weights), self._read_blocks
+        memory = (1 - LASTING_SHARE) * fading(count + 1, half_life_days / BLOCK_DAYS)
+        memory += LASTING_SHARE * fading(count + 1, LASTING_DAYS / BLOCK_DAYS)
+        sums = shifted(memory, 1)[:, :count] @ own.reshape(count, -1)
+        sums = sums.reshape(-1, *own.shape[1:]).astype(float) + pooled
+        firmness = np.broadcast_to(belief.days, belief.coefficients.shape)
+        found = np.linalg.solve(
+            sums[:, :-1, :-1] + np.diag(firmness),
+            sums[:, :-1, -1:] + (firmness * belief.coefficients)[:, None],
+        )
+        return found[np.arange(len(self._blocks)).clip(max=count), :, 0].astype(np.float32)
+
+    def fitted(self, coefficients: Floats) -> Floats:
+        """[day, slot], from coefficients for each block or for all."""
+        sums = coefficients.astype(np.float32)[..., None, :] @ self._blocks[:, :-1]
+        return sums.reshape(-1, self.values.shape[2])[self._skip : self._skip + self._days]

@@ -1,0 +1,106 @@
+"""Averages over earlier days of a [day, slot] table, as each day's origin would have seen them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import ceil
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taiqu.core.arrays import Floats, Mask
+
+LEAST_WEIGHT = 1e-12  # Keeps a mean defined after a long gap, and clear of slow subnormal floats.
+
+
+@lru_cache(maxsize=32)
+def fading(days: int, half_life_days: float, every_days: int = 1) -> Floats:
+    """[day, other day]: 1 for the day itself, halving with age, and 0 for later days."""
+    age = np.subtract.outer(np.arange(days), np.arange(days))
+    weights = np.maximum(0.5 ** (age.clip(0) / half_life_days), LEAST_WEIGHT)
+    return (weights * (age >= 0) * (age % every_days == 0)).astype(np.float32)
+
+
+def shifted(table: NDArray[np.generic], days: int, fill: float = 0) -> Floats:
+    """Each day's row is that of so many days before."""
+    moved = np.full(table.shape, fill, np.float32)
+    moved[days:] = table[: max(len(table) - days, 0)]
+    return moved
+
+
+def filled(values: Floats, otherwise: Floats | float) -> Floats:
+    return np.where(np.isnan(values), otherwise, values)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the readings end for a forecast: `lead_days` before its day, part way through."""
+
+    lead_days: int
+    known_share: float = 1.0
+
+    @staticmethod
+    def of(day: int, known_stop: int, per_day: int) -> "Origin":
+        """For a day, from where the readings stop in the flattened table."""
+        last_day, last_slot = divmod(known_stop - 1, per_day)
+        return Origin(day - last_day, (last_slot + 1) / per_day)
+
+    @property
+    def whole_days(self) -> int:
+        """How far back the latest whole day lies."""
+        return self.lead_days + (self.known_share < 1)
+
+    @property
+    def whole_weeks_days(self) -> int:
+        """How far back the latest whole day of the same weekday lies."""
+        return 7 * ceil(self.whole_days / 7)
+
+    def cut(self, per_day: int) -> int:
+        return ceil(round(self.known_share * per_day, 6))
+
+    def seen(self, table: Floats, fill: float = np.nan) -> Floats:
+        """For each day and slot, the latest value of that slot that its origin has."""
+        moved, cut = shifted(table, self.lead_days, fill), self.cut(table.shape[1])
+        if cut < table.shape[1]:
+            moved[:, cut:] = shifted(table[:, cut:], self.lead_days + 1, fill)
+        return moved
+
+
+class Past:
+    """Weighted means that pass over gaps."""
+
+    def __init__(self, table: Floats) -> None:
+        self.table, self.slots, gaps = table, table.shape[1], np.isnan(table)
+        self._both = np.concatenate([np.where(gaps, 0, table), ~gaps], axis=1, dtype=np.float32)
+
+    def sums(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weighted sums of the values, and of the weights that met a value."""
+        both = weights @ self._both
+        return both[:, : self.slots], both[:, self.slots :]
+
+    def weighted(self, weights: Floats, doubt_days: float = 0) -> Floats:
+        """NaN with nothing to go on; or drawn towards 0, as if by `doubt_days` of zeros."""
+        total, weight = self.sums(weights)
+        with np.errstate(invalid="ignore"):
+            return total / (weight + doubt_days)
+
+    def mean(self, half_life_days: float, doubt_days: float = 0, every_days: int = 1) -> Floats:
+        return self.weighted(fading(len(self.table), half_life_days, every_days), doubt_days)
+
+    def overall(self, half_life_days: float, otherwise: float) -> Floats:
+        """[day, 1]: the mean over the slots too."""
+        total, weight = (s.sum(axis=1) for s in self.sums(fading(len(self.table), half_life_days)))
+        return np.divide(total, weight, np.full_like(total, otherwise), where=weight > 0)[:, None]
+
+
+class Kinds:
+    """Means over the days that are of the same kind, working or not, as the day forecast."""
+
+    def __init__(self, table: Floats, working: Mask, origin: Origin) -> None:
+        self._working = working[:, None]
+        self._pasts = [
+            Past(origin.seen(np.where(kind, table, np.nan)))
+            for kind in (self._working, ~self._working)
+        ]
+
+    def mean(self, half_life_days: float) -> Floats:
+        return np.where(self._working, *(past.mean(half_life_days) for past in self._pasts))

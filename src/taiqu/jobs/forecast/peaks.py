@@ -1,0 +1,74 @@
+"""Each day's peak and its chances of passing the transformer's limits, from many likely days."""
+
+from functools import cache
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, ratio
+from taiqu.core.settings import Settings
+from taiqu.jobs.forecast.history import ERROR_DAYS, Forecast
+
+PATHS = 400
+GENERIC_DAYS = 3  # The say of a generic error, beside the area's own days.
+GENERIC_MEMORY_HOURS = 3
+TAIL_DEGREES = 6  # Of Student's t: wild days are more common than a normal law allows.
+TAIL_P90 = 1.4398
+
+
+@cache
+def _draws(per_day: int, seed: int) -> tuple[Floats, Floats]:
+    """Weights [path, past day] and generic errors [path, slot], with P90 at 1 for each unit."""
+    random = np.random.default_rng(seed)
+    hours = np.arange(per_day) * 24 / per_day
+    related = np.exp(-np.abs(hours[:, None] - hours) / GENERIC_MEMORY_HOURS)
+    normal = random.normal(size=(PATHS // 2, ERROR_DAYS + per_day))
+    wildness = np.sqrt(TAIL_DEGREES / random.chisquare(TAIL_DEGREES, (PATHS // 2, 1))) / TAIL_P90
+    own, generic = np.split(np.r_[normal * wildness, -normal * wildness], [ERROR_DAYS], axis=1)
+    generic = generic @ np.linalg.cholesky(related).T * GENERIC_DAYS**0.5
+    return own.astype(np.float32), generic.astype(np.float32)
+
+
+def standard_errors(errors_kw: Floats) -> Floats:
+    """[..., past day, slot] with a mean square of 1 in each slot, and 0 in gaps."""
+    known, errors = ~np.isnan(errors_kw), np.nan_to_num(errors_kw)
+    size = np.sqrt(ratio((errors * errors).sum(axis=-2), known.sum(axis=-2), 0))
+    return ratio(errors, size[..., None, :], 0).astype(np.float32)
+
+
+def likely_days(forecast: Forecast, day: int, seed: int) -> Floats:
+    """[path, slot] in kW. Slots keep their quantiles, and go together as past errors did."""
+    errors = standard_errors(forecast.errors_kw[day])
+    own, generic = _draws(errors.shape[1], seed)
+    scores = (own @ errors + generic) / np.sqrt((errors * errors).sum(axis=0) + GENERIC_DAYS)
+    low, middle, high = forecast.kw[:, day].astype(np.float32)
+    return middle + scores * (high - low) / 2 + np.abs(scores) * ((high + low) / 2 - middle)
+
+
+def sustained(kw: Floats, hours: float) -> Floats:
+    """[path]: the most that [path, slot] stays at or above for so many hours of its day."""
+    slots, reach = min(max(int(np.ceil(hours * kw.shape[1] / 24)), 1), kw.shape[1]), 1
+    least = np.ascontiguousarray(kw.T)
+    while reach < slots:
+        step = min(reach, slots - reach)
+        least, reach = np.minimum(least[step:], least[:-step]), reach + step
+    return least.max(axis=0)
+
+
+def day_figures(
+    forecast: Forecast, day: int, capacity_kva: float, settings: Settings
+) -> dict[str, float]:
+    """The chances are left out without a capacity."""
+    paths, limits = likely_days(forecast, day, settings.seed), settings.forecast
+    peaks = np.sort(paths.max(axis=1)).astype(float)[[PATHS // 10, PATHS // 2, PATHS * 9 // 10]]
+    figures: dict[str, float] = {
+        "peak_kw": max(peaks[1], forecast.kw[1, day].max()),
+        "peak_kw_p10": peaks[0],
+        "peak_kw_p90": max(peaks[2], forecast.kw[2, day].max()),
+    }
+    if capacity_kva > 0:
+        full_kw = capacity_kva * limits.power_factor
+        drawn, fed = (sustained(kw, limits.sustained_hours) / full_kw for kw in (paths, -paths))
+        figures["chance_heavy"] = (drawn > limits.heavy_share).mean()
+        figures["chance_overload"] = (drawn > limits.overload_share).mean()
+        figures["chance_reverse_overload"] = (fed > limits.reverse_overload_share).mean()
+    return figures
