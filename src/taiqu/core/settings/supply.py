@@ -10,7 +10,7 @@ class SupplySettings(Section):
     """An area with no supply figure in so many last months gets a reason, not a forecast."""
     gan_steps: int = Field(600, ge=10)
     """Training steps of the GAN in `gan-resnet`."""
-    network_steps: int = Field(400, ge=10)
+    network_steps: int = Field(300, ge=10)
     """Training steps of the residual network and the CNN, at most."""
     backtest_months: int = Field(6, ge=1, le=24)
     """The last months that `backtest` forecasts, each from the month before it."""

@@ -20,7 +20,7 @@ LEAST_CASES = 300  # For trees.
 CHECK_EVERY = 5  # One case in so many is kept from the trees, to calibrate on.
 LEAST_REACH = 0.2  # In spreads.
 UNTRAINED_REACH = 1.5
-RECENT_WEIGHT = 0.6  # Of the last week's rate, where there are daily figures.
+RECENT_WEIGHT = 0.8  # Of the last week's rate, where there are daily figures.
 TREES = {
     "middle": (
         {"objective": "huber", "alpha": 0.3, "learning_rate": 0.5, "boost_from_average": False},
@@ -88,8 +88,8 @@ def _with_days(guess: Guess, cases: Cases) -> Guess:
     """The last week tells of the days to come; the month's own known days are simply so."""
     news = np.nan_to_num(cases.recent_rate - guess.rate)
     to_months, to_week = -RECENT_WEIGHT * news, (1 - RECENT_WEIGHT) * news
-    below = np.hypot(guess.below, np.minimum(to_months, to_week))
-    above = np.hypot(guess.above, np.maximum(to_months, to_week))
+    below = guess.below - np.minimum(to_months, to_week)
+    above = guess.above + np.maximum(to_months, to_week)
     rest = 1 - cases.known_share
     rate = rest * (guess.rate - to_months) + cases.known_share * np.nan_to_num(cases.known_rate)
     return Guess(rate, rest * below, rest * above)

@@ -13,6 +13,7 @@ from taiqu.jobs.outlook.cases import Cases
 
 LEAST_SPREAD = 0.002
 USUAL_SPREAD = 0.01  # Counts as one month, so that a short history is not taken for a calm one.
+USUAL_PERSISTENCE, ASSUMED_MONTHS = 0.25, 3  # Likewise, for month-to-month correlation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,18 @@ def features(cases: Cases, load_power: float) -> Features:
     owed = [total[:, -1] - median(total[:, -months - 1 : -1]) for months in (3, 6, 12)]
     owed += [energy @ fade ** np.arange(energy.shape[1])[::-1] for fade in (0.5, 0.8)]
     lasting = np.nan_to_num(median(np.c_[excess[:, -2:], np.zeros(len(cases))]))
-    bounded = excess.clip(-3, 3)
+    bounded, latest = excess.clip(-3, 3), (cases.latest_rate - usual_next) / spread
+
+    def correlation(months: int, assumed: float) -> Floats:
+        products = np.nansum(bounded[:, months:] * bounded[:, :-months], axis=1)
+        return (products + assumed * ASSUMED_MONTHS) / (
+            np.nansum(bounded**2, axis=1) + ASSUMED_MONTHS
+        )
+
+    # An excess counts once two months show it, or at once in an area whose excesses persist.
+    persistence = correlation(1, USUAL_PERSISTENCE)
+    trust = (2 * persistence).clip(0, 1)
+    start = usual_next + spread * (trust * latest + (1 - trust) * lasting)
     in_spreads = [
         *excess[:, -4:].T,
         excess[:, -12],
@@ -82,12 +94,13 @@ def features(cases: Cases, load_power: float) -> Features:
         lasting,
         excess[:, -1] - excess[:, -2],
         median(np.abs(excess[:, -4:])),
-        (cases.latest_rate - usual_next) / spread,
+        latest,
+        (start - usual_next) / spread,
         usual_next / spread,
     ]
     others = [
-        ratio(np.nansum(bounded[:, 1:] * bounded[:, :-1], axis=1), np.nansum(bounded**2, axis=1)),
-        ratio(np.nansum(bounded[:, 12:] * bounded[:, :12], axis=1), np.nansum(bounded**2, axis=1)),
+        persistence,
+        correlation(12, 0),
         spread,
         count,
         coming,
@@ -96,4 +109,4 @@ def features(cases: Cases, load_power: float) -> Features:
         ratio(median(cases.supply_kwh), cases.capacity_kva),
     ]
     columns = np.column_stack([*in_spreads, *others]).astype(np.float32)
-    return Features(usual_next + spread * lasting, spread, columns)
+    return Features(start, spread, columns)

@@ -14,6 +14,10 @@ P90 = 1.2816  # Of a standard normal.
 
 METHODS = {
     "auto": "taiqu.jobs.supply.auto",
+    "gan-resnet": "taiqu.jobs.supply.networks:GAN_RESNET",
+    "even-resnet": "taiqu.jobs.supply.networks:EVEN_RESNET",
+    "resnet": "taiqu.jobs.supply.networks:RESNET",
+    "cnn": "taiqu.jobs.supply.networks:CNN",
     "last-year": "taiqu.jobs.supply.last_year",
 }
 

@@ -1,0 +1,179 @@
+"""A GAN's days and a residual network (Yin and Zhou), and the paper's comparisons.
+
+Each area trains its own networks. Supply is in units of the area's mean day.
+"""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+from torch.nn.functional import l1_loss
+
+from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.fill import linear
+from taiqu.core.settings import Settings
+from taiqu.core.step import Model
+from taiqu.jobs.supply import last_year
+from taiqu.jobs.supply.climate import harmonics, scenarios
+from taiqu.jobs.supply.history import WINDOW_MONTHS, History
+from taiqu.jobs.supply.methods import Forecast
+from taiqu.jobs.supply.settle import settle
+from taiqu.neural.blocks import ResidualBlock, convolution
+from taiqu.neural.gan import train_gan
+from taiqu.neural.training import Schedule, predict, train
+
+BLOCKS, CHANNELS, INPUTS = 14, 8, 6
+LEAST_MONTHS = 6
+LEAST_REAL_DAYS = 28
+HELD_OUT_EVERY_MONTHS = 6
+CLOSENESS = 2.0
+BATCH_ROWS = 64
+EPOCH_STEPS = 15
+
+
+def _over_inputs(*layers: nn.Module) -> nn.Module:
+    """Convolutions run along the inputs, and a dense layer gives one value."""
+    return nn.Sequential(
+        nn.Unflatten(1, (1, INPUTS)),
+        *layers,
+        nn.Flatten(),
+        nn.Linear(CHANNELS * INPUTS, 1),
+        nn.Flatten(0),
+    )
+
+
+def residual_network() -> nn.Module:
+    widths = [1] + [CHANNELS] * (BLOCKS - 1)
+    return _over_inputs(*(ResidualBlock(width, CHANNELS) for width in widths))
+
+
+def plain_cnn() -> nn.Module:
+    first, second = convolution(1, CHANNELS), convolution(CHANNELS, CHANNELS)
+    return _over_inputs(first, nn.ReLU(), second, nn.ReLU())
+
+
+def _standard(columns: Floats, taught: Floats) -> Floats:
+    """At unit size on the `taught` rows. A column that is constant there says nothing."""
+    spread = taught.std(axis=0)
+    return ratio(columns - taught.mean(axis=0), np.where(spread > 1e-9, spread, 0), 0).clip(-4, 4)
+
+
+def generated_days(
+    history: History, even_kwh: Floats, drivers: Floats, steps: int, seed: int
+) -> Floats | None:
+    """Every day's kWh by a GAN, before scaling to its month. None with too few real days."""
+    shape = ratio(history.day_kwh, even_kwh)
+    real = ~np.isnan(shape)
+    if real.sum() < LEAST_REAL_DAYS:
+        return None
+    other_year, day = np.ones(len(shape)), np.arange(len(shape))
+    for years in sorted(range(-4, 5), key=abs, reverse=True)[:-1]:
+        there = day + round(365.25 * years)
+        found = np.flatnonzero((there >= 0) & (there < len(day)))
+        found = found[real[there[found]]]
+        other_year[found] = shape[there[found]]
+    given = np.c_[drivers, even_kwh / np.abs(even_kwh[real]).mean(), other_year]
+    given = _standard(given, given[real])
+    gan = train_gan(shape[real, None], given[real], steps, seed, CLOSENESS)
+    return even_kwh * gan.generate(given, seed)[:, 0]
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    build: Callable[[], nn.Module]
+    daily: bool  # Trained on days, or else on months.
+    generates: bool = False  # Unknown days are the GAN's, or else their month's mean.
+
+    def fit(self, histories: Sequence[History]) -> Model:
+        return {}
+
+    def forecast(self, history: History, model: Model, settings: Settings) -> Forecast:
+        timeline, given_kwh = history.timeline, last_year.daily_means(history)
+        months, origin = np.arange(len(given_kwh)), timeline.origin
+        taught = ~np.isnan(given_kwh) & (months >= origin - WINDOW_MONTHS) & (months < origin)
+        # A month is taught once its inputs exist: with two years, last year's; else last month's.
+        first = history.seen_months[0]
+        lead = 12 if taught.sum() >= 24 else 1
+        taught &= months >= first + lead
+        if taught.sum() < LEAST_MONTHS or not (unit_kwh := np.abs(given_kwh[taught]).mean()):
+            return last_year.forecast(history, model, settings)
+
+        seed = zlib.crc32(history.area.encode(), settings.seed)
+        means_kwh, name = linear(given_kwh[None])[0], self.name
+        weather = [
+            part.mean(axis=0) for part in scenarios(timeline, history.temp_c, history.rain_mm)
+        ]
+        drivers = np.column_stack(
+            [harmonics(timeline.days.dates, range(1, 2)), weather[0], np.log1p(weather[1])]
+        )
+        day_kwh = means_kwh[timeline.month]
+        if self.generates:
+            made_kwh = generated_days(history, day_kwh, drivers, settings.supply.gan_steps, seed)
+            day_kwh, name = (day_kwh, EVEN_RESNET.name) if made_kwh is None else (made_kwh, name)
+
+        if self.daily:
+            nothing = np.zeros(len(months) - origin)
+            month, true_kwh = (
+                timeline.month,
+                settle(history, Forecast(name, day_kwh, nothing, nothing)).day_kwh,
+            )
+        else:
+            month, true_kwh = months, means_kwh
+            drivers = timeline.monthly_sum(drivers) / np.diff(timeline.edges)[:, None]
+
+        def inputs() -> Floats:
+            before = (month - 1).clip(0)
+            year_before = (month - 12).clip(0) if lead == 12 else before
+            return np.c_[drivers, means_kwh[before] / unit_kwh, means_kwh[year_before] / unit_kwh]
+
+        held_out = taught & ((origin - months) % HELD_OUT_EVERY_MONTHS == 3)
+        rows = inputs()
+        estimate = self._trained(
+            rows, true_kwh / unit_kwh, (taught & ~held_out)[month], held_out[month], settings, seed
+        )
+        misses = [
+            ratio(np.array(means_kwh[m] / unit_kwh), np.array(estimate(rows[month == m]).mean()))
+            - 1
+            for m in np.flatnonzero(held_out)
+        ]
+        for ahead in range(origin, len(months)):  # Each month feeds the next.
+            found_kwh = unit_kwh * estimate(inputs()[month == ahead])
+            day_kwh[timeline.month == ahead], means_kwh[ahead] = found_kwh, found_kwh.mean()
+        return last_year.banded(name, history, day_kwh, np.array(misses))
+
+    def _trained(
+        self,
+        rows: Floats,
+        truth: Floats,
+        taught: Mask,
+        held_out: Mask,
+        settings: Settings,
+        seed: int,
+    ) -> Callable[[Floats], Floats]:
+        inputs, mean, spread = (
+            _standard(rows, rows[taught]),
+            truth[taught].mean(),
+            truth[taught].std(),
+        )
+        target = (truth - mean) / (spread or 1)
+        epochs = max(settings.supply.network_steps // EPOCH_STEPS, 1)
+        picks = np.tile(np.flatnonzero(taught), -(-EPOCH_STEPS * BATCH_ROWS // taught.sum()))
+        net = train(
+            self.build,
+            lambda net, given, wanted: l1_loss(net(given), wanted),
+            (inputs[picks], target[picks]),
+            Schedule(epochs, BATCH_ROWS, 0.005, EPOCH_STEPS * BATCH_ROWS, patience=8),
+            seed=seed,
+            name=self.name,
+            held_out=(inputs[held_out], target[held_out]),
+        ).net
+        return lambda new: mean + spread * predict(net, _standard(new, rows[taught]), chunk_rows=32)
+
+
+GAN_RESNET = Network("gan-resnet", residual_network, daily=True, generates=True)
+EVEN_RESNET = Network("even-resnet", residual_network, daily=True)
+RESNET = Network("resnet", residual_network, daily=False)
+CNN = Network("cnn", plain_cnn, daily=False)
