@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.core.arrays import Floats, Ints, ratio
 
-SWEEPS = 6
+SWEEPS = 5
 LAST_STEPS = 30
-MET = 1e-7
+MET = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,25 +38,30 @@ def meet(value: Floats, variance: Floats, floor: Floats, families: Sequence[Sums
     Newton steps on each family's multipliers in turn. The last family is met most exactly.
     """
     free, multipliers = value.copy(), [np.zeros(len(sums.target)) for sums in families]
+    pulls = [sums.weight * variance for sums in families]
 
-    def step(sums: Sums, multiplier: Floats) -> bool:
+    def step(family: int) -> Floats:
+        """Gives what each group was short by."""
+        sums, pull = families[family], pulls[family]
         terms = sums.weight * np.maximum(free, floor)
-        short = sums.target - sums.total(np.maximum(terms, sums.least)) - sums.noise * multiplier
-        pull = sums.weight * variance
+        short = sums.target - sums.total(np.maximum(terms, sums.least))
+        short -= sums.noise * multipliers[family]
         give = pull * sums.weight
-        moving: Mask = (free > floor) & (terms > sums.least)
-        slope = sums.total(give * moving)
+        slope = sums.total(give * ((free >= floor) & (terms >= sums.least)))
         if (stuck := (slope == 0) & (short != 0)).any():
             slope[stuck] = sums.total(give)[stuck]
         change = ratio(short, slope + sums.noise, 0) * (slope > 0)
-        multiplier += change
+        multipliers[family] += change
         free[:] += pull * change[sums.group]
-        return bool((np.abs(change * slope) < MET).all())
+        return short * (slope > 0)
 
-    for _ in range(SWEEPS if len(families) > 1 else 0):
-        for sums, multiplier in zip(families, multipliers, strict=True):
-            step(sums, multiplier)
+    for _ in range(SWEEPS):
+        for family in range(len(families)):
+            step(family)
     for _ in range(LAST_STEPS):
-        if step(families[-1], multipliers[-1]):
+        short = step(-1)
+        if (np.abs(short) < MET).all():
             break
+        # Cells far below their floor would take many steps to come back.
+        np.maximum(free, floor, out=free, where=(short[families[-1].group] * pulls[-1] > 0))
     return np.maximum(free, floor)

@@ -79,7 +79,7 @@ def _blocks(
         ids = pl.Series(area.meters.ids[meters].tolist(), dtype=TEXT)
         columns = {
             "area": pl.repeat(area.id, len(meters) * (stop - start), dtype=TEXT, eager=True),
-            "meter": ids.gather(np.arange(len(meters), dtype=np.uint32).repeat(stop - start)),
+            "meter": ids[np.arange(len(meters), dtype=np.uint32).repeat(stop - start)],
             "time": pl.Series(np.tile(grid.times[start:stop], len(meters))),
         }
         for channel in dict.fromkeys(curves.channel for curves in area.curves):
@@ -117,7 +117,7 @@ def _channel(
         source.put(places, ESTIMATED)
         kinds, kind = np.unique(own.grounds[shown], return_inverse=True)
         labels = pl.Series([label(own.method, grounds) for grounds in kinds], dtype=METHOD)
-        sparse["_method"].scatter(places, labels.gather(kind))
+        sparse["_method"].scatter(places, labels[kind])
         sparse["_p10"].scatter(places, own.p10[shown])
         sparse["_p90"].scatter(places, own.p90[shown])
         tally.update({n: int((own.grounds[shown] & bit > 0).sum()) for n, bit in GROUNDS.items()})
@@ -127,4 +127,8 @@ def _channel(
             sparse["_raw"].scatter(origin[here][row] + (first + time) * stride, raw[row, time])
     tally.update({name: int(np.count_nonzero(source == n)) for n, name in enumerate(SOURCES)})
     words = pl.Series([*SOURCES, None], dtype=SOURCE)
-    return {"": pl.Series(value.ravel()), "_source": words.gather(source.ravel()), **sparse}
+    return {
+        "": pl.Series(value.ravel()),
+        "_source": words[source.ravel().astype(np.uint32)],
+        **sparse,
+    }

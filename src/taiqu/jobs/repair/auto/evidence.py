@@ -13,6 +13,7 @@ from taiqu.jobs.repair.panel import Panel, gaps_together
 
 LEVEL_HOURS = (3, 12, 48)
 LEVELS = 8
+NEAR_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,10 @@ def gather(panel: Panel) -> Evidence:
     grid, scaled = panel.grid, Standard.of(panel)
     known, readings = scaled.known, scaled.known.sum(axis=1)
     meter = np.append(panel.meter, 0)[: len(known)]
-    found = estimate(scaled.values, known, meter, _barred(panel, len(known)), grid, panel.days)
+    volts = np.append(panel.quantity == "volts", False)[: len(known)]
+    found = estimate(
+        scaled.values, known, meter, volts, _barred(panel, len(known)), grid, panel.days
+    )
     usual, best = found.profile, found.best
     departures, surprises = best - usual.mean, (best - found.told) ** 2 * known
     units = np.sqrt(surprises.sum(axis=1) / readings) + SINGLE(1e-3)
@@ -176,11 +180,12 @@ def gather(panel: Panel) -> Evidence:
         *found.serial.T,
         *(2 * found.peers.explained.T),
         np.log1p(np.vecdot(surprises, surprises) / readings / units**4) - 2,
-        np.append(panel.quantity == "volts", False)[: len(known)],
+        volts,
         np.full(len(known), np.log(grid.step_minutes / 15)),
     ]
     height, angle = (base - bottom[series]).clip(0), slot * SINGLE(2 * np.pi / grid.per_day)
-    lately = around(surprises, 6).sum(axis=0) / (around(known, 6).sum(axis=0) + 0.5)
+    near = np.ones(2 * NEAR_STEPS + 1, SINGLE)
+    lately, counted = (windows(x, series, time, NEAR_STEPS) @ near for x in (surprises, known))
     unread_peers = ((found.peers.slow**2 + found.peers.quick**2) @ (1 - known)).take(cell)
     facts = [
         *(base, mean, height / unit, np.log(height + 0.02), np.abs(before - after) / unit),
@@ -192,7 +197,7 @@ def gather(panel: Panel) -> Evidence:
         *(np.abs(end - cell) == 1 for end in ends),
         *(np.log(analogue_spread / unit + 0.02), np.log(analogue_weight + 0.01) / 2),
         *(np.log(between_spread / unit + 0.1), np.log1p(between_count) / 2 - 2),
-        *(np.log(lately / unit**2 + 0.02) / 2, np.sqrt(unread_peers)),
+        *(np.log(lately / (counted + 0.5) / unit**2 + 0.02) / 2, np.sqrt(unread_peers)),
         *(np.sin(angle), np.cos(angle), panel.days.working[day]),
         *np.array(of_series, SINGLE).take(series, axis=1),
     ]

@@ -28,14 +28,14 @@ class Gaussian:
 
 
 def estimate(
-    values: Floats, known: Floats, meter: Ints, barred: Mask, grid: Grid, days: Days
+    values: Floats, known: Floats, meter: Ints, volts: Mask, barred: Mask, grid: Grid, days: Days
 ) -> Gaussian:
     """From standardised series that are 0 where `known` is."""
-    usual = profile(values, known, meter, grid, days)
+    usual = profile(values, known, grid, days, meter)
     departures = (values - usual.mean) * known
     own = Conditional.of(departures, known)
     filled = own.filled(departures)
-    peers, told = Peers.of(filled, barred, grid.step_hours)
+    peers, told = Peers.of(filled, barred, grid.step_hours, np.arange(len(values)))
     rest = (departures - told) * known
     after = own.refitted(rest, known)
     told = usual.mean + told
@@ -43,13 +43,14 @@ def estimate(
 
     # Voltages on one feeder move as one. A profile each would blur that, so they are regressed
     # as they are, and passed round so that peers with gaps of their own catch up.
-    tied = np.flatnonzero((peers.explained[:, 0] > CLOSELY_TIED) & (known.min(axis=1) == 0))
-    for _ in range(PASSES * bool(len(tied))):
-        shared = Peers.of(best, barred, grid.step_hours)[1][tied]
-        shared += profile(
-            (values[tied] - shared) * known[tied], known[tied], meter[tied], grid, days
-        ).mean
-        rest = (values[tied] - shared) * known[tied]
-        after = Conditional.of(rest, known[tied])
+    tied = np.flatnonzero(volts & (peers.explained[:, 0] > CLOSELY_TIED) & (known.min(axis=1) == 0))
+    levels, seen = values[tied], known[tied]
+    for number in range(PASSES if len(tied) else 0):
+        shared = Peers.of(best, barred, grid.step_hours, tied)[1]
+        if number == 0:
+            habit = profile((levels - shared) * seen, seen, grid, days).mean
+        shared += habit
+        rest = (levels - shared) * seen
+        after = after.refitted(rest, seen) if number else Conditional.of(rest, seen)
         told[tied], best[tied], serial[tied] = shared, shared + after.filled(rest), after.character
     return Gaussian(usual, usual.mean + filled, told, best, serial, peers)

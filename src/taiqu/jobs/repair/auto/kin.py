@@ -11,7 +11,8 @@ from taiqu.core.arrays import Floats, Ints
 FOLDS = 4
 PARTS = 8  # Of a day. Each has its own weights, drawn towards the whole day's.
 POOLING = 0.5
-PENALTY = 2
+PENALTY = 6
+EVEN_SHARE = 0.3  # Spread over all days, before negative weights are cut off.
 FAINT = 1e-4
 
 
@@ -40,7 +41,7 @@ def kindred_days(values: Floats, known: Floats, like: Floats, meter: Ints) -> Fl
     size = np.trace(grams, axis1=2, axis2=3)[..., None, None] / days
     precision = np.linalg.inv(grams + (PENALTY * size + 1) * np.eye(days))
     ridge = -precision / precision.diagonal(axis1=2, axis2=3)[..., None]
-    weights = (((ridge + 1 / days).clip(0) + FAINT) * other).astype(values.dtype)
+    weights = (((ridge + EVEN_SHARE / days).clip(0) + FAINT) * other).astype(values.dtype)
     found = np.empty_like(values)
     for rows, own in zip(folds, weights, strict=True):
         means = own @ cut(values, rows) / (own @ cut(known, rows) + FAINT)

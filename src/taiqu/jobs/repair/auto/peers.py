@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from taiqu.core.arrays import Floats, Mask
+from taiqu.core.arrays import Floats, Ints, Mask
 
 SLOW_HOURS = 3
 
 
-def ridge_weights(band: Floats, barred: Mask, samples: float) -> tuple[Floats, Floats]:
+def ridge_weights(
+    band: Floats, barred: Mask, targets: Ints, samples: float
+) -> tuple[Floats, Floats]:
     """[target, source] weights that are 0 where `barred`, and the share of variance explained.
 
     One eigendecomposition serves every target. A target that the others explain badly is shrunk
@@ -21,11 +23,11 @@ def ridge_weights(band: Floats, barred: Mask, samples: float) -> tuple[Floats, F
     roots, vectors = np.linalg.eigh(gram / np.outer(size, size))
     count = len(band)
     # Each target first, then the other series that are barred for it.
-    order = np.argsort(~barred * 2 + ~np.eye(count, dtype=bool), axis=1, kind="stable")
-    lengths = barred.sum(axis=1)
+    order = np.argsort(~barred * 2 + ~np.eye(count, dtype=bool), axis=1, kind="stable")[targets]
+    lengths = barred[targets].sum(axis=1)
 
     def solve(penalty: Floats) -> tuple[Floats, Floats]:
-        weights, left = np.zeros((count, count)), np.zeros(count)
+        weights, left = np.zeros((len(targets), count)), np.zeros(len(targets))
         for length in np.unique(lengths):
             own = np.flatnonzero(lengths == length)
             block = vectors[order[own, :length]]
@@ -33,12 +35,14 @@ def ridge_weights(band: Floats, barred: Mask, samples: float) -> tuple[Floats, F
             inverse = np.linalg.inv(scaled @ block.transpose(0, 2, 1))[:, :1]
             weights[own] = -(inverse @ scaled)[:, 0] @ vectors.T
             left[own] = inverse[:, 0, 0] - penalty[own]
-        return weights * ~barred, left
+        return weights * ~barred[targets], left
 
     crowding = count / samples
-    left = (solve(np.full(count, 0.01 * crowding + 1e-5))[1] / max(1 - crowding, 0.1)).clip(0, 0.97)
+    left = (solve(np.full(len(targets), 0.01 * crowding + 1e-5))[1] / max(1 - crowding, 0.1)).clip(
+        0, 0.97
+    )
     weights, _ = solve(crowding * left / (1 - left) + 1e-5)
-    return (weights * size[:, None] / size).astype(band.dtype), 1 - left
+    return (weights * size[targets, None] / size).astype(band.dtype), 1 - left
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +54,15 @@ class Peers:
     explained: Floats  # [target, 2]: slow, quick.
 
     @staticmethod
-    def of(departures: Floats, barred: Mask, step_hours: float) -> tuple["Peers", Floats]:
+    def of(
+        departures: Floats, barred: Mask, step_hours: float, targets: Ints
+    ) -> tuple["Peers", Floats]:
         """The weights, and what they say of each cell."""
         width = max(int(SLOW_HOURS / step_hours) | 1, 3)
         slow = uniform_filter1d(departures, width, axis=1, mode="nearest")
         quick, length = departures - slow, departures.shape[1]
         thinned = np.ascontiguousarray(slow[:, :: max(width // 3, 1)])
-        of_slow = ridge_weights(thinned, barred, length / width / 2)
-        of_quick = ridge_weights(quick, barred, length / 2)
+        of_slow = ridge_weights(thinned, barred, targets, length / width / 3)
+        of_quick = ridge_weights(quick, barred, targets, length / 3)
         peers = Peers(of_slow[0], of_quick[0], np.stack([of_slow[1], of_quick[1]], axis=1))
         return peers, peers.slow @ slow + peers.quick @ quick

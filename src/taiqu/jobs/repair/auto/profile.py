@@ -14,7 +14,7 @@ from taiqu.jobs.repair.auto.kin import kindred_days
 SINGLE = np.float32
 FAINT = SINGLE(1e-4)  # The weight of a series' mean: it counts only where no day has the slot.
 VARIANTS = 7
-BLEND_DOUBT = 200  # In readings: how hard a blend is drawn to the plain like-day profile.
+BLEND_DOUBT = 250  # In readings: how hard a blend is drawn to the plain like-day profile.
 EVEN_SPREAD = 0.05  # Of a series' overall variance, added at every time of day.
 
 
@@ -51,7 +51,9 @@ def _day_weights(days: Days) -> list[Floats]:
     return [weights.astype(SINGLE) for weights in (like_day_weights(days), *others)]
 
 
-def profile(values: Floats, known: Floats, meter: Ints, grid: Grid, days: Days) -> Profile:
+def profile(
+    values: Floats, known: Floats, grid: Grid, days: Days, meter: Ints | None = None
+) -> Profile:
     """From centred series that are 0 where `known` is.
 
     Timers give one home a sharp profile and chance gives another a ragged one, so each series gets
@@ -59,21 +61,24 @@ def profile(values: Floats, known: Floats, meter: Ints, grid: Grid, days: Days) 
     """
     values, known, count = by_day(values, grid), by_day(known, grid), len(values)
     like, near, far, weekly = ((w @ values) / (w @ known + FAINT) for w in _day_weights(days))
-    kin = kindred_days(values, known, like, meter)
+    kin = like if meter is None else kindred_days(values, known, like, meter)
     blurred = (
         (source.reshape(-1, grid.per_day) @ _blur(grid.per_day, hours)).reshape(values.shape)
-        for source, hours in ((like, 0.5), (far, 1.0), (near, 3.0))
+        for source, hours in ((kin, 0.5), (far, 1.0), (near, 3.0))
     )
     variants = np.empty((count, VARIANTS, *values.shape[1:]), SINGLE)
     for place, variant in enumerate((near, far, weekly, kin, *blurred)):
         np.subtract(variant, like, out=variants[:, place])
     variants, readings = variants.reshape(count, VARIANTS, -1), known.sum(axis=1)
 
-    seen = variants * known.reshape(count, 1, -1)
-    gram = (seen @ variants.transpose(0, 2, 1)).astype(float)
+    seen = np.empty((count, VARIANTS + 1, variants.shape[2]), SINGLE)
+    np.multiply(variants, known.reshape(count, 1, -1), out=seen[:, 1:])
+    seen[:, 0] = ((values - like) * known).reshape(count, -1)
+    products = np.vecdot(seen[:, 1:, None], seen[:, None]).astype(float)
+    gram, target = products[:, :, 1:], products[:, :, :1]
     size = np.trace(gram, axis1=1, axis2=2) / VARIANTS / readings.sum(axis=1)
-    gram += (BLEND_DOUBT * size + 1e-6)[:, None, None] * np.eye(VARIANTS)
-    blend = np.linalg.solve(gram, seen @ (values - like).reshape(count, -1, 1)).astype(SINGLE)
+    doubt = (BLEND_DOUBT * size + 1e-6)[:, None, None] * np.eye(VARIANTS)
+    blend = np.linalg.solve(gram + doubt, target).astype(SINGLE)
     mean = like + (blend.transpose(0, 2, 1) @ variants).reshape(values.shape)
 
     squares = (((values - mean) * known) ** 2).sum(axis=1)

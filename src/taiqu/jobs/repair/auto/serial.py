@@ -8,9 +8,9 @@ from scipy.linalg import solveh_banded
 
 from taiqu.core.arrays import Floats, Ints
 
-ORDER = 10
+ORDER = 8
 STRONGEST_LINK = 0.995
-DOUBT = 1.5  # Partial correlations within about so many standard errors of 0 are shrunk away.
+DOUBT = 3  # Partial correlations within about so many standard errors of 0 are shrunk away.
 
 
 def windows(table: Floats, series: Ints, time: Ints, reach: int) -> Floats:
