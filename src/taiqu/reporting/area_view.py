@@ -10,7 +10,7 @@ from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import spelled
 from taiqu.reporting.details import LISTED_ROWS, Detail
 from taiqu.reporting.evidence import evidence
-from taiqu.reporting.listings import BAD_CLASSES, EPISODE, PROBLEM, episodes
+from taiqu.reporting.listings import BAD_CLASSES, EPISODE, PROBLEM, WARNING, episodes
 from taiqu.reporting.stored import filled
 
 FINDING_FACTS = ("meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence")
@@ -92,7 +92,8 @@ def _tiles(area: Detail) -> Iterator[Json]:
     if len(peaks := area["forecast_peaks"]) and peaks["peak_kw"].count():
         peak = peaks.drop_nulls("peak_kw").sort("peak_kw").row(-1, named=True)
         warned = [
-            words.term("warning", code) for code in peaks["warning"].drop_nulls().unique().sort()
+            words.term("warning", code)
+            for code in peaks.select(WARNING).to_series().drop_nulls().unique().sort()
         ]
         note = " · ".join([f"{peak['peak_time']:%Y-%m-%d %H:%M}", *warned])
         yield blocks.tile(

@@ -12,7 +12,7 @@ from taiqu.reporting.words import CODED, Words
 from taiqu.reporting.xlsx import Field
 
 RATE = re.compile(r"(loss_rate|read_success|outlook_rate)(_p10|_p90|_before)?$")
-SHARE = re.compile(r"^p_|^(confidence|probability)$|_share$")
+SHARE = re.compile(r"^(p|chance)_|^(confidence|probability)$|_share$")
 FINE = ("grey_grade", "pearson", "entropy_weight", "correlation", "value")
 WHOLE = ("capacity_kva", "customers", "multiplier")
 PROSE = ("evidence", "action", "reason", "message", "shortlist", "note")

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import polars as pl
 
+from taiqu.jobs.forecast.step import LIKELY
 from taiqu.reporting.stored import NOTHING, Stored, filled
 
 WHO = ("area", "name", "office")
 BALANCE = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_rate")
 FINDING = ("cause", "meter", "since", "kwh_per_day", "confidence", "evidence", "shortlist")
-PEAK = ("date", "peak_time", "peak_kw", "capacity_kva", "peak_share")
-CHANCES = ("p_heavy_load", "p_overload", "p_reverse_overload")
+PEAK = ("peak_time", "peak_kw", "peak_kw_p90", "capacity_kva", "peak_share")
+CHANCES = ("chance_heavy", "chance_overload", "chance_reverse_overload")
 EPISODE = ("check", "meter", "start", "end", "hours", "extreme")
 PROBLEM = ("code", "meter", "start", "end", "count", "message", "file")
 SUPPLY = ("month", "supply_kwh", "supply_kwh_p10", "supply_kwh_p90")
@@ -18,6 +19,14 @@ OUTLOOK = ("month", "loss_class", "loss_rate", "loss_rate_p10", "loss_rate_p90")
 OUTLOOK_CHANCES = ("p_normal", "p_high", "p_negative", "p_uncomputable")
 BAD_CLASSES = ("high", "negative")
 OTHER_LIST_WEIGHT = 3  # Findings get three places among the detailed areas to another list's one.
+WARNING = pl.coalesce(
+    pl.when(pl.col(f"chance_{chance}") >= LIKELY).then(pl.lit(name))
+    for chance, name in (
+        ("overload", "overload"),
+        ("reverse_overload", "reverse_overload"),
+        ("heavy", "heavy_load"),
+    )
+).alias("warning")
 
 
 class Listings:
@@ -39,11 +48,14 @@ class Listings:
         rows = self._listed("forecast_peaks")
         if not rows.width:
             return rows
-        capacity = self.stored.directory.select("area", "capacity_kva")
-        rows = rows.drop("capacity_kva", strict=False).join(
-            capacity, on="area", how="left", maintain_order="left"
+        full_kw = pl.col("capacity_kva") * self.stored.settings.forecast.power_factor
+        silent = self.stored.words("stale")
+        rows = rows.with_columns(
+            WARNING,
+            peak_share=pl.when(full_kw > 0).then(pl.col("peak_kw") / full_kw),
+            note=pl.coalesce("reason", pl.when("stale").then(pl.lit(silent))),
         )
-        danger = pl.max_horizontal("p_overload", "p_reverse_overload").round(2)
+        danger = pl.max_horizontal("chance_overload", "chance_reverse_overload").round(2)
         order = (pl.col("warning").is_not_null(), danger, "peak_share", "peak_kw")
         rows = rows.sort(order, descending=True, nulls_last=True, maintain_order=True)
         return rows.select(*WHO, "warning", *PEAK, *CHANCES, "note")

@@ -40,19 +40,6 @@ class Stored:
     def scan(self, name: str, *conditions: pl.Expr) -> pl.LazyFrame:
         """With plain text for categories, and times on the local clock."""
         rows = self.results.scan(name)
-        if name == "forecast_peaks":
-            kinds = dict.fromkeys(
-                ("peak_kw", "peak_share", "p_heavy_load", "p_overload", "p_reverse_overload"),
-                pl.Float64(),
-            ) | {
-                "warning": pl.String(),
-                "note": pl.String(),
-                "peak_time": pl.Datetime("us"),
-                "date": pl.Date(),
-            }
-            rows = rows.with_columns(
-                pl.lit(None, k).alias(n) for n, k in kinds.items() if n not in rows.collect_schema()
-            )
         return (rows.filter(*conditions) if conditions else rows).with_columns(
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.datetime(time_zone="*").dt.replace_time_zone(None),

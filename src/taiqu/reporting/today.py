@@ -14,7 +14,7 @@ LOW_HEIGHT = 168  # Two rows of these fit a laptop's first screen.
 FIRST_ROWS = 6
 WEEK_DAYS = 7
 WORKLIST = ("rank", "area", "name", "cause", "meter", "kwh_per_day", "confidence")
-WARNINGS = ("area", "name", "warning", "peak_time", "peak_kw", "peak_share", "p_overload")
+WARNINGS = ("area", "name", "warning", "peak_time", "peak_kw", "peak_share", "chance_overload")
 
 
 def today(scope: Scope) -> list[Json | None]:

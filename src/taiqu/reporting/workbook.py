@@ -25,7 +25,7 @@ def write_workbook(listings: Listings, path: Path) -> None:
             rows = worded(rows, words)
             fields = fields_of(rows, [words.heading(column) for column in rows.columns], on_paper)
             sheets.append(Sheet(words(f"sheet_{name}"), rows, fields, ruled=on_paper))
-    notes += [words("sheet_note"), *stored.run_notes]
+    notes += [words("workbook_note"), *stored.run_notes]
     about = pl.DataFrame({"note": notes})
     sheets.append(Sheet(words("sheet_about"), about, [Field(words("notes"), "@", 130, True)]))
     write_xlsx(path, sheets)
@@ -51,7 +51,7 @@ def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.Data
     yield "peaks", filled(listings.peaks, listings.peaks.columns)
     if stored.count("forecast") > stored.settings.report.workbook_rows:
         notes.append(
-            stored.words("sheet_left_out", table="forecast", count=stored.count("forecast"))
+            stored.words("workbook_left_out", table="forecast", count=stored.count("forecast"))
         )
     else:
         yield "forecast", _history(stored, "forecast", CURVE, notes)
@@ -72,6 +72,6 @@ def _history(stored: Stored, name: str, columns: tuple[str, ...], notes: list[st
         first = counts[when][max((counts["len"].cum_sum() <= most).sum() - 1, 0)]  # type: ignore[index]
         rows = rows.filter(pl.col(when) >= first)
         sheet = stored.words(f"sheet_{name}")
-        notes.append(stored.words("sheet_from", sheet=sheet, first=first, table=name))
+        notes.append(stored.words("workbook_from", sheet=sheet, first=first, table=name))
     table = stored.collect(stored.named(rows)).sort("area", when)
     return filled(table, (*WHO, *columns))

@@ -13,7 +13,6 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
 from xlsxwriter import Workbook
-from xlsxwriter.format import Format
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 SHEET_ROWS = 1_048_575  # Excel's limit, less the headings.
@@ -48,19 +47,19 @@ def write_xlsx(path: Path, sheets: Sequence[Sheet]) -> None:
     parts = [part for sheet in sheets for part in _split(sheet)]
     skeleton = io.BytesIO()
     with Workbook(skeleton, {"in_memory": True}) as book:
-        formats = [_lay_out(book, part) for part in parts]
+        styles = [_lay_out(book, part) for part in parts]
     members = {f"xl/worksheets/sheet{n + 1}.xml": n for n in range(len(parts))}
     with ZipFile(skeleton) as source, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as target:
         for name in source.namelist():
             if name not in members:
                 target.writestr(name, source.read(name))
                 continue
-            rows, styles = parts[members[name]].rows, formats[members[name]]
+            rows = parts[members[name]].rows
             before, mark, after = source.read(name).partition(b"</sheetData>")
             extent = f'<dimension ref="A1:{xl_rowcol_to_cell(len(rows), rows.width - 1)}"/>'
             with target.open(name, "w", force_zip64=len(rows) * rows.width > ZIP64_CELLS) as file:
                 file.write(re.sub(rb"<dimension [^>]*>", extent.encode(), before))
-                file.writelines(_rows_xml(rows, [style.xf_index for style in styles]))
+                file.writelines(_rows_xml(rows, styles[members[name]]))
                 file.write(mark + after)
 
 
@@ -70,15 +69,15 @@ def _split(sheet: Sheet) -> Iterator[Sheet]:
         yield Sheet(name, sheet.rows.slice(start, SHEET_ROWS), sheet.fields, sheet.ruled)
 
 
-def _lay_out(book: Workbook, sheet: Sheet) -> list[Format]:
+def _lay_out(book: Workbook, sheet: Sheet) -> list[int]:
+    """The sheet without its rows, and the number of each column's cell style."""
     page, heading = book.add_worksheet(sheet.name), book.add_format(HEADING | {"valign": "top"})
-    formats = []
+    styles = []
     for column, field in enumerate(sheet.fields):
         look = {"num_format": field.number_format, "text_wrap": field.wrap, "valign": "top"}
         page.set_column(column, column, field.width, book.add_format(look))
         page.write_string(0, column, field.heading, heading)
-        formats.append(book.add_format(look | {"border": int(sheet.ruled)}))
-        formats[-1]._get_xf_index()  # Registers a format that no cell of the skeleton uses.
+        styles.append(book.add_format(look | {"border": int(sheet.ruled)})._get_xf_index())
     page.freeze_panes(1, 0)
     page.autofilter(0, 0, len(sheet.rows), len(sheet.fields) - 1)
     page.set_paper(A4)
@@ -87,7 +86,7 @@ def _lay_out(book: Workbook, sheet: Sheet) -> list[Format]:
     page.fit_to_pages(1, 0)
     page.repeat_rows(0)
     page.set_footer("&L&A&R&P / &N")
-    return formats
+    return styles
 
 
 def _rows_xml(rows: pl.DataFrame, styles: Sequence[int]) -> Iterator[bytes]:
