@@ -32,5 +32,7 @@ class ForecastSettings(Section):
     """The days in each block of the stream that `classify` tests and then learns from."""
     classify_members: int = Field(5, ge=1, le=20)
     """The classifiers in the ensemble."""
+    swap_days: int = Field(3, ge=1)
+    """So many days in a row of looking like the same other area make a curve `misfiled`."""
     grey_resolution: float = Field(0.5, gt=0, le=1)
     """The resolution coefficient of the grey relational grade."""

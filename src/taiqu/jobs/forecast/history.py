@@ -101,6 +101,12 @@ class Method(Protocol):
         """One area's days wanted."""
 
 
+def known_span(context: Context) -> Span:
+    """The days that are looked back on."""
+    days, origin = context.settings.forecast.history_days, context.as_of
+    return Span(origin, origin).widened(days - 1, 0) & Span(context.span.first, origin)
+
+
 def wanted_span(context: Context) -> Span:
     return Span(context.as_of, context.as_of).widened(-1, context.settings.days)
 

@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, Times
-from taiqu.core.calendar import Span
 from taiqu.core.grid import grid_of
 from taiqu.core.messages import Message
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
-from taiqu.jobs.forecast.history import Forecast, Historian, History, wanted_span
+from taiqu.jobs.forecast.history import Forecast, Historian, History, known_span, wanted_span
 from taiqu.jobs.forecast.methods import forecast_of, method_named
 from taiqu.jobs.forecast.offices import ERRORS, SAMPLES, error_samples, office_totals
 from taiqu.jobs.forecast.peaks import day_figures
@@ -39,18 +38,18 @@ PEAKS = {
 LIKELY = 0.5
 
 
+def lacks_power(context: Context) -> Message | None:
+    has_power = any(channel.startswith("kw") for channel in context.channels)
+    return None if has_power else Message("forecast.lacks_power")
+
+
 def lacks(context: Context) -> Message | None:
     method_named(context.settings.method_for("forecast"))
-    if not any(channel.startswith("kw") for channel in context.channels):
-        return Message("forecast.lacks_power")
-    return None
+    return lacks_power(context)
 
 
 def _histories(batch: Batch, context: Context) -> list[History]:
-    known = Span(context.as_of, context.as_of).widened(
-        context.settings.forecast.history_days - 1, 0
-    )
-    return Historian(context, known & Span(context.span.first, context.as_of)).histories(batch)
+    return Historian(context, known_span(context)).histories(batch)
 
 
 def _fit(batch: Batch, context: Context) -> Model:

@@ -1,0 +1,85 @@
+"""One online classifier: linear discriminant analysis with heavy tails and a fading memory."""
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
+
+TAIL_DEGREES = 8
+SHRINKAGE = 0.1  # Of the covariance, towards a multiple of the identity.
+KIND_DOUBT_DAYS = 0.5  # Draws an area's working-day and rest-day curves towards its overall one.
+SPREAD_DOUBT_DAYS = 5  # Draws an area's own scatter towards the office's.
+LEAST_VARIANCE = 1e-6
+
+
+class Member:
+    """Sees some of the day's hours. Curves are [area, hour], with a row of NaN for no curve."""
+
+    def __init__(self, areas: int, hours: Ints, half_life_days: float) -> None:
+        self.hours, self._keep = hours, 0.5 ** (1 / half_life_days)
+        self._sums, self._days = np.zeros((2, areas, len(hours))), np.zeros((2, areas, 1))
+        self._scatter, self._scatter_days = np.zeros((len(hours), len(hours))), 0.0
+        self._spread_sums, self._spread_days = np.zeros(areas), np.zeros(areas)
+
+    @property
+    def known(self) -> Mask:
+        return self._days.sum(axis=(0, 2)) > 0
+
+    def _means(self, working: bool) -> Floats:
+        overall, kind = ratio(self._sums.sum(axis=0), self._days.sum(axis=0), 0), int(working)
+        doubt = KIND_DOUBT_DAYS * ratio(self._days.sum(axis=0), self._days.sum(axis=0) + 3, 1)
+        doubt += ~self.known[:, None]
+        return (self._sums[kind] + doubt * overall) / (self._days[kind] + doubt)
+
+    def _whitening(self) -> Floats:
+        covariance = self._scatter / (self._scatter_days or 1)
+        floor = SHRINKAGE * covariance.diagonal().mean() + LEAST_VARIANCE
+        return np.linalg.inv(np.linalg.cholesky(covariance + floor * np.eye(len(self.hours)))).T
+
+    def _spreads(self) -> Floats:
+        """Each area's usual squared distance per hour."""
+        usual = self._spread_sums.sum() / (self._spread_days.sum() or 1) or 1
+        own = self._spread_sums + SPREAD_DOUBT_DAYS * usual
+        return own / (self._spread_days + SPREAD_DOUBT_DAYS)
+
+    def _common(self, curves: Floats, means: Floats) -> Floats:
+        """What the day did to the whole office. Sorting makes it blind to who is filed as whom."""
+        both = self.known & ~np.isnan(curves[:, 0])
+        if both.sum() < 2:
+            return np.zeros(len(self.hours))
+        return np.median(np.sort(curves[both], axis=0) - np.sort(means[both], axis=0), axis=0)
+
+    def scores(self, curves: Floats, others: Floats, working: bool) -> tuple[Floats, Floats]:
+        """[curve, area] for the areas' curves and then `others`: log likelihoods, and distances.
+
+        A distance is 1 for a curve that is as far from the area's mean as its own usually are.
+        """
+        means, whitening, spreads = self._means(working), self._whitening(), self._spreads()
+        common = self._common(curves[:, self.hours], means)
+        points = (np.r_[curves, others][:, self.hours] - common) @ whitening
+        centres, count = means @ whitening, len(self.hours)
+        squares = (
+            (points**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1) - 2 * points @ centres.T
+        )
+        squares = squares.clip(0) / spreads
+        tails = (TAIL_DEGREES + count) / 2 * np.log1p(squares / TAIL_DEGREES)
+        return np.where(self.known, -tails - count / 2 * np.log(spreads), -np.inf), squares / count
+
+    def learn(self, curves: Floats, working: bool) -> None:
+        curves, means = curves[:, self.hours], self._means(working)
+        curves = curves - self._common(curves, means)
+        given = ~np.isnan(curves[:, 0])
+        tested, weights = given & self.known, given.astype(float)
+        if tested.any():
+            misses = (curves - means)[tested]
+            if self._scatter_days:  # An odd day, such as one with an outage, counts less.
+                squares = ((misses @ self._whitening()) ** 2).mean(axis=1)
+                weights[tested] = 3 / np.maximum(squares / self._spreads()[tested], 3)
+            self._scatter = 0.98 * self._scatter + misses.T * weights[tested] @ misses
+            self._scatter_days = 0.98 * self._scatter_days + tested.sum()
+            squares = ((misses @ self._whitening()) ** 2).mean(axis=1) * weights[tested]
+            self._spread_sums[tested] = self._keep * self._spread_sums[tested] + squares
+            self._spread_days[tested] = self._keep * self._spread_days[tested] + 1
+        self._sums[:, given] *= self._keep
+        self._days[:, given] *= self._keep
+        self._sums[int(working), given] += weights[given, None] * curves[given]
+        self._days[int(working), given, 0] += weights[given]
