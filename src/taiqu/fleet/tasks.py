@@ -90,7 +90,7 @@ def load_batch(
     built, failures = [], {}
     for area, build in builders(tables, window, context):
         try:
-            built.append(clean(build(), context.settings.check))
+            built.append(clean(build(), context.settings.check, context.settings.sentinels))
         except Exception as error:
             failures[area] = failure("check", error)
     known, strays = [a for a in built if a.id != NO_AREA], [a for a in built if a.id == NO_AREA]

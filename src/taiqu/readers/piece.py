@@ -11,6 +11,8 @@ PIECE_ROWS = 4_000_000  # Readers keep pieces near this size, to bound memory.
 # Boolean columns that leave a question to `conventions`, which sees all files together.
 SIDE_UNKNOWN = "side_unknown"  # On readings: a utility's curve, perhaps before the multiplier.
 DAY_UNKNOWN = "day_unknown"  # On registers: dated D and stamped D 00:00, but may close day D.
+# On readings: power out of the customer, which `conventions` takes from `kw` at the same time.
+EXPORT_KW = "kw_out"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,135 @@
+"""A table as its file holds it, and how its header is found among titles and notes."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Message
+from taiqu.readers.glossary import CELLS, folded, meaning_of, unit_of
+from taiqu.readers.slots import EXCEL_DAY, slots_of
+
+ROW = "#row"  # In each chunk: the row's number in its file, as the user sees it.
+OVERFLOW = "#overflow"  # In a chunk of text: the first cell beyond the header.
+TOP_ROWS = 60  # The header must be among these.
+MOST_COLUMNS = 20_000
+
+_DATE = re.compile(
+    rf"(?!{EXCEL_DAY})(\d{{1,4}}|[a-z]{{3}})[-/.年 ](\d\d?|[a-z]{{3,9}})[-/.月, ]+\d{{1,4}}"
+    r"(日.*|[ t]\d\d?:.*|)"
+)
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
+
+Grid = Sequence[Sequence[str]]
+Chunks = Callable[[Collection[int], Collection[int]], Iterator[tuple[str, pl.DataFrame]]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`chunks(columns, numbers)` gives the rows in parts, each with the place to name in messages.
+
+    A chunk's columns are named by their position. It has at least `columns` and `numbers`; the
+    latter may come parsed. It can be called again for another pass.
+    """
+
+    place: str  # For messages: the file, and the member or sheet within it.
+    name: str  # The id of a table that holds none.
+    headers: Sequence[str]
+    chunks: Chunks
+    sample: pl.DataFrame  # The first rows.
+    titles: str = ""  # The sheet's name, and the text above its header.
+    origin: str = "typed"  # Or `text`, or `workbook`.
+
+    def __post_init__(self) -> None:
+        check_width(len(self.headers), self.place)
+
+
+@dataclass(frozen=True)
+class Heading:
+    headers: list[str]
+    first_row: int  # Of the data, from 0.
+    titles: str
+    known: int  # How many of the headers the glossary has.
+
+
+def check_width(count: int, place: str) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            Message("read.too_many_columns", file=place, count=count, limit=MOST_COLUMNS)
+        )
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(folded(cell)))
+
+
+def find_heading(top: Grid) -> Heading | None:
+    """None if the rows have neither a known header nor dates."""
+    width = max(map(len, top), default=0)
+    rows = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in top]
+    filled = [sum(map(bool, row)) for row in rows]
+    dated = [filled[n] > 1 and any(map(is_date, row[:TOP_ROWS])) for n, row in enumerate(rows)]
+    # Export details may hold a date too, but a table's rows do so one after another.
+    end = next((n for n in range(len(rows) - 3) if all(dated[n : n + 4])), len(rows))
+    scores = {n: _known(rows[n]) for n in range(end) if filled[n] > 1 and not dated[n]}
+    typical = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2 :][:1]
+    ranked = [
+        (2 * filled[n] > typical[0], score, filled[n], -n) for n, score in scores.items() if score
+    ]
+    if ranked and (max(ranked)[0] or not any(dated)):
+        at = -max(ranked)[3]
+    elif any(dated):
+        first = next(n for n in range(len(rows)) if dated[n] and (n == end or end == len(rows)))
+        at = max((n for n in range(first) if filled[n]), default=-1)
+        if at < 0 or filled[at] < max(2, filled[first] - 1):
+            return Heading(_invented(rows[first]), first, _joined(rows[:first]), 0)
+    else:
+        return None
+    headers, above, below = rows[at], at, at + 1
+    if below < len(rows) and _is_subheader(rows[below]):
+        headers, below = _merged(headers, rows[below]), below + 1
+    elif at and filled[at - 1] > 1 and not dated[at - 1]:
+        merged = _merged(rows[at - 1], headers)
+        if _known(merged) > _known(headers) or _is_subheader(headers):
+            headers, above = merged, at - 1
+    return Heading(headers, below, _joined(rows[:above]), _known(headers))
+
+
+def _known(row: Sequence[str]) -> int:
+    slots = slots_of(row)
+    words = (cell for cell in row if cell and not cell[0].isdigit())
+    return sum(meaning_of(cell).name is not None for cell in words) + 24 * bool(slots)
+
+
+def _is_subheader(row: Sequence[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    words = all(unit_of(cell) or folded(cell) in CELLS["subheaders"] for cell in cells)
+    return bool(cells) and (words or bool(slots_of(row) and not any(map(is_date, cells))))
+
+
+def _merged(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """Two header rows as one. A merged cell above spans the empty ones to its right."""
+    headers, group = [], ""
+    for top, bottom in zip(upper, lower, strict=True):
+        group = top or group
+        if bottom in ("", "-") or bottom == top:
+            headers.append(top)
+        elif unit_of(bottom) and top:
+            headers.append(top if meaning_of(top).unit else f"{top}({bottom})")
+        else:
+            name, bracket, unit = folded(group).partition("(")
+            joined = name + bottom + bracket + unit
+            headers.append(joined if meaning_of(joined).name else bottom)
+    return headers
+
+
+def _invented(row: Sequence[str]) -> list[str]:
+    return [
+        "date" if is_date(cell) else "clock" if _CLOCK.fullmatch(cell) else f"column{n}"
+        for n, cell in enumerate(row, 1)
+    ]
+
+
+def _joined(rows: Grid) -> str:
+    return " ".join(cell for row in rows for cell in row if cell)

@@ -1,0 +1,254 @@
+"""A sheet's rows with their ids, stamps and numbers read, for any layout to arrange."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Message
+from taiqu.core.settings import ReadingOptions
+from taiqu.core.tables import TIME
+from taiqu.readers.columns import Column, Columns
+from taiqu.readers.faults import Faults, shown
+from taiqu.readers.glossary import Unit, plain_unit
+from taiqu.readers.ids import TOTAL, clean_ids, is_total
+from taiqu.readers.listing import Listing
+from taiqu.readers.numbers import (
+    decimal_shown,
+    is_blank,
+    parse_numbers,
+    parse_ratios,
+    tidy,
+    unless_sentinel,
+)
+from taiqu.readers.sheet import OVERFLOW, ROW, Sheet
+from taiqu.readers.stamps import by_distinct, clock_text, orders_fitting, parse_stamps, stamp_parts
+
+LABEL_COLUMNS = 3  # A totals row says so in one of the first columns.
+
+
+class Table:
+    """Also gathers what the sheet says on the way: notes, faults, and its archive columns."""
+
+    def __init__(self, sheet: Sheet, options: ReadingOptions) -> None:
+        self.sheet, self.options = sheet, options
+        self.columns = Columns(sheet, options)
+        self.listing = Listing(self.columns)
+        self.faults = Faults()
+        self.notes: list[Message] = []
+        self.used: set[int] = set()
+        self._decimal: str | None = options.decimal
+
+    def refusal(self, code: str, **values: Any) -> InputError:
+        return InputError(Message(f"read.{code}", file=self.sheet.place, **values))
+
+    def note(self, code: str, **values: Any) -> None:
+        self.notes.append(Message(f"read.{code}", **values))
+
+    def rows(
+        self, values: Sequence[Column] = (), labels: Sequence[Column] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Chunks with `area`, `meter` and `time` as far as given (see `parse_stamps`), the archive
+        columns by name, and by key the `values` in plain units and the `labels` as they are."""
+        when, ids, listing = self.columns.when, self.columns.ids, self.listing
+        texts = [*(when.columns if when else ()), *ids.values(), *labels, *listing.columns]
+        self.used |= {column.index for column in (*texts, *values)}
+        if self.sheet.origin != "typed":
+            texts += self.columns.all[:LABEL_COLUMNS]
+            self._decimal = self._decimal or self._first_decimal([*values, *listing.numbers])
+        numbers = {column.index for column in values if self._decimal != ","}
+        wanted = {column.index for column in (*texts, *values)}
+        for place, raw in self.sheet.chunks(wanted, numbers):
+            keys = [clean_ids(raw[c.key], place, c.header).alias(n) for n, c in ids.items()]
+            stamps = self._stamps(raw) if when else []
+            frame = self._usable(raw.with_columns(*keys, *stamps), values, place)
+            if len(frame):
+                frame = frame.with_columns(self._numbers(frame, values, place))
+                frame = frame.with_columns(self._listed(frame, place))
+                listing.collect(frame)
+                yield frame
+
+    def first_rows(self, values: Sequence[Column] = ()) -> pl.DataFrame | None:
+        with closing(self.rows(values)) as chunks:  # type: ignore[type-var]
+            return next(chunks, None)
+
+    def stamps(self) -> Iterator[pl.DataFrame]:
+        """A quicker pass, over the stamps alone."""
+        wanted = [column.index for column in self.columns.when.columns] if self.columns.when else []
+        return (self._stamps(raw) for _, raw in self.sheet.chunks(wanted, ()))
+
+    def parsed_stamps(self, cells: pl.Series) -> pl.DataFrame:
+        if isinstance(cells.dtype, pl.Datetime):
+            return cells.dt.cast_time_unit("us").to_frame("time")
+        if cells.dtype == pl.Date:
+            return cells.cast(TIME).to_frame("time")
+
+        def parse(distinct: pl.Series) -> pl.DataFrame:
+            parts = stamp_parts(distinct)
+            return parse_stamps(parts, self._date_order if parts["open"].any() else None)
+
+        return by_distinct(cells.cast(pl.String), parse)
+
+    def _stamps(self, raw: pl.DataFrame) -> pl.DataFrame:
+        assert self.columns.when
+        main, second = self.columns.when.main, self.columns.when.second
+        if second is None:
+            return self.parsed_stamps(raw[main.key])
+        day = raw[main.key].cast(pl.String).str.replace(r"[ T]0?0:00[:.0]*$|\.0$", "")
+        rest = by_distinct(raw[second.key].cast(pl.String), lambda c: clock_text(c).to_frame())
+        joint = "-" if second.name == "month" else " "
+        return self.parsed_stamps(day + joint + rest.to_series())
+
+    @cached_property
+    def _date_order(self) -> str:
+        """From as much of the file as it takes to tell."""
+        if self.options.date_order:
+            return self.options.date_order
+        dated = self.columns.each("installed", "removed", "end")
+        dated += [self.columns.when.main] if self.columns.when else []
+        seen, orders = pl.DataFrame(), []
+        for _, raw in self.sheet.chunks([column.index for column in dated], ()):
+            cells = pl.concat(raw[column.key].cast(pl.String).unique() for column in dated)
+            seen = pl.concat([seen, stamp_parts(cells).filter("open")], how="diagonal")
+            seen = seen.unique(["a", "b", "c"], keep="first", maintain_order=True)
+            if len(orders := orders_fitting(seen)) == 1:
+                break
+        readings = pl.DataFrame({order: parse_stamps(seen, order)["time"] for order in orders})
+        differ = readings.select(pl.any_horizontal(pl.all().ne_missing(pl.first()))).to_series()
+        if differ.any():
+            choices = " / ".join(f"--date-order {order}" for order in orders)
+            raise self.refusal(
+                "ask_date_order", value=seen["text"].filter(differ).min(), options=choices
+            )
+        self.note(f"order_{orders[0]}")
+        return orders[0]
+
+    def _usable(self, frame: pl.DataFrame, values: Sequence[Column], place: str) -> pl.DataFrame:
+        """Without empty rows, totals, repeated headers and footers, and rows that are at fault."""
+        when, ids = self.columns.when, self.columns.ids
+        checks = [("bad_stamp", pl.col("time").is_null(), when.main)] if when else []
+        if ids:
+            column = ids.get("meter") or ids["area"]
+            # In the plain tables, a row with an area and no meter is the head meter.
+            names = list(ids) if when and column.plain else [max(ids)]
+            if "meter" in ids or not self.columns.get("temp_c", "temp_max_c"):
+                checks.append(("no_id", pl.all_horizontal(pl.col(names).is_null()), column))
+        if OVERFLOW in frame.columns and frame[OVERFLOW].count():
+            spilt = ~is_blank(tidy(frame[OVERFLOW]))
+            checks.append(("long_row", pl.lit(spilt), Column(0, "", self.columns.all[0].meaning)))
+        total = pl.any_horizontal(False, *(pl.col(name).eq_missing(TOTAL) for name in ids))
+        if not when and ids:  # With no stamp to give them away.
+            last = ids[max(ids)]
+            total |= pl.col(last.key).cast(pl.String).str.contains("[:：`]").fill_null(False) & (
+                pl.sum_horizontal(pl.col(r"^\d+$").is_not_null()) == 1
+            )
+            total |= pl.col(max(ids)).eq_missing(last.header)
+        odd = frame.select(total | pl.any_horizontal(False, *(test for _, test, _ in checks)))
+        if not odd.to_series().any():
+            return frame
+        tests = {code: test for code, test, _ in checks}
+        suspects = frame.with_columns(**tests).filter(odd.to_series(), ~total)
+        suspects = suspects.filter(self._hold_data(suspects, values))
+        for code, _, column in checks:
+            if len(found := suspects.filter(code)):
+                about = {"row": found[ROW][0], "column": column.header}
+                cause = Message(
+                    f"read.{code}", file=place, value=shown(found[column.key][0]), **about
+                )
+                self.faults.add(cause, len(found), len(frame))
+        return frame.remove(odd.to_series())
+
+    def _hold_data(self, rows: pl.DataFrame, values: Sequence[Column]) -> pl.Series:
+        cells = [c.key for c in values or self.listing.columns or self.columns.ids.values()]
+        numeric = r"^\W*\d[\d.,]*\s*\S{0,4}\s*$" if self.columns.when else r"\w"
+        filled = pl.any_horizontal(pl.col(cells).cast(pl.String).str.contains(numeric))
+        holds = rows.select(filled.fill_null(False)).to_series()
+        for column in self.columns.all:
+            if column.key in rows.columns and column not in values[LABEL_COLUMNS:]:
+                text = rows[column.key].cast(pl.String).str.strip_chars()
+                repeated = text.eq_missing(column.header) & (column.name is not None)
+                holds &= ~(is_total(text) | repeated)
+        return holds
+
+    def _first_decimal(self, columns: Sequence[Column]) -> str | None:
+        cells = [self.sheet.sample[column.key] for column in columns[:100]]
+        return decimal_shown(pl.concat(cells)) if cells else None
+
+    def _numbers(
+        self, frame: pl.DataFrame, columns: Sequence[Column], place: str, ratios: bool = False
+    ) -> list[pl.Expr]:
+        """Float64 in plain units, with null for a gap."""
+        worded: dict[Unit | None, list[Column]] = defaultdict(list)
+        found, schema = {}, frame.schema
+        for column in columns:
+            if schema[column.key].is_numeric():
+                found[column.key] = frame[column.key].cast(pl.Float64)
+            else:
+                worded[column.meaning.unit or plain_unit(column.name)].append(column)
+        for unit, group in worded.items():
+            values = self._parsed(frame, group, unit, place, ratios)
+            found |= {c.key: values.slice(n * len(frame), len(frame)) for n, c in enumerate(group)}
+        results = []
+        for column in columns:
+            values, unit = found[column.key].alias(column.key), column.meaning.unit
+            value = pl.lit(values)
+            if not abs(values.sum()) < float("inf"):
+                value = pl.when(value.is_finite()).then(value)
+            if unit and (unit.factor, unit.offset) != (1, 0):
+                converted = value * unit.factor + unit.offset
+                value = unless_sentinel(value, converted, self.options.sentinels)
+            results.append(value.alias(column.key))
+        return results
+
+    def _parsed(
+        self, frame: pl.DataFrame, group: list[Column], unit: Unit | None, place: str, ratios: bool
+    ) -> pl.Series:
+        """The cells of some text columns, one column after another."""
+        cells = pl.concat([frame[column.key].cast(pl.String) for column in group], rechunk=True)
+        self._decimal = self._decimal or decimal_shown(cells)
+        values = cells.cast(pl.Float64, strict=False)
+        rest = values.is_null() & cells.is_not_null()
+        if self._decimal == ",":
+            rest |= cells.str.contains(".", literal=True)
+        if not len(places := rest.arg_true()):
+            return values
+
+        def parse(text: pl.Series) -> pl.DataFrame:
+            numbers = parse_numbers(text, self._decimal or ".", unit)
+            if self._decimal is None and len(
+                unsure := text.filter(numbers.is_not_null() & text.str.contains(","))
+            ):
+                raise self.refusal("ask_decimal", value=shown(unsure.min()))
+            numbers = numbers.fill_null(parse_ratios(text)) if ratios else numbers
+            return pl.DataFrame(
+                {"value": numbers, "bad": numbers.is_null() & ~is_blank(tidy(text))}
+            )
+
+        parsed = by_distinct(cells[places], parse)
+        if self._decimal == ",":
+            self.note("decimal_comma")
+        if len(bad := places.filter(parsed["bad"])):
+            column, row = divmod(bad[0], len(frame))
+            about = {"row": frame[ROW][row], "column": group[column].header}
+            cause = Message("read.bad_number", file=place, value=shown(cells[bad[0]]), **about)
+            self.faults.add(cause, len(bad), cells.count())
+        return values.scatter(places, parsed["value"])
+
+    def _listed(self, frame: pl.DataFrame, place: str) -> list[pl.Expr | pl.Series]:
+        """The archive's numbers and dates, under their names."""
+        numbers = self.listing.numbers
+        parsed = zip(numbers, self._numbers(frame, numbers, place, ratios=True), strict=True)
+        found: list[pl.Expr | pl.Series] = [value.alias(str(c.name)) for c, value in parsed]
+        for column in self.listing.dates:
+            dates = self.parsed_stamps(cells := frame[column.key])["time"].dt.date()
+            # A date left out would silently put a meter in service, so none is tolerated.
+            if len(bad := frame.filter(dates.is_null() & ~is_blank(tidy(cells)))):
+                about = {"row": bad[ROW][0], "value": shown(bad[column.key][0])}
+                raise InputError(
+                    Message("read.bad_stamp", file=place, column=column.header, **about)
+                )
+            found.append(dates.alias(str(column.name)))
+        return found
