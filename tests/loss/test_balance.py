@@ -181,3 +181,19 @@ def test_ready_totals_serve_only_where_meters_give_no_balance():
         (0.12, "high"),
         (0.07, "normal"),
     ]
+
+
+def test_a_clock_change_invents_no_energy():
+    times = pl.datetime_range(
+        date(2025, 3, 29),
+        date(2025, 4, 1),
+        "15m",
+        closed="left",
+        time_zone="Europe/Berlin",
+        eager=True,
+    )
+    given = pl.concat(
+        pl.DataFrame({"meter": meter, "time": times, "kw": kw})
+        for meter, kw in (("h", 2.0), ("a", 1.0))
+    )
+    assert run(given, archive("a")).loss["loss_kwh"].to_list() == [24, 23, 24]

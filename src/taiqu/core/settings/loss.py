@@ -25,3 +25,25 @@ class LossSettings(Section):
     """With more of its sales or supply estimated, an area is `uncomputable`."""
     most_estimated_head_share: float = Field(0.05, ge=0, le=1)
     """With more of the head meter's energy estimated, the head counts as unread."""
+
+    least_kwh_per_day: float = Field(0.5, ge=0)
+    """A finding that moves the daily balance by less is a problem, not a worklist row."""
+    least_share: float = Field(0.005, ge=0, le=1)
+    """The same as a share of supply, for a finding that points to no meter."""
+    naming_confidence: float = Field(0.95, gt=0.5, lt=1)
+    """A meter is named only when the evidence gives it this probability."""
+    missing_days: int = Field(3, ge=1)
+    """A meter that is unread for this many days in a row is listed under `missing_reads`."""
+
+    heavy_load_share: float = Field(0.8, gt=0)
+    """Load above this share of capacity is heavy."""
+    overload_share: float = Field(1.0, gt=0)
+    """Load above this share of capacity is an overload."""
+    imbalance_limit: float = Field(0.25, gt=0, le=1)
+    """The limit on (largest - smallest) / largest phase current."""
+    imbalance_load_share: float = Field(0.3, ge=0)
+    """Imbalance counts above this share of capacity or, without one, of the area's peak."""
+    volts_limits: tuple[float, float] | None = None
+    """The lowest and highest phase voltage. Default: 198 and 235.4 in China, else 207 and 253."""
+    operating_hours: float = Field(2, ge=0)
+    """A limit must be passed for this long without a break to be listed."""

@@ -2,8 +2,11 @@
 
 from taiqu.jobs.loss.balance import BALANCE
 from taiqu.jobs.loss.classes import CLASSES, class_limits, loss_class
+from taiqu.jobs.loss.diagnosis import DIAGNOSIS
+from taiqu.jobs.loss.operating import OPERATING
 from taiqu.jobs.loss.totals import LOSS
+from taiqu.jobs.loss.worklist import WORKLIST
 
 __all__ = ["BALANCE", "CLASSES", "LOSS", "STEPS", "class_limits", "loss_class"]
 
-STEPS = (LOSS, BALANCE)
+STEPS = (LOSS, WORKLIST, BALANCE, DIAGNOSIS, OPERATING)

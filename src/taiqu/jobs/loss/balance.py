@@ -63,6 +63,21 @@ class Sums:
         of_sales = 1 - known * (1 - ratio(self.estimated_sales_kwh, self.sales_kwh, 0))
         return np.maximum(of_sales, ratio(self.estimated_supply_kwh, self.supply_kwh, 0))
 
+    def obstacles(self, settings: LossSettings) -> dict[str, Mask]:
+        """Each reason for being uncomputable, the first to put right first."""
+        return {
+            "no_multiplier": self.without_multiplier > 0,
+            "no_head": self.heads == 0,
+            "head_unread": ~self.head_read(settings),
+            "no_customers": self.customers == 0,
+            "customers_unread": self.customers == self.missing_customers,
+            "too_estimated": self.estimated_share.round(9) > settings.most_estimated_share,
+            "no_supply": self.supply_kwh <= 0,
+        }
+
+    def computable(self, settings: LossSettings) -> Mask:
+        return ~np.logical_or.reduce(list(self.obstacles(settings).values()))
+
 
 def daily_sums(area: Area, energy: MeterDays, month: Ints | None = None) -> Sums:
     """With `month` labelling the days, energy that is only split within a month is no estimate."""
@@ -127,17 +142,9 @@ def _monthly(
 
 
 def _figures(area: Area, sums: Sums, settings: LossSettings) -> dict[str, Floats]:
-    head_read, share = sums.head_read(settings), sums.estimated_share
-    has_sales = (sums.customers > sums.missing_customers) & (sums.without_multiplier == 0)
-    obstacles = {
-        "no_multiplier": sums.without_multiplier > 0,
-        "no_head": sums.heads == 0,
-        "head_unread": ~head_read,
-        "no_customers": sums.customers == 0,
-        "customers_unread": ~has_sales,
-        "too_estimated": share.round(9) > settings.most_estimated_share,
-        "no_supply": sums.supply_kwh <= 0,
-    }
+    obstacles, share = sums.obstacles(settings), sums.estimated_share
+    head_read = ~obstacles["head_unread"]
+    has_sales = ~(obstacles["customers_unread"] | obstacles["no_multiplier"])
     remarks = obstacles | {"some_missing": sums.missing_customers > 0}
     applies = np.array(list(remarks.values()))
     reasons, codes = np.full(len(share), None), list(remarks)

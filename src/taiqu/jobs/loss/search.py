@@ -1,0 +1,184 @@
+"""Explain an area's loss one term at a time, then weigh each term again beside the others."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Mask
+from taiqu.jobs.loss.daily import DailyModel, Fit, Term
+from taiqu.jobs.loss.finding import SHORTLIST
+from taiqu.jobs.loss.hours import TINY
+from taiqu.jobs.loss.hypotheses import Hypotheses, Option, clock, log_sum, one_offs, stopped
+from taiqu.jobs.loss.intraday import Gains, Intraday
+from taiqu.jobs.loss.ledger import Ledger
+from taiqu.jobs.loss.spells import high_days, slow_days
+
+MOST_TERMS = 6
+LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
+SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
+LEAST_MEMORY = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """The likeliest term, and the probability of each rival explanation by cause and row."""
+
+    term: Term
+    log_odds: float  # Of any explanation against none.
+    chances: dict[tuple[str, int | None], float]
+    strangers: list[Option]  # Customers who may be fed elsewhere.
+
+    def chance_of_fault(self, harmless: Collection[str]) -> float:
+        sound = sum(chance for (cause, _), chance in self.chances.items() if cause in harmless)
+        return float(1 - np.exp(-np.logaddexp(0, self.log_odds)) - sound)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    verdicts: list[Verdict]
+    fit: Fit
+    search: "Search"
+    strangers: list[Option]  # With their log odds against every other explanation.
+
+
+class Search:
+    def __init__(self, ledger: Ledger, foreign: Mask) -> None:
+        """`foreign` marks the customers whose voltage does not follow the area's."""
+        self._ledger, self._foreign = ledger, foreign
+        self._intraday = Intraday(ledger.hours) if ledger.hours else None
+        self.model = DailyModel(ledger, self._intraday.technical() if self._intraday else None)
+        self._steps = np.triu(np.ones((len(ledger), len(ledger))))
+
+    def run(self) -> Explanation:
+        verdicts: list[Verdict] = []
+        strangers: list[Option] = []
+        fit = self.model.fit([])
+        # Reading times that differ are so common, and blur so much, that they are allowed for first.
+        if (self._intraday or _memory(fit) < -LEAST_MEMORY) and (
+            late := clock(self._ledger, fit)
+        ).log_odds > 0:
+            verdicts.append(_verdict([late], {}))
+            fit = self.model.fit([late.term])
+        while len(verdicts) < min(MOST_TERMS, len(self._ledger) // 5):
+            terms = [verdict.term for verdict in verdicts]
+            if not self._promising(terms, fit):
+                break
+            verdict = self._weigh(terms, fit)
+            strangers += verdict.strangers
+            if verdict.log_odds < LEAST_LOG_ODDS:
+                break
+            verdicts.append(verdict)
+            fit = self.model.fit([*terms, verdict.term])
+        if len(verdicts) > 1:
+            verdicts = self._reweighed(verdicts)
+            fit = self.model.fit([verdict.term for verdict in verdicts])
+            strangers += [option for verdict in verdicts for option in verdict.strangers]
+        return Explanation(verdicts, fit, self, strangers)
+
+    def _reweighed(self, verdicts: list[Verdict]) -> list[Verdict]:
+        done: list[Verdict] = []
+        for position in range(len(verdicts)):
+            others = [verdict.term for verdict in (*done, *verdicts[position + 1 :])]
+            if (
+                others == [verdict.term for verdict in verdicts[:position]]
+                and len(done) == len(verdicts) - 1
+            ):
+                done.append(verdicts[position])
+            elif (verdict := self._weigh(others, self.model.fit(others))).log_odds > LEAST_LOG_ODDS:
+                done.append(verdict)
+        return done
+
+    def _known(self, terms: Sequence[Term], fit: Fit) -> Floats:
+        """[row, day]: the coefficients of the meter faults among the terms."""
+        known = np.zeros((len(self._ledger.ids) + 1, len(self._ledger)), np.float32)
+        for term, size in zip(terms, fit.sizes, strict=True):
+            if term.row is not None and term.noise is None and term.cause != "far_end":
+                known[term.row] += size * term.days
+        return known
+
+    def _curves(self, terms: Sequence[Term], fit: Fit, sets: Floats) -> Gains | None:
+        return self._intraday.gains(sets, self._known(terms, fit)) if self._intraday else None
+
+    def hourly_residual(self, terms: Sequence[Term], fit: Fit) -> Floats | None:
+        return self._intraday.residual(self._known(terms, fit)) if self._intraday else None
+
+    def _slow_days(self, fit: Fit, curves: Gains | None) -> tuple[Mask, float]:
+        ledger = self._ledger
+        return slow_days(ledger.net_kwh * ledger.read, ledger.habits, fit, curves)
+
+    def _promising(self, terms: Sequence[Term], fit: Fit) -> bool:
+        """A quick look, which spares most sound areas the full search."""
+        ledger, steps = self._ledger, self._steps
+        rows = np.vstack([ledger.net_kwh, ledger.sold_kwh, np.ones(len(ledger))])
+        products, information = (rows * fit.weighted) @ steps.T, fit.information(rows, steps)
+        odd = fit.weighted**2 / (np.diag(fit.precision) + TINY)
+        best = fit.gain(np.array([(products**2 / information).max(), odd.max()])).max()
+        if curves := self._curves(terms, fit, steps):
+            unit = fit.squares / fit.freedom
+            score = products[:-1] / unit + curves.value / curves.variance
+            both = score**2 / (information[:-1] / unit + 1 / curves.variance) / 2
+            best = max(best, both.max(), SCREEN_GAIN + self._slow_days(fit, curves)[1])
+        return bool(best > SCREEN_GAIN or self._foreign.any())
+
+    def _weigh(self, terms: list[Term], fit: Fit) -> Verdict:
+        ledger, high = self._ledger, high_days(self.model, terms, fit)
+        slow, _ = self._slow_days(fit, self._curves(terms, fit, self._steps))
+        # A set that is just a step, or no more than an odd day, is weighed as that.
+        spells = [
+            days
+            for days in np.unique([high, ~high, slow], axis=0)
+            if 2 <= days.sum() <= len(days) - 2 and (days[:-1] > days[1:]).any()
+        ]
+        sets = np.vstack([self._steps, *spells])
+        hypotheses = Hypotheses(ledger, fit, sets, self._curves(terms, fit, sets))
+        meters = hypotheses.meters()
+        meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + 3
+        named = [term for term in terms if term.row is not None and term.cause != "head_ratio"]
+        taken = [term.row for term in named if term.cause != "far_end"]
+        options, rivals, rest = [], [], {}
+        for cause, odds in meters.items():
+            odds[taken] = -np.inf
+            top = odds.max(axis=1, initial=-1 / TINY)
+            summed = top + np.log(np.exp(odds - top[:, None]).sum(axis=1) + TINY)
+            order = np.argsort(-summed, kind="stable")
+            rest[cause] = log_sum(summed[order[SHORTLIST:]])
+            for row in order[:SHORTLIST].tolist():
+                chosen = int(odds[row].argmax())
+                options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
+                rivals.append((summed[row], chosen))
+        for option in stopped(ledger, fit):
+            if option.term.row not in taken:
+                options.append(option)
+                rivals.append(
+                    (option.log_odds, min(int(option.term.days.argmax()) + 1, len(ledger) - 1))
+                )
+        options += [hypotheses.head(), *one_offs(fit)]
+        if len(ledger.ids):
+            options.append(hypotheses.far_end([term.row for term in named]))
+        options += hypotheses.unseen([max(rivals)[1]] if rivals else [])
+        if not any(term.cause == "clock_offset" and term.noise is not None for term in terms):
+            options.append(clock(ledger, fit))
+        return _verdict(options, rest)
+
+
+def _memory(fit: Fit) -> float:
+    """The correlation of the residuals from one day to the next."""
+    return float(fit.weighted[1:] @ fit.weighted[:-1] / (fit.weighted @ fit.weighted + TINY))
+
+
+def _verdict(options: list[Option], rest: dict[str, float]) -> Verdict:
+    """`rest` has the log odds of the meters that are not among the options."""
+    odds = np.array([option.log_odds for option in options] + list(rest.values()))
+    total = log_sum(np.r_[odds, 0])
+    chances: dict[tuple[str, int | None], float] = defaultdict(float)
+    chances |= {(cause, None): float(np.exp(others - total)) for cause, others in rest.items()}
+    strangers = []
+    for position, option in enumerate(options):
+        chances[option.term.cause, option.term.row] += float(np.exp(option.log_odds - total))
+        if option.term.cause == "wrong_area":
+            against = log_sum(np.r_[np.delete(odds, position), 0])
+            strangers.append(Option(option.log_odds - against, option.term))
+    best = max(options, key=lambda option: option.log_odds)
+    return Verdict(best.term, log_sum(odds), dict(chances), strangers)
