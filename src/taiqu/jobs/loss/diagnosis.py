@@ -24,7 +24,7 @@ from taiqu.jobs.loss.level import level_finding
 from taiqu.jobs.loss.partners import RESIDUALS, STRANGERS, residual_row, stranger_rows
 from taiqu.jobs.loss.search import Explanation, Search, Verdict
 from taiqu.jobs.loss.silence import missing_reads
-from taiqu.jobs.loss.verdicts import HARMLESS, finding_of
+from taiqu.jobs.loss.verdicts import HARMLESS, finding_of, merged
 from taiqu.jobs.loss.voltage import PHASES, wiring
 
 BASELINE = {"date": DATE, "baseline_kwh": NUMBER, "excess_kwh": NUMBER}
@@ -106,7 +106,7 @@ def _conclusions(
     fit, findings, settled = explanation.fit, [], []
     baseline_kwh, rest_kwh = np.array([fit.baseline_kwh, ledger.loss_kwh])
     plain_days = np.ones(len(ledger), bool)
-    for verdict, size, kwh in zip(explanation.verdicts, fit.sizes, fit.effects, strict=True):
+    for verdict, size, kwh in merged(explanation):
         if verdict.term.cause == "far_end":
             baseline_kwh += kwh
         if finding := finding_of(verdict, size, kwh, ledger, limits):

@@ -16,7 +16,7 @@ from taiqu.jobs.loss.spells import description
 
 @dataclass(frozen=True)
 class Prior:
-    """The share of areas with a fault that is older than the data, starts in it, or comes and goes."""
+    """The share of areas whose fault is older than the data, starts in it, or comes and goes."""
 
     older: float
     starts: float
@@ -61,11 +61,12 @@ class Hypotheses:
 
     def __init__(self, ledger: Ledger, fit: Fit, sets: Floats, curves: Gains | None) -> None:
         self._ledger, self._fit, self._sets = ledger, fit, sets
-        self._rows = rows = np.vstack([ledger.net_kwh * ledger.read, ledger.sold_kwh])
+        self._rows = rows = np.vstack([ledger.net_kwh * ~ledger.drifts, ledger.sold_kwh])
         self._products = (rows * fit.weighted) @ sets.T
         self._information = fit.information(rows, sets)
         self._curves = curves
-        self._rate = (ledger.loss_kwh - fit.effects.sum(axis=0)).sum() / ledger.supply_kwh.sum()
+        self._rest_kwh = ledger.loss_kwh - fit.effects.sum(axis=0)
+        self._rate = self._rest_kwh.sum() / ledger.supply_kwh.sum()
         self._shares = rows @ sets.T / ledger.supply_kwh.sum()
         left = np.maximum(fit.squares - self._products**2 / self._information, TINY * fit.squares)
         self._precision = self._information * fit.freedom / left + TINY
@@ -89,7 +90,9 @@ class Hypotheses:
                 match = log_student(shift + np.log(share), wider) - log_student(shift, spread)
                 odds += np.nan_to_num(match)
             found[cause] = odds
-        return {cause: np.where(self._shares[:-1] == 0, -np.inf, a) for cause, a in found.items()}
+        unread = 2 * (self._ledger.read @ self._sets.T) <= self._sets.sum(axis=1)
+        unknown = unread | (self._shares[:-1] == 0)
+        return {cause: np.where(unknown, -np.inf, odds) for cause, odds in found.items()}
 
     def far_end(self, taken: list[int]) -> Option:
         """The sound customer whose load, or its square, brings the most line loss of its own."""
@@ -126,14 +129,15 @@ class Hypotheses:
         return Option(log_sum(odds), Term("head_ratio", days, shapes, len(self._rows) - 1))
 
     def unseen(self, rivals: list[int]) -> list[Option]:
-        """A load or generator past all meters: on its likeliest days, and on those of its rivals."""
+        """A load or generator past all meters: on its likeliest days, and on its rivals' days."""
         fit, sets, typical_kwh = self._fit, self._sets, 0.04 * self._ledger.supply_kwh.mean()
         prior, ones = self._log_prior(UNSEEN), np.ones((1, len(self._ledger)))
         flat = fit.gain((sets @ fit.weighted) ** 2 / fit.information(ones, sets)[0]) + prior
         flat[0] = -np.inf
         near = flat > flat.max() - 2
         options = []
-        for chosen in sorted({0, int(flat.argmax()), *rivals, *range(len(ones.T), len(sets))}):
+        starts = {0, int(flat.argmax()), _first_unrest(self._rest_kwh), *rivals}
+        for chosen in sorted({*starts, *range(len(ones.T), len(sets))}):
             days = sets[chosen] > 0
             cause, shape = ("unseen", 1.0 * days) if chosen else ("wander", None)
             odds, term = _unseen(fit, cause, days, shape, 0, typical_kwh)
@@ -157,6 +161,15 @@ class Hypotheses:
         count = self._sets.shape[1]
         others = [log(prior.at_times) - description(days > 0) for days in self._sets[count:]]
         return np.r_[log(prior.older), np.full(count - 1, log(prior.starts / count)), others]
+
+
+def _first_unrest(kwh: Floats) -> int:
+    """The day from which the loss's steps from day to day are larger."""
+    squares = np.cumsum(np.diff(kwh) ** 2 + TINY)
+    calm = np.arange(2, len(squares))
+    before, rest = squares[calm - 1], len(squares) - calm
+    cost = calm * np.log(before / calm) + rest * np.log((squares[-1] - before) / rest + TINY)
+    return int(calm[cost.argmin()]) + 1
 
 
 def stopped(ledger: Ledger, fit: Fit) -> list[Option]:

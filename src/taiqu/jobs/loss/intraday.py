@@ -122,7 +122,7 @@ class Intraday:
         return loss - (self._basis @ loss) @ self._basis
 
     def _information(self, sets: Floats) -> Floats:
-        """[row, set]: how much of each row's load on those days the technical terms cannot mimic."""
+        """[row, set]: how much of a row's load on those days the technical terms cannot mimic."""
         explained = np.tensordot(sets.astype(np.float32), self._explained, 1)
         total = self._squares @ sets.T
         return np.maximum(total - np.einsum("srt,srt->rs", explained, explained), 1e-4 * total)

@@ -14,6 +14,7 @@ UNEXPLAINED_DENSITY = 0.05
 LEAST_RATIO_ERROR = 0.15  # The nearest ratios of current transformers differ by more.
 MOST_TECHNICAL_RATE = 0.35
 LEAST_CHANCE = 0.75
+MIDDAY_CHANCE = 0.9  # That a loss which is negative only by day is generation.
 RECENT_DAYS = 14
 USUAL_RATE = 0.03
 SUN_HOURS, NIGHT_HOURS = (8, 17), (5, 21)
@@ -30,10 +31,10 @@ def level_finding(
     rate, when = kwh / max(supply_kwh, TINY), Message("loss.when_always", first=str(since))
     power, error = _power(ledger, rest_kwh, plain_days)
     ratio_like = abs(rate) > LEAST_RATIO_ERROR and abs(power - 1) < 0.3
-    if ledger.hours and plain_days.any() and not ratio_like:
-        if (sun_kwh := _generation_kwh(ledger.hours, plain_days)) > least_kwh:
-            evidence = Message("loss.generation_at_midday", when=when, kwh=round(sun_kwh, 1))
-            return Finding("unregistered_generation", since, -sun_kwh, 0.9, evidence)
+    sun_kwh = _generation_kwh(ledger.hours, plain_days) if ledger.hours else 0
+    if sun_kwh > least_kwh and not ratio_like:
+        evidence = Message("loss.generation_at_midday", when=when, kwh=round(sun_kwh, 1))
+        return Finding("unregistered_generation", since, -sun_kwh, MIDDAY_CHANCE, evidence)
     if not limits.abnormal(rate) or abs(kwh) < least_kwh or -METER_TOLERANCE < rate < 0:
         return None
 

@@ -39,6 +39,11 @@ class Check:
     applies: Mask | bool = True
 
 
+def voltage_limits(settings: LossSettings, country: str | None) -> tuple[float, float]:
+    """The lowest and the highest phase voltage that are allowed."""
+    return settings.volts_limits or (CHINESE_VOLTS if country == "CN" else EUROPEAN_VOLTS)
+
+
 def _own(found: list[Curves], row: int, area: Area) -> tuple[Grid, Floats] | None:
     """A meter's curves on their coarsest grid: [curve, time], NaN while it is not listed."""
     if not (own := [curves for curves in found if row in curves.rows]):
@@ -116,8 +121,8 @@ def _spells(check: Check, meter: str, days: slice, least_hours: float) -> Column
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    settings, chinese = context.settings.loss, context.calendar.country == "CN"
-    volts_limits = settings.volts_limits or (CHINESE_VOLTS if chinese else EUROPEAN_VOLTS)
+    settings = context.settings.loss
+    volts_limits = voltage_limits(settings, context.calendar.country)
     parts = [
         (area.id, _spells(check, area.meters.ids[row], days, settings.operating_hours))
         for area in batch.areas

@@ -55,7 +55,7 @@ class Search:
         verdicts: list[Verdict] = []
         strangers: list[Option] = []
         fit = self.model.fit([])
-        # Reading times that differ are so common, and blur so much, that they are allowed for first.
+        # Reading times that differ are common, and blur all else, so they are allowed for first.
         if (self._intraday or _memory(fit) < -LEAST_MEMORY) and (
             late := clock(self._ledger, fit)
         ).log_odds > 0:
@@ -106,7 +106,7 @@ class Search:
 
     def _slow_days(self, fit: Fit, curves: Gains | None) -> tuple[Mask, float]:
         ledger = self._ledger
-        return slow_days(ledger.net_kwh * ledger.read, ledger.habits, fit, curves)
+        return slow_days(ledger.net_kwh * ~ledger.drifts, ledger.habits, fit, curves)
 
     def _promising(self, terms: Sequence[Term], fit: Fit) -> bool:
         """A quick look, which spares most sound areas the full search."""

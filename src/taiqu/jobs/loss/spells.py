@@ -1,4 +1,4 @@
-"""Propose the days of a fault that comes and goes. `hypotheses` then weighs them like any others."""
+"""Propose the days of a fault that comes and goes. `hypotheses` weighs them like any others."""
 
 from math import comb, log
 

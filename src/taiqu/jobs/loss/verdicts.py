@@ -11,7 +11,7 @@ from taiqu.jobs.loss.finding import SHORTLIST, Finding, Limits
 from taiqu.jobs.loss.hours import TINY
 from taiqu.jobs.loss.ledger import Ledger
 from taiqu.jobs.loss.level import midday_dip_kwh
-from taiqu.jobs.loss.search import Verdict
+from taiqu.jobs.loss.search import Explanation, Verdict
 
 CUSTOMER_CAUSES = ("meter_under", "meter_over", "meter_stopped", "wrong_area")
 HARMLESS = ("far_end", "wander")
@@ -23,6 +23,26 @@ SETTLED_DAYS = 3  # A younger fault is listed only if the day is high or negativ
 QUIET_DAYS = 7  # Without a sign for this long, a fault has ended.
 ERRATIC_SPREAD = 0.7  # A load's ups and downs, as a share of its mean.
 SUNSHINE_SPREAD = 0.2  # Solar output varies from day to day by more than this.
+
+
+def merged(explanation: Explanation) -> list[tuple[Verdict, float, Floats]]:
+    """Each verdict with its coefficient and its kWh. What a hidden load does on its own days is
+    part of that load, not a further finding."""
+    fit = explanation.fit
+    kept: list[tuple[Verdict, float, Floats]] = []
+    each = zip(explanation.verdicts, fit.sizes, fit.effects.copy(), strict=True)
+    for verdict, size, kwh in sorted(each, key=lambda found: -found[0].term.days.sum()):
+        hosts = [
+            host_kwh
+            for host, _, host_kwh in kept
+            if host.term.cause in ("unseen", "meter_stopped")
+            and host.term.days[verdict.term.days].all()
+        ]
+        if hosts and verdict.term.cause in ("unseen", "odd_day"):
+            hosts[0] += kwh
+        else:
+            kept.append((verdict, size, kwh))
+    return kept
 
 
 def finding_of(
