@@ -13,6 +13,7 @@ Json: TypeAlias = dict[str, Any]
 BLUE, SKY, GREEN, ORANGE = "#0072b2", "#56b4e9", "#009e73", "#e69f00"
 RED, PURPLE = "#d55e00", "#cc79a7"
 INK, GREY, PALE = "#1c2733", "#7b8794", "#d5e3ee"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 CLASS_COLOURS = {"normal": "#d3dbe2", "high": RED, "negative": SKY, "uncomputable": "#4a4f55"}
 HEIGHT = 260
 DAY_MS = 86_400_000
@@ -27,7 +28,7 @@ TEMPLATE = {
             "size": 12,
             "color": "#43505e",
         },
-        "colorway": [BLUE, ORANGE, GREEN, PURPLE, SKY, RED],
+        "colorway": COLOURS,
         "margin": {"l": 8, "r": 16, "t": 28, "b": 8},
         "legend": {
             "orientation": "h",
@@ -94,7 +95,7 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
 
 
 def dots(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
-    marker = {"color": colour, "symbol": symbol, "size": 7 if len(values) <= 100 else 5}
+    marker = {"color": colour, "symbol": symbol, "size": 7 if symbol == "diamond" else 4}
     return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
 
 

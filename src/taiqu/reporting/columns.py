@@ -16,7 +16,7 @@ SHARE = re.compile(r"^(p|chance)_|^(confidence|probability)$|_share$")
 FINE = ("grey_grade", "pearson", "entropy_weight", "correlation", "value")
 WHOLE = ("capacity_kva", "customers", "multiplier")
 PROSE = ("evidence", "action", "reason", "message", "shortlist", "note")
-CHOICES = ("loss_class", "cause", "check", "warning", "code", "role", "source")
+CHOICES = ("loss_class", "cause", "check", "warning", "code", "role", "source", "metric", "pattern")
 WIDTH_SAMPLE_ROWS = 200
 
 

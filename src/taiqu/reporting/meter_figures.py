@@ -8,6 +8,7 @@ import polars as pl
 
 from taiqu.core.arrays import ratio
 from taiqu.core.tables import CHANNELS, quantity_of
+from taiqu.jobs.loss import voltage_limits
 from taiqu.reporting import charts
 from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PALE, PURPLE, Figure, Json
 from taiqu.reporting.curves import MAP_METERS, STATES, StateMap, measured
@@ -114,14 +115,20 @@ def repaired_curves(area: Detail) -> Figure | None:
         traces = [charts.line(own_rows["time"], read, words.term("source", "measured"), BLUE)]
         if len(guessed):
             named = words.term("source", "estimated")
-            traces.append(charts.dots(guessed["time"], guessed[name], named, ORANGE, "circle"))
+            marks = charts.dots(guessed["time"], guessed[name], named, ORANGE, "circle")
+            near = (source == "estimated").cast(pl.Int8).rolling_max(3, center=True, min_samples=1)
+            bridges = own_rows.select(pl.when(near > 0).then(name)).to_series()
+            bridge = charts.line(own_rows["time"], bridges, named, ORANGE)
+            traces += [bridge | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}, marks]
         variants[label] = charts.over_time(traces, UNITS[quantity_of(name)], CLOCK, showlegend=True)
     return Figure(words("repaired_curves"), variants) if variants else None
 
 
 def _head(area: Detail, quantity: str) -> pl.DataFrame:
-    """The first head meter's measured channels of one quantity."""
+    """One quantity's measured channels at the first head meter, or at the only meter."""
     rows, heads = area["curves"], area["heads"]
+    if area.states and area.states.of_meters == 1:
+        heads = rows
     if rows.is_empty() or heads.is_empty():
         return pl.DataFrame()
     rows = rows.filter(meter=heads["meter"][0])
@@ -138,20 +145,38 @@ def voltage(area: Detail) -> Figure | None:
     hours, head, words = area["voltage_range"], _head(area, "volts"), area.words
     if hours.is_empty() or not hours["low"].count():
         return None
-    hours = hours.drop_nulls("low").sort("time")
-    middle = hours["time"] + timedelta(minutes=30)
-    traces = charts.band(middle, hours["low"], hours["high"], words("voltage_range"))
-    traces[1]["fillcolor"] = "rgba(123,135,148,0.25)"
+    hours = gapless(hours, "time", "1h")
+    ranges = {"base": charts.numbers(hours["low"]), "offset": 0, "hoverinfo": "skip"}
+    spread = charts.bars(hours["time"], hours["high"] - hours["low"], words("voltage_range"), "#d3dbe2")
+    traces = [spread | ranges]
     for name in head.columns[1:]:
         colour = PHASES.get(name.partition("_")[2], BLUE)
-        traces.append(charts.line(head["time"], head[name], words.term("driver", name), colour))
-    limits = (198, 235.4)
-    label = words("volts_limits", low=limits[0], high=limits[1])
-    shapes = [charts.level(limits[0], label, INK), charts.level(limits[1], label, INK)]
-    shapes[1]["showlegend"] = False
-    yaxis = {"autorangeoptions": {"include": [limits[0] - 2, limits[1] + 5]}}
-    spec = charts.over_time(traces, "V", CLOCK, shapes=shapes, yaxis=yaxis)
+        label = name.partition("_")[2].upper() or words.term("driver", name)
+        traces.append(charts.line(head["time"], head[name], label, colour))
+    shapes = _spells(area, hours["time"], "over_voltage", "under_voltage")
+    low, high = voltage_limits(area.settings.loss, area.country)
+    lows, highs = (hours[name].drop_nulls().to_numpy() for name in ("low", "high"))
+    reach = [float(lows.min()), float(highs.max())]
+    if low / 2 < np.median(lows) < high * 1.25:  # The limits are for phase voltages.
+        label = f"{low:.4g}–{high:.4g} V"
+        shapes += [charts.level(low, label, INK), charts.level(high, "", INK) | {"showlegend": False}]
+        reach += [low, high]
+    yaxis = {"range": [min(reach) - 2, max(reach) + 2]}
+    spec = charts.over_time(traces, "V", CLOCK, shapes=shapes, yaxis=yaxis, bargap=0)
     return Figure(words("voltage"), {"": spec}, words("voltage_note"))
+
+
+def _spells(area: Detail, times: pl.Series, *checks: str) -> list[Json]:
+    """Shading for the spells of the `operating` table."""
+    if area["operating"].is_empty():
+        return []
+    rows = area["operating"].filter(pl.col("check").is_in(checks), pl.col("end") > times[0])
+    look = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 0}}
+    look |= {"fillcolor": "rgba(213,94,0,0.18)", "name": area.words("listed_spell")}
+    return [
+        look | {"x0": str(max(start, times[0])), "x1": str(end), "showlegend": not number}
+        for number, (start, end) in enumerate(rows.select("start", "end").iter_rows())
+    ]
 
 
 def imbalance(area: Detail) -> Figure | None:
@@ -162,12 +187,12 @@ def imbalance(area: Detail) -> Figure | None:
     amps = head.select(pl.col(phases).abs()).to_numpy()
     largest = amps.max(axis=1)
     share = pl.Series(ratio(largest - amps.min(axis=1), largest))
-    limit = 0.25
+    limit, spells = area.settings.loss.imbalance_limit, _spells(area, head["time"], "current_imbalance")
     spec = charts.over_time(
         [charts.line(head["time"], share, words("imbalance"), BLUE)],
         "%",
         CLOCK,
-        shapes=[charts.level(limit, words("limit", limit=limit), INK)],
+        shapes=[charts.level(limit, words("limit", limit=limit), INK), *spells],
         yaxis={"range": [0, 1]},
     )
     return Figure(words("imbalance"), {"": spec}, words("imbalance_note"))

@@ -43,17 +43,10 @@ def _fleet_figures(stored: Stored) -> Mapping[str, Callable[[Scope], Figure | No
         "loss_monthly": fleet_figures.monthly_loss,
         "classes": fleet_figures.classes,
         "forecast": fleet_figures.total_forecast,
-        "backtest": lambda _: _joined(
-            study_figures.backtests(stored.read("backtest"), words), stored
-        ),
+        "backtest": lambda _: study_figures.backtest_cases(stored.read("backtest"), words),
         "relations": lambda _: study_figures.relations(stored.read("relations"), words),
         "read_success": fleet_figures.read_success,
     }
-
-
-def _joined(figures: list[Figure], stored: Stored) -> Figure | None:
-    variants = {f"{f.title} · {label}": spec for f in figures for label, spec in f.variants.items()}
-    return Figure(stored.words("scores"), variants) if variants else None
 
 
 def plot(

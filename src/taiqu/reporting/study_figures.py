@@ -1,25 +1,48 @@
 """Figures of `backtest` and `relate`."""
 
+from itertools import cycle, product
+
 import polars as pl
 
 from taiqu.reporting import charts
 from taiqu.reporting.charts import BLUE, SKY, Figure, Json
+from taiqu.reporting.columns import worded
 from taiqu.reporting.words import Words
 
 MEASURES = ("grey_grade", "pearson", "entropy_weight")
+MOST_METRICS = 6
+HATCHES = ("", "/")  # For more methods than there are colours.
 
 
 def backtests(rows: pl.DataFrame, words: Words) -> list[Figure]:
-    """A figure per metric, with the methods side by side for the pattern that the reader picks."""
+    """A figure for each of the first metrics, with the methods side by side."""
+    figures = []
+    for metric, scores in _by_metric(rows, words)[:MOST_METRICS]:
+        patterns = scores.group_by("pattern", maintain_order=True)
+        figures.append(Figure(metric, {pattern: _methods(own) for (pattern,), own in patterns}))
+    return figures
+
+
+def backtest_cases(rows: pl.DataFrame, words: Words) -> Figure | None:
+    """Every method in every case, for the metric that the reader picks."""
+    variants = {}
+    for metric, scores in _by_metric(rows, words):
+        methods = scores.partition_by("method")
+        traces = [
+            {"type": "bar", "name": own["method"][0], "x": own["pattern"].to_list()}
+            | {"y": own["value"].to_list(), "marker": {"color": colour, "pattern": {"shape": shape}}}
+            for own, (shape, colour) in zip(methods, cycle(product(HATCHES, charts.COLOURS)))
+        ]
+        axes = {"xaxis": {"type": "category"}, "yaxis": {"hoverformat": ",.4~r"}}
+        variants[metric] = {"data": traces, "layout": axes | {"height": 320, "showlegend": True}}
+    return Figure(words("scores_by_case"), variants) if variants else None
+
+
+def _by_metric(rows: pl.DataFrame, words: Words) -> list[tuple[str, pl.DataFrame]]:
     if rows.is_empty():
         return []
-    figures = []
-    known = rows.filter(pl.col("value").is_finite())
-    for (metric,), scores in known.group_by("metric", maintain_order=True):
-        patterns = scores.group_by("pattern", maintain_order=True)
-        variants = {pattern or "": _methods(own) for (pattern,), own in patterns}
-        figures.append(Figure(words.term("metric", metric), variants))
-    return figures
+    known = worded(rows.filter(pl.col("value").is_finite(), pl.col("metric") != "count"), words)
+    return [(own["metric"][0], own) for own in known.partition_by("metric")]
 
 
 def _methods(scores: pl.DataFrame) -> Json:

@@ -175,14 +175,15 @@ class _Tabs:
     def _studies(self) -> None:
         scores, relations = self.stored.read("backtest"), self.stored.read("relations")
         words = self.words
-        misfiled = pl.col("predicted_area") != pl.col("area")
+        several = len(scores) and scores["pattern"].n_unique() > 1
         self._tab(
             "studies",
             *blocks.section(
                 words("backtest", job=words(f"job_{scores['job'][0]}")) if len(scores) else "",
+                blocks.figure(study_figures.backtest_cases(scores, words)) if several else None,
                 *blocks.paired(*study_figures.backtests(scores, words)),
                 self._short("scores", scores.drop("job", strict=False)),
             ),
             blocks.figure(study_figures.relations(relations, words)),
-            self._latest("classified", "date", MISFILED, misfiled),
+            self._latest("classified", "date", MISFILED, pl.col("misfiled")),
         )

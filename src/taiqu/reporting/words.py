@@ -1,9 +1,11 @@
 """The reports' wording in one language, from the catalogue."""
 
 from dataclasses import dataclass
+from string import digits
 from typing import Any
 
 from taiqu.core.messages import Language, Message, catalogue
+from taiqu.core.tables import QUANTITIES
 
 SUFFIXES = ("_p10", "_p90", "_before")
 # Columns of codes, and the prefix of each code's wording.
@@ -20,6 +22,7 @@ CODED = {
     "source": "source",
     "code": "problem",
     "metric": "metric",
+    "pattern": "pattern",
     "driver": "quantity",
     "target": "quantity",
 }
@@ -40,8 +43,14 @@ class Words:
         return Message(f"heading.{column}").text(self.lang)
 
     def term(self, column: str, code: str) -> str:
-        """A value of a coded column. One with no wording, such as a user's own column, stays."""
-        return catalogue().get(f"term.{CODED[column]}_{code}", {}).get(self.lang, code)
+        """A value of a coded column. One with no wording, such as a weather column, stays."""
+        stem, number = code.rstrip(digits), code[len(code.rstrip(digits)) :]
+        if templates := catalogue().get(f"term.{CODED[column]}_{stem}{'N' * bool(number)}"):
+            return templates[self.lang].format(number=number)
+        metric, _, quantity = code.rpartition("_")
+        if column == "metric" and quantity in QUANTITIES:
+            return f"{self.term('metric', metric)} · {self.term('driver', quantity)}"
+        return code
 
     def templates(self, prefix: str) -> dict[str, str]:
         """Entries for the page's script to fill in."""
