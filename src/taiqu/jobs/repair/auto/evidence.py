@@ -75,6 +75,12 @@ def _gap_ends(known: Floats, cell: Ints) -> tuple[Ints, Ints]:
     return before, np.where(((last + 1) % length == 0)[run], cell, last[run] + 1)
 
 
+def _bridge(correlation: Floats, back: Floats, on: Floats) -> Floats:
+    """The share of its deviation that a first-order autoregression keeps between two readings."""
+    fade = 2 * np.log(correlation.clip(0.01, 0.999)).astype(SINGLE)
+    return np.sqrt(np.expm1(fade * back) * np.expm1(fade * on) / -np.expm1(fade * (back + on)))
+
+
 def _analogues(
     panel: Panel, best: Floats, known: Floats, ends: tuple[Ints, Ints], unit: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -141,7 +147,9 @@ def gather(panel: Panel) -> Evidence:
 
     series, time = panel.cells
     cell, day, slot = series * len(grid) + time, grid.day[time], grid.slot[time]
-    ends, unit = _gap_ends(known, cell), units[series]
+    ends = _gap_ends(known, cell)
+    steps = [np.where(end == cell, grid.per_day, np.abs(end - cell)).astype(SINGLE) for end in ends]
+    unit = units[series] * _bridge(found.serial[series, 1] / 2, *steps)
     base, mean, spread = best.take(cell), usual.mean.take(cell), usual.spread[series, slot]
     like, sums = usual.like[series, day, slot], np.cumsum(departures, axis=1)
     analogue, analogue_spread, analogue_weight = _analogues(panel, best, known, ends, unit)
@@ -190,11 +198,7 @@ def gather(panel: Panel) -> Evidence:
     facts = [
         *(base, mean, height / unit, np.log(height + 0.02), np.abs(before - after) / unit),
         *(np.log(spread / unit), np.log(usual.slot_spread[series, slot] / spread)),
-        *(
-            np.log(np.where(end == cell, grid.per_day, np.abs(end - cell)), dtype=SINGLE)
-            for end in ends
-        ),
-        *(np.abs(end - cell) == 1 for end in ends),
+        *(*np.log(steps), *np.equal(steps, 1), np.log(unit / units[series])),
         *(np.log(analogue_spread / unit + 0.02), np.log(analogue_weight + 0.01) / 2),
         *(np.log(between_spread / unit + 0.1), np.log1p(between_count) / 2 - 2),
         *(np.log(lately / (counted + 0.5) / unit**2 + 0.02) / 2, np.sqrt(unread_peers)),

@@ -12,7 +12,7 @@ from taiqu.jobs.repair.auto.profile import Profile, profile
 from taiqu.jobs.repair.auto.serial import Conditional
 
 CLOSELY_TIED = 0.6  # The share of a series' slow swings that its peers explain.
-PASSES = 3
+PASSES = 4
 
 
 @dataclass(frozen=True, eq=False)

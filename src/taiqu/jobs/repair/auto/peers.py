@@ -63,6 +63,6 @@ class Peers:
         quick, length = departures - slow, departures.shape[1]
         thinned = np.ascontiguousarray(slow[:, :: max(width // 3, 1)])
         of_slow = ridge_weights(thinned, barred, targets, length / width / 3)
-        of_quick = ridge_weights(quick, barred, targets, length / 3)
+        of_quick = ridge_weights(np.diff(departures), barred, targets, length / 3)
         peers = Peers(of_slow[0], of_quick[0], np.stack([of_slow[1], of_quick[1]], axis=1))
         return peers, peers.slow @ slow + peers.quick @ quick

@@ -14,6 +14,7 @@ from taiqu.jobs.repair.auto.kin import kindred_days
 SINGLE = np.float32
 FAINT = SINGLE(1e-4)  # The weight of a series' mean: it counts only where no day has the slot.
 VARIANTS = 7
+FEWEST_METERS = 12  # Fewer cannot tell which days are alike.
 BLEND_DOUBT = 250  # In readings: how hard a blend is drawn to the plain like-day profile.
 EVEN_SPREAD = 0.05  # Of a series' overall variance, added at every time of day.
 
@@ -57,11 +58,14 @@ def profile(
     """From centred series that are 0 where `known` is.
 
     Timers give one home a sharp profile and chance gives another a ragged one, so each series gets
-    its own least-squares blend of near and far days, sharp and blurred.
+    its own least-squares blend of near and far days, sharp and blurred. Given each series'
+    `meter`, the blend also has the days that the other meters found alike.
     """
     values, known, count = by_day(values, grid), by_day(known, grid), len(values)
     like, near, far, weekly = ((w @ values) / (w @ known + FAINT) for w in _day_weights(days))
-    kin = like if meter is None else kindred_days(values, known, like, meter)
+    kin = like
+    if meter is not None and len(np.unique(meter)) >= FEWEST_METERS:
+        kin = kindred_days(values, known, like, meter)
     blurred = (
         (source.reshape(-1, grid.per_day) @ _blur(grid.per_day, hours)).reshape(values.shape)
         for source, hours in ((kin, 0.5), (far, 1.0), (near, 3.0))
