@@ -3,7 +3,7 @@
     python benchmarks/timing.py [CASE...] [--sizes small,medium,large] [--peer-python PATH]
 
 A case is a module in `benchmarks/speed`. Each timing is of a fresh process; the API's and a
-peer's leave out the start of Python.
+peer's leave out the start of Python. Where a case defines `OURS`, that stands for the API.
 """
 
 import argparse
@@ -49,8 +49,8 @@ def in_process(python: str, case: str, what: str, folder: Path) -> tuple[float, 
 def report(name: str, what: str, folder: str) -> None:
     """Runs in the fresh process, and prints the seconds last."""
     case = import_module(f"speed.{name}")
-    if what in case.PEERS:
-        print(case.PEERS[what](Path(folder)))
+    if function := case.PEERS.get(what) or getattr(case, "OURS", None):
+        print(function(Path(folder)))
         return
     import taiqu
 
@@ -84,14 +84,13 @@ def time_case(name: str, size: str, peer_python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "in")).mkdir()
         case.write_inputs(folder, case.SIZES[size])
-        command_s, peak_gb, _ = measured(
-            command_for(case.VERB, case.OPTIONS, folder, Path(scratch))
-        )
+        command = command_for(case.VERB, case.OPTIONS, folder, Path(scratch))
+        command_s, peak_gb, _ = measured(command)
         api_s, _ = in_process(sys.executable, name, "api", folder)
         peers = []
         for peer in case.PEERS:
             peer_s, _ = in_process(peer_python, name, peer, folder)
-            peers.append(f"{peer}: {peer_s:.2f} s ({peer_s / command_s:.3g}×)")
+            peers.append(f"{peer}: {peer_s:.2f} s ({peer_s / api_s:.3g}×)")
     cells = (name, f"{case.SIZES[size]:,}", f"{command_s:.1f}", f"{api_s:.1f}", f"{peak_gb:.2f}")
     print("|", " | ".join([*cells, "; ".join(peers)]), "|", flush=True)
 
@@ -102,7 +101,7 @@ def main() -> None:
     parser.add_argument("--sizes", default="small,medium,large")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python that has the peers")
     args = parser.parse_args()
-    print("| Case | Size | Command, s | API, s | Peak GB | Peers (their time over the command's) |")
+    print("| Case | Size | Command, s | API, s | Peak GB | Peers (their time over the API's) |")
     print("|---|---:|---:|---:|---:|---|")
     for name in args.cases:
         for size in args.sizes.split(","):

@@ -11,14 +11,14 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings, validated
 from taiqu.core.step import Context, Step
 from taiqu.fleet.cache import digest
-from taiqu.fleet.folder import Folder, writing
+from taiqu.fleet.failures import Failures, contained
+from taiqu.fleet.folder import Folder, open_results, writing
 from taiqu.fleet.ingest import Fleet, ingest
 from taiqu.fleet.publish import fleet_pass, write_tables
 from taiqu.fleet.results import FORMAT_VERSION, Results, read_manifest
 from taiqu.fleet.revisions import revised
 from taiqu.fleet.runner import Runner
 from taiqu.fleet.sources import find_sources
-from taiqu.fleet.tasks import Failures
 from taiqu.fleet.workers import Workers
 from taiqu.jobs import in_order, lacking, steps_by_job
 from taiqu.summary import failure_notes, reading_notes
@@ -34,8 +34,7 @@ def execute(verb: str, inputs: Sequence[Any], out: Path, settings: Settings) -> 
         fleet = ingest(find_sources(inputs, folder.work), settings, folder.work, workers)
         asked, skipped = _possible(jobs, fleet.context)
         tables = list(dict.fromkeys(name for step in asked for name in step.publishes))
-        if verb == "run":
-            tables += ["areas", "meters"]
+        tables += ["areas", "meters"]
         folder.claim([f"{name}.parquet" for name in tables] + list(REPORTS) * (verb == "run"))
 
         steps = in_order(asked, fleet.context)
@@ -47,9 +46,10 @@ def execute(verb: str, inputs: Sequence[Any], out: Path, settings: Settings) -> 
         notes = [*reading_notes(fleet), *runner.notes, *gathered.notes, *skipped]
         manifest = _manifest(verb, fleet, runner.failures)
         notes += _revisions(folder, _staged(folder, manifest, notes))
-        notes += failure_notes(runner.failures)
-        _present(_staged(folder, manifest, notes), settings, folder, reports=verb == "run")
-        results = _commit(folder, manifest, notes, out)
+        with contained("report", runner.failures):
+            new = _staged(folder, manifest, notes + failure_notes(runner.failures))
+            _present(new, settings, folder, reports=verb == "run")
+        results = _commit(folder, manifest, notes + failure_notes(runner.failures), out)
         runner.tidy()
     return results
 
@@ -63,7 +63,7 @@ def demo(out: Path, settings: Settings, areas: int | None) -> Results:
         write_demo(folder.staged / DEMO_EXPORTS, settings.seed, areas)
         folder.set_aside()
         manifest = read_manifest(folder.path) or _heading("demo", settings)
-        folder.commit(manifest | {"files": folder.entries(DEMO_EXPORTS)})
+        folder.commit(manifest | {"files": folder.entries(_heading("demo", settings))})
     return execute("run", [out / DEMO_EXPORTS], out, settings)
 
 
@@ -71,14 +71,14 @@ def redraw(out: Path, areas: Sequence[str], options: dict[str, Any]) -> Results:
     """Reports from stored results, under the settings of the run that stored them."""
     from taiqu.reporting import write_reports
 
-    Results(out)  # Refuses another kind of folder before anything is written there.
+    open_results(out)  # Refuses another kind of folder before anything is written there.
     with writing(out, []) as folder:
         results = Results(out)
         settings = validated(results.manifest["settings"] | options)
         write_reports(results, settings, folder.staged, areas)
         names = ", ".join(sorted(path.name for path in folder.staged.iterdir()))
         notes = [*folder.set_aside(), Message("fleet.written", folder=out, files=names)]
-        manifest = results.manifest | {"files": folder.entries(results.manifest["data"])}
+        manifest = results.manifest | {"files": folder.entries(results.manifest)}
         folder.commit(manifest)
     shown = {"notes": [note.record() for note in notes], "failures": {}}
     return Results(out, manifest | shown | {"settings": settings.model_dump(mode="json")})
@@ -162,9 +162,12 @@ def _present(new: Results, settings: Settings, folder: Folder, reports: bool) ->
 def _commit(folder: Folder, manifest: dict[str, Any], notes: list[Message], out: Path) -> Results:
     names = sorted(path.name for path in folder.staged.iterdir())
     notes = notes + folder.set_aside()
-    files = folder.entries(manifest["data"])
+    files, stems = folder.entries(manifest), {Path(name).stem for name in names}
     if older := [
-        n for n, entry in files.items() if entry["data"] not in (manifest["data"], DEMO_EXPORTS)
+        name
+        for name, entry in files.items()
+        if name not in (*names, DEMO_EXPORTS)
+        and (entry["data"] != manifest["data"] or Path(name).stem in stems)
     ]:
         notes.append(Message("fleet.older_files", files=", ".join(older)))
     notes.append(Message("fleet.written", folder=out, files=", ".join(names)))

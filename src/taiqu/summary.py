@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from taiqu.core.messages import Message
+from taiqu.fleet.failures import WHOLE_FLEET, Failures
 from taiqu.fleet.ingest import Fleet
-from taiqu.fleet.tasks import Failures
 
 NAMED_FILES = 3  # Files that were read alike share a line.
 NAMED_FAILURES = 5
@@ -41,7 +41,7 @@ def reading_notes(fleet: Fleet) -> list[Message]:
 def failure_notes(failures: Failures) -> list[Message]:
     notes = [
         Message(
-            "fleet.area_failed",
+            "fleet.step_failed" if area == WHOLE_FLEET + found["step"] else "fleet.area_failed",
             area=area,
             step=found["step"],
             cause=Message.from_record(found["cause"]),

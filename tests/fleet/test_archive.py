@@ -107,3 +107,12 @@ def test_as_of_cuts_every_table_but_weather():
     assert (len(batch.tables["weather"]), context.last_month) == (96, date(2024, 12, 1))
     with pytest.raises(InputError, match="later --as-of"):
         batch_of(hourly(["1"]), as_of="2024-01-01")
+
+
+@pytest.mark.parametrize(("same_sheet", "expected"), [(True, [40, 60]), (False, [np.nan, np.nan])])
+def test_an_undated_ratio_opens_the_history_or_contradicts_another_sheet(same_sheet, expected):
+    undated = pl.DataFrame({"meter": "1", "area": "a", "multiplier": 40.0})
+    dated = undated.with_columns(multiplier=60.0, installed=date(2025, 1, 7))
+    sheets = [pl.concat([undated, dated], how="diagonal")] if same_sheet else [undated, dated]
+    [area] = batch_of(hourly(["1"]), *sheets)[0].areas
+    np.testing.assert_array_equal(area.meters.multiplier[0], expected)

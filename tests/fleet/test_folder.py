@@ -56,7 +56,7 @@ def test_an_input_is_never_replaced(export, tmp_path):
         taiqu.check(inputs, out=inputs)
     taiqu.check(inputs, out=out)
     with pytest.raises(taiqu.InputError, match="would replace the input"):
-        taiqu.check(out / "readings.parquet", out=out)
+        taiqu.check(out / "readings.parquet", inputs / "meters.parquet", out=out)
 
 
 def test_results_inside_the_input_folder_are_not_read_back(export):

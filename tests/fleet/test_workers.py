@@ -12,6 +12,7 @@ import pytest
 from support import assert_same_results
 
 import taiqu
+from taiqu import reporting
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.fleet.workers import Workers
@@ -101,3 +102,10 @@ def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monk
     kept, whole = results.read("readings"), taiqu.check(inputs, out=out)
     assert not whole.failed
     assert kept.equals(whole.read("readings").remove(area="area3"))
+
+
+def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
+    monkeypatch.setattr(reporting, "write_reports", lambda *given: 1 / 0)
+    results = taiqu.run(export(), workers=1)
+    assert list(results.failed) == ["*report"]
+    assert len(results.read("loss")) == 6 * 21

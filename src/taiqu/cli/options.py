@@ -35,7 +35,7 @@ _ALL = (
     _option("unit", str, "NAME", "What a wide file holds: kw, mw, kwh, volts or amps."),
     _option("stamps", str, "start|end", "Which end of its interval a stamp names."),
     _option("timezone", str, "ZONE", "The zone of stamps that carry none."),
-    _option("date_order", str, "dmy|mdy", "How to read dates such as 01/02/2024."),
+    _option("date_order", str, "dmy|mdy|ymd", "How to read dates such as 01/02/2024."),
     _option("encoding", str, "NAME", "The encoding of text files, such as gb18030."),
     _option("decimal", str, ".|,", "The decimal mark of numbers such as 1,234."),
     _option("side", str, "primary|secondary", "Whether curves already carry the multiplier."),

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import mul
 
 import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
-from taiqu.core.tables import NUMBER, SCHEMAS, conform
+from taiqu.core.tables import SCHEMAS, conform
 from taiqu.fleet.cache import scan
 from taiqu.fleet.intake import KEYS, Intake
 from taiqu.fleet.routing import METERED, PAIR, route_table, slots_of
 
 ONLY_AREA = "all"  # Its name where no area is given anywhere.
-AREA, METER = pl.col("area"), pl.col("meter")
+AREA, METER, MULTIPLIER = pl.col("area"), pl.col("meter"), pl.col("multiplier")
 
 
 @dataclass(frozen=True)
@@ -97,29 +99,38 @@ def _agreed(column: pl.Expr) -> pl.Expr:
 
 def _lines(given: list[pl.DataFrame]) -> pl.DataFrame:
     """The meters tables merged to a line per meter, area and installation date."""
-    frames = [pl.DataFrame(schema=SCHEMAS["meters"])]
-    for frame in given:
-        ratios = [pl.col(name) for name in ("ct", "pt") if name in frame.columns]
-        product = (
-            pl.fold(pl.lit(1.0), lambda a, b: a * b, ratios) if ratios else pl.lit(None, NUMBER)
-        )
-        multiplier = pl.coalesce("multiplier", product)
-        frame = conform(frame, SCHEMAS["meters"]).select(*SCHEMAS["meters"])
-        frames.append(frame.with_columns(multiplier=pl.when(multiplier > 0).then(multiplier)))
+    frames = [_plain(pl.DataFrame(schema=SCHEMAS["meters"])), *map(_plain, given)]
     lines = pl.concat(frames).drop_nulls("meter").unique()
     if lines["meter"].is_unique().all():
-        return lines.with_columns(conflict=False)
-    # A sheet that gives no area or date adds its columns to the lines that do.
+        return lines.drop("dates").with_columns(conflict=False)
+    # A line that gives no area or date adds its columns to the lines that do.
     lines = lines.with_columns(AREA.fill_null(_agreed(AREA).over("meter")))
-    values = pl.col("role", "multiplier", "ct", "pt", "phase")
+    values, lasting = pl.col("role", "multiplier", "ct", "pt", "phase"), pl.col("role", "phase")
     undated = pl.col("installed").is_null() & pl.col("removed").is_null()
     lines = lines.with_columns(values.fill_null(_agreed(pl.when(undated).then(values)).over(PAIR)))
-    lines = lines.filter(~undated | undated.all().over(PAIR))
+    lines = lines.with_columns(lasting.fill_null(_agreed(lasting).over(PAIR)))
+    # With a ratio that no dated line has, it tells of the time before them. If its sheet has no
+    # dates at all, it contradicts them.
+    ratios = lines.remove(undated).group_by(PAIR).agg(dated="multiplier")
+    lines = lines.join(ratios, on=PAIR, how="left")
+    other = (~pl.col("dated").list.contains(MULTIPLIER) & MULTIPLIER.is_not_null()).fill_null(False)
+    lines = lines.with_columns(conflict=(other & ~pl.col("dates")).any().over(PAIR))
+    lines = lines.filter(~undated | pl.col("dated").is_null() | (other & pl.col("dates")))
     differ = pl.any_horizontal(pl.col("role", "multiplier").drop_nulls().n_unique() > 1)
     lines = lines.group_by(*PAIR, "installed").agg(
-        _agreed(values), pl.max("removed"), conflict=differ
+        _agreed(values), pl.max("removed"), conflict=differ | pl.any("conflict")
     )
-    return lines.with_columns(multiplier=pl.when(~pl.col("conflict")).then("multiplier"))
+    return lines.with_columns(multiplier=pl.when(~pl.col("conflict")).then(MULTIPLIER))
+
+
+def _plain(sheet: pl.DataFrame) -> pl.DataFrame:
+    """A meters table with its multiplier worked out, and whether it has a column for `dates`."""
+    ratios = [pl.col(name) for name in ("ct", "pt") if name in sheet.columns]
+    multiplier = pl.coalesce(MULTIPLIER, reduce(mul, ratios)) if ratios else MULTIPLIER
+    lines = conform(sheet, SCHEMAS["meters"]).select(*SCHEMAS["meters"])
+    return lines.with_columns(
+        multiplier=pl.when(multiplier > 0).then(multiplier), dates="installed" in sheet.columns
+    )
 
 
 def _complete(lines: pl.DataFrame, seen: pl.DataFrame, default: str) -> pl.DataFrame:

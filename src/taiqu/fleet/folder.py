@@ -62,11 +62,12 @@ class Folder:
         (models / WORK).touch()
         return models
 
-    def entries(self, data: str) -> dict[str, Any]:
-        """The manifest's list of files, as it will be with the staged ones in place."""
+    def entries(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        """The list of files, as it will be with those staged by this manifest's run in place."""
         kept = {name: entry for name, entry in self.owned.items() if (self.path / name).exists()}
+        run = {key: manifest[key] for key in ("data", "verb", "written")}
         staged = sorted(self.staged.iterdir())
-        return kept | {path.name: {"data": data, "sha256": _signature(path)} for path in staged}
+        return kept | {path.name: run | {"sha256": _signature(path)} for path in staged}
 
     def set_aside(self) -> list[Message]:
         """Rename the results that were edited by hand and are about to be replaced."""

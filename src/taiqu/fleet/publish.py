@@ -10,17 +10,17 @@ from pathlib import Path
 
 import polars as pl
 
-from taiqu.core.messages import InputError, Message
+from taiqu.core.messages import Message
 from taiqu.core.step import Outcome, Step
 from taiqu.core.tables import Tables
 from taiqu.fleet.cache import scan
+from taiqu.fleet.failures import WHOLE_FLEET, contained
 from taiqu.fleet.outward import inward, outward
 from taiqu.fleet.runner import Runner
-from taiqu.fleet.tasks import about_piece, failure
+from taiqu.fleet.tasks import about_piece
 from taiqu.fleet.workers import one_thread
 
 ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
-WHOLE_FLEET = "*"  # In place of an area, for a failure of the fleet pass.
 
 
 @dataclass
@@ -59,13 +59,9 @@ def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
                 gathered.rows[name] += rows
     for step in steps:
         gathered.add(runner.studies.get(step, Outcome()))
-        try:
-            if step.finish:
+        if step.finish and WHOLE_FLEET + step.name not in runner.failures:
+            with contained(step.name, runner.failures):
                 gathered.add(one_thread(partial(step.finish, gathered.lazy(), fleet.context)))
-        except InputError:
-            raise
-        except Exception as error:
-            runner.failures[WHOLE_FLEET] = failure(step.name, error)
     return gathered
 
 

@@ -13,6 +13,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.step import Batch, Model, Outcome, Scope, Step
 from taiqu.fleet.cache import building, code_digest, digest, read_json, sweep, write_json
+from taiqu.fleet.failures import Failures, contained, failure
 from taiqu.fleet.ingest import Fleet
 from taiqu.fleet.models import fitting_facts, stored_model, write_model
 from taiqu.fleet.plan import batches, periods, recent_window, sample_slots
@@ -20,11 +21,9 @@ from taiqu.fleet.routing import METERED
 from taiqu.fleet.store import METER_TABLES
 from taiqu.fleet.tasks import (
     STORED,
-    Failures,
     Task,
     Work,
     about_piece,
-    failure,
     halves,
     load_batch,
     only,
@@ -73,12 +72,14 @@ class Runner:
         sweep(self.work / "pieces", {name for names in known.values() for name in names})
 
     def _pass(self, steps: list[Step], ranges: list[range]) -> None:
+        models = {}
         for step in steps:
-            if step.study:
-                self.studies[step] = one_thread(
-                    partial(step.study, self._sample(step), self.fleet.context)
-                )
-        models = {step: self._model(step) for step in steps if step.run}
+            with contained(step.name, self.failures):
+                if step.study:
+                    study = partial(step.study, self._sample(step), self.fleet.context)
+                    self.studies[step] = one_thread(study)
+                if step.run:
+                    models[step] = self._model(step)
         keys = {step: self._key(step, model) for step, model in models.items()}
         tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
         what = Message("fleet.working", steps=", ".join(step.name for step in models))

@@ -1,26 +1,25 @@
 """One batch through its steps. Each step's tables go to a folder of their own: a piece."""
 
-import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.calendar import Span
-from taiqu.core.messages import InputError, Message
+from taiqu.core.messages import InputError
 from taiqu.core.step import Batch, Context, Model, Step
 from taiqu.core.tables import Tables
 from taiqu.fleet.cache import building, read_json, scan, write_json
+from taiqu.fleet.failures import Failures, failure
 from taiqu.fleet.outward import inward, outward
 from taiqu.fleet.store import Store
 from taiqu.quality.assemble import builders
 from taiqu.quality.clean import clean
 from taiqu.quality.conventions import apply
 
-Failures: TypeAlias = dict[str, dict[str, str]]  # By area: its `step`, `cause` and `trace`.
 STORED = ("daily", "monthly")
 
 
@@ -54,19 +53,6 @@ class Task:
 def about_piece(piece: Path) -> Mapping[str, Any] | None:
     """Its `rows` by table and its `failures`; None if it was never finished."""
     return read_json(piece / "about.json") if piece.exists() else None
-
-
-def failure(step: str, error: BaseException) -> dict[str, str]:
-    cause = (
-        error.message
-        if isinstance(error, InputError)
-        else Message("fleet.fault", error=repr(error))
-    )
-    return {
-        "step": step,
-        "cause": cause.record(),
-        "trace": "".join(traceback.format_exception(error)),
-    }
 
 
 def load_batch(

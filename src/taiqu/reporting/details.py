@@ -66,7 +66,14 @@ def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
     facts = {row["area"]: row for row in stored.directory.filter(own).iter_rows(named=True)}
     for area in areas:
         found = {name: part[area] for name, part in parts.items() if area in part}
-        yield Detail(facts[area], found, maps.get(area), stored.settings, stored.manifest["country"], stored.words)
+        yield Detail(
+            facts[area],
+            found,
+            maps.get(area),
+            stored.settings,
+            stored.manifest["country"],
+            stored.words,
+        )
 
 
 def _heads(stored: Stored, own: pl.Expr) -> pl.DataFrame:

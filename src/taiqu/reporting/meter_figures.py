@@ -147,7 +147,9 @@ def voltage(area: Detail) -> Figure | None:
         return None
     hours = gapless(hours, "time", "1h")
     ranges = {"base": charts.numbers(hours["low"]), "offset": 0, "hoverinfo": "skip"}
-    spread = charts.bars(hours["time"], hours["high"] - hours["low"], words("voltage_range"), "#d3dbe2")
+    spread = charts.bars(
+        hours["time"], hours["high"] - hours["low"], words("voltage_range"), "#d3dbe2"
+    )
     traces = [spread | ranges]
     for name in head.columns[1:]:
         colour = PHASES.get(name.partition("_")[2], BLUE)
@@ -159,7 +161,10 @@ def voltage(area: Detail) -> Figure | None:
     reach = [float(lows.min()), float(highs.max())]
     if low / 2 < np.median(lows) < high * 1.25:  # The limits are for phase voltages.
         label = f"{low:.4g}–{high:.4g} V"
-        shapes += [charts.level(low, label, INK), charts.level(high, "", INK) | {"showlegend": False}]
+        shapes += [
+            charts.level(low, label, INK),
+            charts.level(high, "", INK) | {"showlegend": False},
+        ]
         reach += [low, high]
     yaxis = {"range": [min(reach) - 2, max(reach) + 2]}
     spec = charts.over_time(traces, "V", CLOCK, shapes=shapes, yaxis=yaxis, bargap=0)
@@ -187,7 +192,10 @@ def imbalance(area: Detail) -> Figure | None:
     amps = head.select(pl.col(phases).abs()).to_numpy()
     largest = amps.max(axis=1)
     share = pl.Series(ratio(largest - amps.min(axis=1), largest))
-    limit, spells = area.settings.loss.imbalance_limit, _spells(area, head["time"], "current_imbalance")
+    limit, spells = (
+        area.settings.loss.imbalance_limit,
+        _spells(area, head["time"], "current_imbalance"),
+    )
     spec = charts.over_time(
         [charts.line(head["time"], share, words("imbalance"), BLUE)],
         "%",

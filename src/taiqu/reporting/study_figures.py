@@ -30,7 +30,10 @@ def backtest_cases(rows: pl.DataFrame, words: Words) -> Figure | None:
         methods = scores.partition_by("method")
         traces = [
             {"type": "bar", "name": own["method"][0], "x": own["pattern"].to_list()}
-            | {"y": own["value"].to_list(), "marker": {"color": colour, "pattern": {"shape": shape}}}
+            | {
+                "y": own["value"].to_list(),
+                "marker": {"color": colour, "pattern": {"shape": shape}},
+            }
             for own, (shape, colour) in zip(methods, cycle(product(HATCHES, charts.COLOURS)))
         ]
         axes = {"xaxis": {"type": "category"}, "yaxis": {"hoverformat": ",.4~r"}}
