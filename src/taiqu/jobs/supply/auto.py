@@ -2,23 +2,28 @@
 
 import json
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.core.settings import Settings
 from taiqu.core.step import Model
-from taiqu.jobs.supply.design import OWN, SEASON, SPREADS, design_of
+from taiqu.jobs.supply.design import UNSHARED, SPREADS, design_of
 from taiqu.jobs.supply.history import History
 from taiqu.jobs.supply.methods import P90, Forecast
 from taiqu.jobs.supply.regression import Fitted, Observed, Prior, fit_area, observe, total_variance
 
 FILE = "priors.json"
 NOISE_SPREADS = (0.01, 0.025, 0.005)
-SEASON_SPREAD_WITHOUT_WEATHER = 0.12
+# Without a year's weather, its effects fall to these terms and to the noise of totals.
+SPREADS_WITHOUT_WEATHER = SPREADS | {"season": 0.12, "fine_season": 0.02, "drift": 0.02}
+NOISE_WITHOUT_WEATHER = (0.01, 0.04, 0.025)
 LEAST_FLEET, MOST_FLEET = 5, 48  # Areas that a prior is learned from.
 INDEPENDENT_AREAS = 16  # Areas share their weather and economy: more say no more than these.
+LENDER_DAYS = 350
 FLEET_ROUNDS = 3
+DOUBT_MONTHS = 4
 
 
 def fit(histories: Sequence[History]) -> Model:
@@ -38,24 +43,28 @@ def fit(histories: Sequence[History]) -> Model:
 
 
 def _general_prior(weather: str) -> Prior:
-    spreads = np.array(list(SPREADS.values()))
-    if weather != "year":
-        spreads[SEASON] = SEASON_SPREAD_WITHOUT_WEATHER
-    return Prior(np.zeros(0), spreads**2, np.square(NOISE_SPREADS))
+    spreads, noise = (
+        (SPREADS, NOISE_SPREADS)
+        if weather == "year"
+        else (SPREADS_WITHOUT_WEATHER, NOISE_WITHOUT_WEATHER)
+    )
+    return Prior(np.zeros(0), np.square(list(spreads.values())), np.square(noise))
 
 
 def _fleet_prior(fleet: Sequence[Observed]) -> Prior:
     """The mean coefficients by generalised least squares, and the median of each variance."""
     design = fleet[0].design
     prior = general = _general_prior(design.weather)
-    shared = design.group[design.group < OWN]
-    count, weight = len(shared), min(INDEPENDENT_AREAS / len(fleet), 1)
+    shared = design.group[design.group < UNSHARED]
+    # Part of a year would lend a guess at the other seasons, as if it were known.
+    lenders = [len(seen.days) + len(seen.month_days) >= LENDER_DAYS for seen in fleet]
+    count, weight = len(shared), INDEPENDENT_AREAS / max(sum(lenders), INDEPENDENT_AREAS)
     mean = np.zeros(count)
     for _ in range(FLEET_ROUNDS):
         fits = [fit_area(seen, prior) for seen in fleet]
         precision = np.diag(1 / general.variances[shared])
         pull = -precision @ mean
-        for fitted in fits:
+        for fitted in compress(fits, lenders):
             spreads = fitted.spreads[:count]
             information = fitted.posterior.information[:count, :count]
             precision += weight * information / np.outer(spreads, spreads)
@@ -111,7 +120,8 @@ def _band(history: History, seen: Observed, fitted: Fitted) -> tuple[Floats, Flo
         + total_variance(fitted.noise, counts)
         + weather.var(axis=0, ddof=1)
     )
-    reach = P90 * np.sqrt(variance)
+    # The variances are estimates themselves, and poor ones after a few months.
+    reach = P90 * np.sqrt(variance * (1 + DOUBT_MONTHS / len(history.seen_months)))
     low, high = -reach, reach
     if len(seen.months) and timeline.edges[seen.months[-1]] > seen.days.max(initial=-1):
         # An odd last total was discounted, but it may be the start of a new level.

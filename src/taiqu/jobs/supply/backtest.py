@@ -15,7 +15,7 @@ from taiqu.core.step import Batch, Context, Outcome
 from taiqu.evaluate.metrics import backtest_table, bias, coverage, known_mean, mape
 from taiqu.jobs.supply.history import History, histories
 from taiqu.jobs.supply.methods import method_named
-from taiqu.jobs.supply.settle import settle
+from taiqu.jobs.supply.settle import months_ahead, settle_days
 
 ALWAYS = ("auto", "last-year")
 COMPANIONS = {"gan-resnet": ("even-resnet", "resnet", "cnn")}
@@ -45,7 +45,7 @@ def study(batch: Batch, context: Context) -> Outcome:
                 model = method.fit(cases)
                 for case in cases:
                     if not np.isnan(truth[case.area]):
-                        ahead_kwh = settle(case, method.forecast(case, model, settings)).ahead_kwh
+                        ahead_kwh = months_ahead(case, method.forecast(case, model, settings))
                         found[name, pattern].append(np.r_[truth[case.area], ahead_kwh[:, 0]])
     scores = {key: _month_scores(*np.array(rows).T) for key, rows in found.items()}
     scores |= _split_scores(whole, names, settings)
@@ -115,7 +115,7 @@ def _split_scores(whole: Sequence[History], names: Sequence[str], settings: Sett
         model, figures = method.fit([case for case, _, _ in cases]), defaultdict(list)
         for case, truth_kwh, hidden in cases:
             estimate, edges = method.forecast(case, model, settings), case.timeline.edges
-            split_kwh = settle(case, estimate).day_kwh
+            split_kwh = settle_days(case, estimate.day_kwh).day_kwh
             sums = [
                 case.timeline.monthly_sum(v)[hidden[edges[:-1]]]
                 for v in (truth_kwh, estimate.day_kwh)

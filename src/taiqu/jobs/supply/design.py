@@ -30,7 +30,7 @@ SPREADS = {
     "level": 3.0,
     "drift": 0.007,  # In a month.
 }
-SEASON, OWN, LEVEL, DRIFT = map(list(SPREADS).index, ("season", "dated_holiday", "level", "drift"))
+UNSHARED, LEVEL, DRIFT = map(list(SPREADS).index, ("dated_holiday", "level", "drift"))
 HEATING_BELOW_C = np.arange(0, 21, 4)
 COOLING_ABOVE_C = np.arange(15, 31, 3)
 FESTIVAL_KNOTS_DAYS = np.arange(-24, 33, 3)

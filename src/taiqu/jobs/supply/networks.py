@@ -19,7 +19,7 @@ from taiqu.jobs.supply import last_year
 from taiqu.jobs.supply.climate import harmonics, scenarios
 from taiqu.jobs.supply.history import WINDOW_MONTHS, History
 from taiqu.jobs.supply.methods import Forecast
-from taiqu.jobs.supply.settle import settle
+from taiqu.jobs.supply.settle import settle_days
 from taiqu.neural.blocks import ResidualBlock, convolution
 from taiqu.neural.gan import train_gan
 from taiqu.neural.training import Schedule, predict, train
@@ -28,7 +28,7 @@ BLOCKS, CHANNELS, INPUTS = 14, 8, 6
 LEAST_MONTHS = 6
 LEAST_REAL_DAYS = 28
 HELD_OUT_EVERY_MONTHS = 6
-CLOSENESS = 2.0
+CLOSENESS = 2.0  # See `train_gan`.
 BATCH_ROWS = 64
 EPOCH_STEPS = 15
 
@@ -60,6 +60,13 @@ def _standard(columns: Floats, taught: Floats) -> Floats:
     return ratio(columns - taught.mean(axis=0), np.where(spread > 1e-9, spread, 0), 0).clip(-4, 4)
 
 
+def _drivers(history: History) -> Floats:
+    """[day, 4]: the day of the year as a point on a circle, temperature and rain."""
+    temps_c, rains_mm = scenarios(history.timeline, history.temp_c, history.rain_mm)
+    season = harmonics(history.timeline.days.dates, range(1, 2))
+    return np.c_[season, temps_c.mean(axis=0), np.log1p(rains_mm.mean(axis=0))]
+
+
 def generated_days(
     history: History, even_kwh: Floats, drivers: Floats, steps: int, seed: int
 ) -> Floats | None:
@@ -68,6 +75,7 @@ def generated_days(
     real = ~np.isnan(shape)
     if real.sum() < LEAST_REAL_DAYS:
         return None
+    # The same date in the nearest year that has it, or else the month's mean.
     other_year, day = np.ones(len(shape)), np.arange(len(shape))
     for years in sorted(range(-4, 5), key=abs, reverse=True)[:-1]:
         there = day + round(365.25 * years)
@@ -94,55 +102,37 @@ class Network:
         timeline, given_kwh = history.timeline, last_year.daily_means(history)
         months, origin = np.arange(len(given_kwh)), timeline.origin
         taught = ~np.isnan(given_kwh) & (months >= origin - WINDOW_MONTHS) & (months < origin)
-        # A month is taught once its inputs exist: with two years, last year's; else last month's.
-        first = history.seen_months[0]
-        lead = 12 if taught.sum() >= 24 else 1
-        taught &= months >= first + lead
+        # With under two years, last month stands in for last year.
+        year = 12 if taught.sum() >= 24 else 1
+        taught &= months >= history.seen_months[0] + year
         if taught.sum() < LEAST_MONTHS or not (unit_kwh := np.abs(given_kwh[taught]).mean()):
             return last_year.forecast(history, model, settings)
 
         seed = zlib.crc32(history.area.encode(), settings.seed)
-        means_kwh, name = linear(given_kwh[None])[0], self.name
-        weather = [
-            part.mean(axis=0) for part in scenarios(timeline, history.temp_c, history.rain_mm)
-        ]
-        drivers = np.column_stack(
-            [harmonics(timeline.days.dates, range(1, 2)), weather[0], np.log1p(weather[1])]
-        )
+        means_kwh, drivers, name = linear(given_kwh[None])[0], _drivers(history), self.name
         day_kwh = means_kwh[timeline.month]
         if self.generates:
             made_kwh = generated_days(history, day_kwh, drivers, settings.supply.gan_steps, seed)
             day_kwh, name = (day_kwh, EVEN_RESNET.name) if made_kwh is None else (made_kwh, name)
-
         if self.daily:
-            nothing = np.zeros(len(months) - origin)
-            month, true_kwh = (
-                timeline.month,
-                settle(history, Forecast(name, day_kwh, nothing, nothing)).day_kwh,
-            )
+            month, true_kwh = timeline.month, settle_days(history, day_kwh).day_kwh
         else:
             month, true_kwh = months, means_kwh
             drivers = timeline.monthly_sum(drivers) / np.diff(timeline.edges)[:, None]
 
         def inputs() -> Floats:
-            before = (month - 1).clip(0)
-            year_before = (month - 12).clip(0) if lead == 12 else before
-            return np.c_[drivers, means_kwh[before] / unit_kwh, means_kwh[year_before] / unit_kwh]
+            earlier_kwh = means_kwh[(month[:, None] - [1, year]).clip(0)]
+            return np.c_[drivers, earlier_kwh / unit_kwh]
 
         held_out = taught & ((origin - months) % HELD_OUT_EVERY_MONTHS == 3)
-        rows = inputs()
-        estimate = self._trained(
-            rows, true_kwh / unit_kwh, (taught & ~held_out)[month], held_out[month], settings, seed
-        )
-        misses = [
-            ratio(np.array(means_kwh[m] / unit_kwh), np.array(estimate(rows[month == m]).mean()))
-            - 1
-            for m in np.flatnonzero(held_out)
-        ]
-        for ahead in range(origin, len(months)):  # Each month feeds the next.
+        rows, masks = inputs(), ((taught & ~held_out)[month], held_out[month])
+        estimate = self._trained(rows, true_kwh / unit_kwh, *masks, settings, seed)
+        checked = np.array([estimate(rows[month == m]).mean() for m in months[held_out]])
+        misses = ratio(means_kwh[held_out] / unit_kwh, checked) - 1
+        for ahead in months[origin:]:  # Each month feeds the next.
             found_kwh = unit_kwh * estimate(inputs()[month == ahead])
             day_kwh[timeline.month == ahead], means_kwh[ahead] = found_kwh, found_kwh.mean()
-        return last_year.banded(name, history, day_kwh, np.array(misses))
+        return last_year.banded(name, history, day_kwh, misses)
 
     def _trained(
         self,

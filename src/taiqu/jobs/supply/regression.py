@@ -9,25 +9,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Ints
+from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.jobs.supply.design import DRIFT, LEVEL, Design
 from taiqu.jobs.supply.history import WINDOW_MONTHS, History
 from taiqu.jobs.supply.linear import DayNoise, Posterior, carried, mean_share
 
 ROUNDS = 5
-KNEE_SHARE = 0.1  # Of mean daily supply.
+KNEE_SHARE = 0.1  # Of the median day's supply.
 PRIOR_WEIGHT = 2  # A prior variance counts as so many observations.
 OUTLIER_SPREADS = 2
 STEP_SPREADS = 3  # More than for an outlier: one odd month is not yet a new level.
+STEP_EVIDENCE_DAYS, STEP_EVIDENCE_MONTHS = 14, 2  # What must follow a step for it to grow.
 LEAST_UNKNOWN_DAYS = 15  # With fewer, what a total leaves for them is mostly its own error.
 LEAST_VARIANCE = 1e-7
+OWN, LASTING, TOTAL = range(3)  # Kinds of noise: a day's own, what carries over, a total's own.
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     mean: Floats  # Of the leading terms; zero for the rest.
     variances: Floats  # Of each group of terms.
-    noise: Floats  # Variances of a day's own noise, the lasting noise, and a total's own.
+    noise: Floats  # The variance of each kind.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ def observe(history: History, design: Design) -> Observed | None:
     start = supplied.argmax()
     useful[: timeline.month[start]] = False
     days, months = start + np.flatnonzero(~np.isnan(day_kwh[start:])), np.flatnonzero(useful)
-    knee_kwh = KNEE_SHARE * float(np.abs(spread_kwh[supplied]).mean())
+    knee_kwh = KNEE_SHARE * float(np.median(np.abs(spread_kwh[supplied])))
     day_values, month_values = (
         np.arcsinh(day_kwh[days] / knee_kwh),
         np.arcsinh(rest_kwh[months] / knee_kwh),
@@ -99,64 +101,105 @@ def observe(history: History, design: Design) -> Observed | None:
 
 def total_variance(noise: Floats, days: Floats | Ints) -> Floats:
     """The noise of a monthly figure that is the mean of so many days."""
-    return noise[0] / days + noise[1] * mean_share(days.astype(float)) + noise[2]
+    return noise[OWN] / days + noise[LASTING] * mean_share(days.astype(float)) + noise[TOTAL]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What one round says of some variances."""
+
+    squares: Floats  # For each variance, a sum of squares,
+    counts: Floats  # and how many values that stands for.
+    odd: Floats  # The variance to add to each day, month or term that lies far out.
 
 
 def fit_area(seen: Observed, prior: Prior) -> Fitted:
     terms, group, days = seen.design.terms, seen.design.group, seen.days
     mean = np.pad(prior.mean, (0, len(group) - len(prior.mean)))
-    day_terms, steps = terms[days], group == DRIFT
-    variances, noise = prior.variances, prior.noise
-    odd_days, odd_months = np.zeros(len(days)), np.zeros(len(seen.months))  # Added variance.
-    odd_steps, month_values = np.zeros(len(group)), seen.month_values
+    day_terms, month_values = terms[days], seen.month_values
+    day_rows = np.asfortranarray(np.column_stack([day_terms, seen.day_values - day_terms @ mean]))
+    steps, variances, noise = _settled_steps(seen, day_terms), prior.variances, prior.noise
+    odd_days, odd_months, odd_steps = (np.zeros(len(of)) for of in (days, seen.months, group))
     for turn in range(ROUNDS):
         spreads = np.sqrt(variances[group] + odd_steps)
         month_variance = total_variance(noise, seen.month_counts) + odd_months
-        month_rows = np.column_stack([seen.month_terms, month_values - seen.month_terms @ mean])
-        rows = month_rows = month_rows / np.sqrt(month_variance)[:, None]
+        rows = np.column_stack([seen.month_terms, month_values - seen.month_terms @ mean])
+        rows /= np.sqrt(month_variance)[:, None]
         if len(days):
-            day_noise = DayNoise(days, noise[1], noise[0] + odd_days)
-            day_rows = np.column_stack([day_terms, seen.day_values - day_terms @ mean])
-            rows = np.vstack([month_rows, day_noise.whiten(day_rows)])
-        posterior = Posterior.given(rows[:, :-1] * spreads, rows[:, -1])
+            day_noise = DayNoise(days, noise[LASTING], noise[OWN] + odd_days)
+            rows = np.vstack([rows, day_noise.whiten(day_rows)])
+        rows[:, :-1] *= spreads
+        posterior = Posterior.given(rows[:, :-1], rows[:, -1])
         coefficients, informed = mean + spreads * posterior.mean, posterior.informed
         values = terms @ coefficients
-        # The evidence for each variance: a sum of squares, and how many values it stands for.
-        squares, counts = np.zeros((2, len(noise)))
-        spent = informed.sum()  # Degrees of freedom, of which the days bear what totals do not.
 
-        if len(seen.months):
-            miss = month_values - seen.month_terms @ coefficients
-            free = (1 - posterior.variance(month_rows[:, :-1] * spreads)).clip(1e-9)
-            spent -= (1 - free).sum()
-            squares[2] = np.square(noise[2] * miss / month_variance).sum()
-            counts[2] = (noise[2] * free / month_variance).sum()
-            odd_months = _excess(miss / free, month_variance / free - odd_months, OUTLIER_SPREADS)
-            # A total is a mean of kWh, which lies above the mean of their logarithms.
-            total = np.arcsinh(seen.month_mean(seen.kwh(values)) / seen.knee_kwh) - seen.centre
-            month_values = seen.month_values - total + seen.month_mean(values)
+        leverage = posterior.variance(rows[: len(seen.months), :-1])
+        misses = month_values - seen.month_terms @ coefficients
+        of_months = _month_evidence(misses, leverage, month_variance, noise[TOTAL], odd_months)
+        # A total is a mean of kWh, which lies above the mean of their logarithms.
+        totals = np.arcsinh(seen.month_mean(seen.kwh(values)) / seen.knee_kwh) - seen.centre
+        month_values = seen.month_values - totals + seen.month_mean(values)
+
+        of_days = Evidence(np.zeros(2), np.zeros(2), odd_days)
         if len(days):
-            pulls, precision = np.zeros(len(terms)), day_noise.precision()
-            pulls[days] = pull = day_noise.solve(seen.day_values - values[days])
-            lasting = noise[1] * carried(pulls)
-            values = values + lasting
-            squares[:2] = np.square(noise[0] * pull).sum(), noise[1] * pull @ lasting[days]
-            counts[:2] = noise[0] * precision.sum(), len(days) - (noise[0] + odd_days) @ precision
-            counts[:2] *= max(1 - spent / len(days), 0)
-            odd_days = _excess(pull / precision, 1 / precision - odd_days, OUTLIER_SPREADS)
+            pulls = np.zeros(len(terms))
+            pulls[days] = day_noise.solve(seen.day_values - values[days])
+            lasting = noise[LASTING] * carried(pulls)
+            values += lasting
+            free_share = max(1 - (informed.sum() - leverage.sum()) / len(days), 0)
+            of_days = _day_evidence(
+                pulls[days], lasting[days], day_noise.precision(), noise, odd_days, free_share
+            )
 
-        usual = variances[group] / spreads**2
-        known = informed.clip(1e-9)
-        step_variance = spreads**2 * (1 - informed) / known + variances[group]
-        odd_steps = steps * _excess(spreads * posterior.mean / known, step_variance, STEP_SPREADS)
-        group_squares = np.bincount(group, (usual * spreads * posterior.mean) ** 2, len(variances))
-        group_counts = np.bincount(group, usual * informed, len(variances))
-        variances = _tuned(prior.variances, group_squares, group_counts)
+        of_terms = _term_evidence(posterior.mean, informed, spreads, variances, group)
+        variances = _tuned(prior.variances, of_terms)
         variances[LEVEL] = prior.variances[LEVEL]
-        noise = _tuned(prior.noise, squares, counts)
-        if turn == 0:  # Against the prior's noise alone, everything may look odd.
-            odd_days, odd_months, odd_steps = 0 * odd_days, 0 * odd_months, 0 * odd_steps
+        noise = _tuned(prior.noise, of_days, of_months)
+        if turn:  # Against the prior's noise alone, everything may look odd.
+            odd_days, odd_months, odd_steps = of_days.odd, of_months.odd, steps * of_terms.odd
     return Fitted(coefficients, spreads, posterior, values, variances, noise)
+
+
+def _settled_steps(seen: Observed, day_terms: Floats) -> Mask:
+    """The drift steps that enough figures follow to tell a new level from an outlier."""
+    terms = seen.design.terms
+    done = terms[0] + 0.9 * (terms[-1] - terms[0])
+    evidence = (day_terms >= done).sum(axis=0) / STEP_EVIDENCE_DAYS
+    evidence += (seen.month_terms >= done).sum(axis=0) / STEP_EVIDENCE_MONTHS
+    return (seen.design.group == DRIFT) & (evidence >= 1)
+
+
+def _month_evidence(
+    misses: Floats, leverage: Floats, variance: Floats, own_variance: float, odd: Floats
+) -> Evidence:
+    free, share = (1 - leverage).clip(1e-9), own_variance / variance
+    return Evidence(
+        np.square(share * misses).sum(keepdims=True),
+        (share * free).sum(keepdims=True),
+        _excess(misses / free, variance / free - odd, OUTLIER_SPREADS),
+    )
+
+
+def _day_evidence(
+    pulls: Floats, lasting: Floats, precision: Floats, noise: Floats, odd: Floats, free_share: float
+) -> Evidence:
+    """`pulls / precision` is each day's miss when it is left out."""
+    squares = np.square(noise[OWN] * pulls).sum(), noise[LASTING] * pulls @ lasting
+    counts = noise[OWN] * precision.sum(), len(pulls) - (noise[OWN] + odd) @ precision
+    odd = _excess(pulls / precision, 1 / precision - odd, OUTLIER_SPREADS)
+    return Evidence(np.array(squares), free_share * np.array(counts), odd)
+
+
+def _term_evidence(
+    means: Floats, informed: Floats, spreads: Floats, variances: Floats, group: Ints
+) -> Evidence:
+    share, known = variances[group] / spreads**2, informed.clip(1e-9)
+    expected = spreads**2 * (1 - informed) / known + variances[group]
+    return Evidence(
+        np.bincount(group, (share * spreads * means) ** 2, len(variances)),
+        np.bincount(group, share * informed, len(variances)),
+        _excess(spreads * means / known, expected, STEP_SPREADS),
+    )
 
 
 def _excess(miss: Floats, variance: Floats, spreads: float) -> Floats:
@@ -164,5 +207,7 @@ def _excess(miss: Floats, variance: Floats, spreads: float) -> Floats:
     return ((miss / spreads) ** 2 - variance).clip(0)
 
 
-def _tuned(prior: Floats, squares: Floats, counts: Floats) -> Floats:
-    return ((squares + PRIOR_WEIGHT * prior) / (counts + PRIOR_WEIGHT)).clip(LEAST_VARIANCE)
+def _tuned(prior: Floats, *parts: Evidence) -> Floats:
+    squares = np.concatenate([part.squares for part in parts]) + PRIOR_WEIGHT * prior
+    counts = np.concatenate([part.counts for part in parts]) + PRIOR_WEIGHT
+    return (squares / counts).clip(LEAST_VARIANCE)

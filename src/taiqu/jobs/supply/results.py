@@ -14,7 +14,7 @@ from taiqu.core.tables import DATE, NUMBER, TEXT, Schema, Tables
 from taiqu.jobs.supply.history import History
 from taiqu.jobs.supply.methods import Forecast
 from taiqu.jobs.supply.offices import surprises
-from taiqu.jobs.supply.settle import SOURCES, SPLIT, Settled, settle
+from taiqu.jobs.supply.settle import SOURCES, SPLIT, Settled, months_ahead, settle_days
 
 KWH = dict.fromkeys(("supply_kwh", "supply_kwh_p10", "supply_kwh_p90"), NUMBER)
 SCHEMAS: dict[str, Schema] = {
@@ -61,7 +61,7 @@ def _area_rows(
     if not len(seen):
         return {"supply": refused(Message("supply.no_figures"))}
     estimate = forecast(history)
-    settled, stale = settle(history, estimate), history.is_stale(stale_months)
+    settled, stale = settle_days(history, estimate.day_kwh), history.is_stale(stale_months)
     days, odd = _shown_days(history, settled, stale), settled.conflicts
     rows: dict[str, Columns] = {
         "supply_daily": [timeline.days.dates[days], settled.day_kwh[days], settled.source[days]],
@@ -81,9 +81,10 @@ def _area_rows(
     given = timeline.monthly_sum(~np.isnan(history.temp_c)) / np.diff(timeline.edges)
     weather = np.where(given == 1, "given", np.where(given > 0, "partly", "past_years"))
     weather = weather[timeline.origin :] if given.any() else np.full(len(ahead), "none")
+    known_kwh = history.known_kwh[timeline.origin :]
     labels = [weather, np.full(len(ahead), estimate.method), np.full(len(ahead), "")]
     return rows | {
-        "supply": [ahead, *settled.ahead_kwh, history.known_kwh[timeline.origin :], *labels],
+        "supply": [ahead, *months_ahead(history, estimate), known_kwh, *labels],
         "supply_surprises": surprises(history),
     }
 

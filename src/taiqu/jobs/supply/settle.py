@@ -18,26 +18,23 @@ AGREEMENT = 0.01  # A total may differ by this share from the sum of all its day
 class Settled:
     day_kwh: Floats
     source: Ints  # Into `SOURCES`.
-    ahead_kwh: Floats  # [3, coming month]: the forecast, its P10 and its P90.
     conflicts: Ints  # Months whose total cannot be squared with their known days.
 
 
-def settle(history: History, forecast: Forecast) -> Settled:
+def settle_days(history: History, estimate_kwh: Floats) -> Settled:
     """Known days stay. Unknown ones share what their month's total leaves, by their estimates."""
     timeline, unknown = history.timeline, np.isnan(history.day_kwh)
-    exports = (history.day_kwh < 0).any() or (history.month_kwh < 0).any()
-    floor = -np.inf if exports else 0
-    guess_kwh = np.where(unknown, forecast.day_kwh.clip(floor), 0)
+    floor = _floor_kwh(history)
+    guess_kwh = np.where(unknown, estimate_kwh.clip(floor), 0)
     size_kwh, counts = timeline.monthly_sum(np.abs(guess_kwh)), history.unknown_days
-    known_kwh, total_kwh = history.known_kwh, history.month_kwh
-    rest_kwh, guessed_kwh = total_kwh - known_kwh, timeline.monthly_sum(guess_kwh)
+    rest_kwh = history.month_kwh - history.known_kwh
 
-    slack_kwh = AGREEMENT * np.abs(total_kwh)
+    slack_kwh = AGREEMENT * np.abs(history.month_kwh)
     at_odds = (rest_kwh < np.where(counts > 0, floor, -slack_kwh)) | (
         np.abs(rest_kwh) > MOST_REST * size_kwh + slack_kwh
     )
     at_odds &= counts < np.diff(timeline.edges)
-    split = unknown & (~np.isnan(total_kwh) & ~at_odds)[timeline.month]
+    split = unknown & (~np.isnan(rest_kwh) & ~at_odds)[timeline.month]
     share = np.where(
         size_kwh[timeline.month] > 0,
         ratio(np.abs(guess_kwh), size_kwh[timeline.month]),
@@ -51,7 +48,18 @@ def settle(history: History, forecast: Forecast) -> Settled:
 
     source = np.where(split, SPLIT, np.where(unknown | history.estimated, ESTIMATED, MEASURED))
     source[unknown & (timeline.month >= timeline.origin)] = FORECAST
-    middle_kwh = guessed_kwh[timeline.origin :]
+    return Settled(day_kwh, source, np.flatnonzero(at_odds))
+
+
+def months_ahead(history: History, forecast: Forecast) -> Floats:
+    """[3, coming month]: the forecast, its P10 and its P90, each with the month's known days."""
+    timeline, floor = history.timeline, _floor_kwh(history)
+    guess_kwh = np.where(np.isnan(history.day_kwh), forecast.day_kwh.clip(floor), 0)
+    middle_kwh = timeline.monthly_sum(guess_kwh)[timeline.origin :]
     low_kwh, high_kwh = forecast.low_kwh.clip(floor, middle_kwh), forecast.high_kwh.clip(middle_kwh)
-    ahead_kwh = known_kwh[timeline.origin :] + np.array([middle_kwh, low_kwh, high_kwh])
-    return Settled(day_kwh, source, ahead_kwh, np.flatnonzero(at_odds))
+    return history.known_kwh[timeline.origin :] + np.array([middle_kwh, low_kwh, high_kwh])
+
+
+def _floor_kwh(history: History) -> float:
+    """Only an area that has shown a net export may be given one."""
+    return -np.inf if (history.day_kwh < 0).any() or (history.month_kwh < 0).any() else 0
