@@ -120,7 +120,7 @@ def _held_out_loss(
 ) -> float:
     net.eval()
     with repeatable(seed), torch.no_grad():
-        chunks = zip(*(column.split(CHUNK_ROWS) for column in data), strict=True)
+        chunks = zip(*(torch.split(column, CHUNK_ROWS) for column in data), strict=True)
         return sum(float(loss(net, *chunk)) * len(chunk[0]) for chunk in chunks) / len(data[0])
 
 

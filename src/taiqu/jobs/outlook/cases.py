@@ -52,7 +52,7 @@ class Cases:
 
     def fresh(self, months: int) -> Mask:
         """Whether there is a rate in so many last months."""
-        return ~np.isnan(self.rates[:, -months:]).all(axis=1)
+        return np.isfinite(self.rates[:, -months:]).sum(axis=1) > 0
 
 
 def months_after(month: date, count: int) -> date:

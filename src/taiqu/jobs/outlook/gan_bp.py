@@ -28,7 +28,7 @@ from taiqu.neural.blocks import perceptron
 from taiqu.neural.gan import train_gan
 
 FILE = "scales.json"
-DEFAULT = LossSettings()
+DEFAULT = LossSettings.model_validate({})
 LEAST_ROWS = 200  # For a cluster's networks.
 TAIL_SHARE = 0.005  # Min-max scaling leaves out so much at each end.
 HELD_OUT_SHARE = 0.15  # The latest real rows, which stop the training.
@@ -115,7 +115,7 @@ class Perceptrons:
     def _trained(self, cases: Cases, scaled: Floats, scales: Scales, settings: Settings) -> bytes:
         own, cut = settings.outlook, round(len(cases) * (1 - HELD_OUT_SHARE))
         real = (_inputs(scaled, cases.last_class), cases.true_class, scaled[:, RATE])
-        rows = [part[:cut] for part in real]
+        rows: training.Rows = [part[:cut] for part in real]
         examples = scaled[:cut, : EARLIER.stop][cases.true_class[:cut] != UNCOMPUTABLE]
         if self.generates and len(examples):
             gan = train_gan(examples, np.zeros((len(examples), 0)), own.gan_steps, settings.seed)

@@ -9,7 +9,7 @@ import numpy as np
 from taiqu.core.arrays import Floats
 from taiqu.core.settings import Settings
 from taiqu.core.step import Model
-from taiqu.jobs.supply.design import UNSHARED, SPREADS, design_of
+from taiqu.jobs.supply.design import SPREADS, UNSHARED, design_of
 from taiqu.jobs.supply.history import History
 from taiqu.jobs.supply.methods import P90, Forecast
 from taiqu.jobs.supply.regression import Fitted, Observed, Prior, fit_area, observe, total_variance
@@ -23,7 +23,7 @@ LEAST_FLEET, MOST_FLEET = 5, 48  # Areas that a prior is learned from.
 INDEPENDENT_AREAS = 16  # Areas share their weather and economy: more say no more than these.
 LENDER_DAYS = 350
 FLEET_ROUNDS = 3
-DOUBT_MONTHS = 4
+DOUBT_MONTHS = 6
 
 
 def fit(histories: Sequence[History]) -> Model:
@@ -121,7 +121,8 @@ def _band(history: History, seen: Observed, fitted: Fitted) -> tuple[Floats, Flo
         + weather.var(axis=0, ddof=1)
     )
     # The variances are estimates themselves, and poor ones after a few months.
-    reach = P90 * np.sqrt(variance * (1 + DOUBT_MONTHS / len(history.seen_months)))
+    doubt = min(DOUBT_MONTHS / len(history.seen_months), 1.5)
+    reach = P90 * np.sqrt(variance * (1 + doubt**2))
     low, high = -reach, reach
     if len(seen.months) and timeline.edges[seen.months[-1]] > seen.days.max(initial=-1):
         # An odd last total was discounted, but it may be the start of a new level.

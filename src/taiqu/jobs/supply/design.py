@@ -55,12 +55,12 @@ def _design(timeline: Timeline, temp_bytes: bytes, rain_bytes: bytes) -> Design:
     temp_c, rain_mm = np.frombuffer(temp_bytes), np.frombuffer(rain_bytes)
     ahead, given = timeline.window.stop, ~np.isnan(temp_c)
     temps, rains = scenarios(timeline, temp_c, rain_mm)
-    terms, recent = 0, []
-    for scenario in zip(temps, rains, strict=True):
-        weather = _weather_terms(timeline, *scenario, has_temperature=bool(given.any()))
-        terms = terms + np.hstack(weather) / len(temps)
-        recent.append(np.hstack([part[ahead:] for part in weather]))
-    swings = np.array(recent) - np.mean(recent, axis=0)
+    each = [
+        _weather_terms(timeline, *one, bool(given.any())) for one in zip(temps, rains, strict=True)
+    ]
+    weather, stacked = each[0], np.array([np.hstack(groups) for groups in each])
+    terms = stacked.mean(axis=0)
+    swings = stacked[:, ahead:] - terms[ahead:]
     others = _calendar_terms(timeline)
     widths = [part.shape[1] for part in (*weather, *others)]
     joined = np.column_stack([terms, *others])

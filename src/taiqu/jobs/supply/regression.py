@@ -119,7 +119,8 @@ def fit_area(seen: Observed, prior: Prior) -> Fitted:
     day_terms, month_values = terms[days], seen.month_values
     day_rows = np.asfortranarray(np.column_stack([day_terms, seen.day_values - day_terms @ mean]))
     steps, variances, noise = _settled_steps(seen, day_terms), prior.variances, prior.noise
-    odd_days, odd_months, odd_steps = (np.zeros(len(of)) for of in (days, seen.months, group))
+    nothing: list[Floats] = [np.zeros(len(of)) for of in (days, seen.months, group)]
+    odd_days, odd_months, odd_steps = nothing
     for turn in range(ROUNDS):
         spreads = np.sqrt(variances[group] + odd_steps)
         month_variance = total_variance(noise, seen.month_counts) + odd_months
@@ -196,8 +197,8 @@ def _term_evidence(
     share, known = variances[group] / spreads**2, informed.clip(1e-9)
     expected = spreads**2 * (1 - informed) / known + variances[group]
     return Evidence(
-        np.bincount(group, (share * spreads * means) ** 2, len(variances)),
-        np.bincount(group, share * informed, len(variances)),
+        np.bincount(group, (share * spreads * means) ** 2, len(variances)).astype(float),
+        np.bincount(group, share * informed, len(variances)).astype(float),
         _excess(spreads * means / known, expected, STEP_SPREADS),
     )
 
