@@ -45,11 +45,9 @@ def curve_days(
 ) -> pl.DataFrame:
     """By `series` and `day`: the curve's `kwh` as read, the `multiplier`, whether the side is
     `unknown`, and whether the energy is `rough`, from currents alone."""
-    hours = _hourly(readings, settings)
+    hours, values = _hourly(readings, settings), pl.col("kw", "amps")
     days = hours.group_by("series", day=local_clock(TIME, timezone).dt.date()).agg(
-        pl.when(pl.col("kw", "amps").count() >= FEWEST_HOURS).then(
-            24 * pl.col("kw", "amps").mean()
-        ),
+        pl.when(values.count() >= FEWEST_HOURS).then(values.mean() * 24),
         pl.any("unknown"),
     )
     days = days.with_columns(

@@ -24,6 +24,9 @@ WEATHER = (*TEMPERATURES, "humidity_pct", "wind_ms", "rain_mm")
 UNITLESS = ("load", "reactive")
 
 
+LONGEST_HEADER = 100  # Longer cells are prose.
+
+
 class Unit(NamedTuple):
     """`value * factor + offset` is in the plain unit `kind`."""
 
@@ -90,6 +93,8 @@ def plain_unit(name: str | None) -> Unit | None:
 
 @lru_cache(maxsize=4096)
 def meaning_of(header: str) -> Meaning:
+    if len(header) > LONGEST_HEADER:
+        return Meaning(None)
     if found := _named(key_of(header)):
         return found
     if (unit := unit_of(header)) and unit.kind in ("kw", "kvar", "kwh"):

@@ -22,7 +22,7 @@ class Timeline:
         self._table = table
         counts, self._newest_first, self._wraps = self._survey()
         self._offsets = OFFSET in counts.columns and counts[OFFSET].count() > 0
-        self._late = LATE in counts.columns and counts[LATE].any()
+        self._late = self._wraps or (LATE in counts.columns and counts[LATE].any())
         self.zone = table.options.timezone or self._own_zone(counts)
         self._zoned = self._offsets or getattr(counts["time"].dtype, "time_zone", None) is not None
         if self._zoned:

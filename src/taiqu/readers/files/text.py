@@ -69,7 +69,8 @@ def text_of(file: Member, options: ReadingOptions) -> Text | None:
         return Text(file, options.encoding)
     start = file.start(SNIFFED_BYTES)
     if len(start) == SNIFFED_BYTES:  # End on a whole character.
-        start = re.sub(rb"(?s)(.*[\n\r,;\t]\0?).*", rb"\1", start)
+        end = max(map(start.rfind, b"\n\r,;\t")) + 1
+        start = start[: end + start.startswith(b"\0", end) * (end % 2)] or start
     best = from_bytes(start, cp_isolation=ENCODINGS, threshold=1).best()
     if best is None and file.name.suffix.lower() != ".txt":
         raise InputError(Message("read.encoding", file=file.place))
