@@ -77,7 +77,7 @@ def outlook(area: Detail) -> Figure | None:
         traces.append(charts.ranged(ahead, "month", "loss_rate", words("ranged_forecast")))
     if not traces:
         return None
-    title = words("outlook" if len(ahead) else "loss_by_month")
+    title = words("outlook_figure" if len(ahead) else "loss_by_month")
     return Figure(title, {"": _rates(area, traces, "month")})
 
 

@@ -10,13 +10,14 @@ from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import spelled
 from taiqu.reporting.details import LISTED_ROWS, Detail
 from taiqu.reporting.evidence import evidence
-from taiqu.reporting.listings import BAD_CLASSES, EPISODE, PROBLEM, WARNING, episodes
+from taiqu.reporting.listings import BAD_CLASSES, EXTREME, PROBLEM, WARNING
 from taiqu.reporting.stored import filled
 
 FINDING_FACTS = ("meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence")
 METER_DAY = ("meter", "role", "source", "import_kwh", "export_kwh", "estimated_kwh", "multiplier")
 REGISTERS = ("import_start", "import_end", "export_start", "export_end")
-TABLE_ROWS = 10
+SPELL = ("check", "meter", "start", "end", "hours", "extreme")
+TABLE_ROWS = 6
 
 
 def area_view(area: Detail, failure: str | None) -> Json:
@@ -38,7 +39,7 @@ def area_view(area: Detail, failure: str | None) -> Json:
             words("section_load"),
             blocks.figure(area_figures.forecast(area)),
             *blocks.paired(meter_figures.voltage(area), meter_figures.imbalance(area)),
-            _listed(area, "operating", EPISODE),
+            _listed(area, "operating", SPELL),
         ),
         *blocks.section(
             words("section_months"),
@@ -136,6 +137,7 @@ def _finding(area: Detail, finding: dict[str, Any]) -> Json:
             "finding", rank=finding["rank"], cause=words.term("cause", finding["cause"])
         ),
         "facts": [*facts, (words.heading("action"), words.term("action", finding["cause"]))],
+        "partner": finding["partner_area"],
         "figure": blocks.figure(evidence(area, finding)),
     }
 
@@ -150,7 +152,7 @@ def _listed(area: Detail, name: str, columns: tuple[str, ...]) -> Json | None:
         if count > len(rows)
         else ""
     )
-    rows = filled(episodes(rows) if name == "operating" else rows, columns)
+    rows = filled(rows.with_columns(EXTREME) if name == "operating" else rows, columns)
     return blocks.table(words(name), rows, words, note=note, rows=TABLE_ROWS, searched=True)
 
 
@@ -168,7 +170,8 @@ def _meter_balance(area: Detail) -> Json | None:
 def _phases(area: Detail) -> Json | None:
     if area["phases"].is_empty():
         return None
-    rows = area["phases"].sort("belongs", "meter", nulls_last=True)
+    misplaced = pl.col("phase") != pl.col("listed_phase")
+    rows = area["phases"].sort("belongs", ~misplaced.fill_null(False), "meter", nulls_last=True)
     stray = pl.when(~pl.col("belongs")).then(pl.lit(area.words("stray")))
     rows = filled(
         rows.with_columns(note=stray), ("meter", "phase", "listed_phase", "correlation", "note")

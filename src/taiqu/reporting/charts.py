@@ -16,6 +16,7 @@ INK, GREY, PALE = "#1c2733", "#7b8794", "#d5e3ee"
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 CLASS_COLOURS = {"normal": "#d3dbe2", "high": RED, "negative": SKY, "uncomputable": "#4a4f55"}
 HEIGHT = 260
+MARKED_POINTS = 92
 DAY_MS = 86_400_000
 DIGITS = 4  # Significant ones: finer than a pixel, and a third of the bytes.
 
@@ -86,7 +87,7 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
     """Few points get markers, so that one between two gaps still shows."""
     return along(when) | {
         "type": "scatter",
-        "mode": "lines+markers" if len(values) <= 100 and dash == "solid" else "lines",
+        "mode": "lines+markers" if len(values) <= MARKED_POINTS and dash == "solid" else "lines",
         "y": numbers(values),
         "name": name,
         "line": {"color": colour, "width": 1.8 if len(values) <= 400 else 1.2, "dash": dash},
@@ -167,7 +168,7 @@ def sideways(labels: list[str], series: dict[str, pl.Series], number_format: str
         for name, values in series.items()
     ]
     layout = {
-        "height": max(HEIGHT, 70 + len(labels) * (12 + 14 * len(series))),
+        "height": max(HEIGHT, 70 + len(labels) * (7 + 14 * len(series))),
         "hovermode": False,
         "showlegend": len(series) > 1,
         "margin": {"r": 50},

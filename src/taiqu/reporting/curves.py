@@ -103,6 +103,14 @@ class Curves:
         hours = self.rows.group_by("area", pl.col("time").dt.truncate("1h"))
         return hours.agg(low=low, high=high).collect(engine="streaming")
 
+    def by_hour(self, areas: Sequence[str]) -> pl.DataFrame:
+        """Each meter's mean measured kW at each hour of the day, in some of the areas."""
+        if "kw" not in self.channels or not areas:
+            return pl.DataFrame()
+        rows = self.stored.scan("repaired", among(areas), self.window[1])
+        hours = rows.group_by(*KEYS, hour=pl.col("time").dt.hour())
+        return hours.agg(measured("kw").mean()).drop_nulls("kw").collect(engine="streaming")
+
 
 def measured(channel: str) -> pl.Expr:
     return pl.when(pl.col(f"{channel}_source") == "measured").then(channel).alias(channel)

@@ -16,6 +16,7 @@ WHOLE = ("worklist", "forecast", "forecast_peaks", "supply", "outlook", "relatio
 LISTED_ROWS = 200  # Of an area's problems and operating episodes, the latest.
 LOAD_DAYS = 7
 SHORTLISTED = 3
+SEEN_BY_HOUR = ("clock_offset", "unregistered_generation", "unmetered_load")
 METER, DATE = pl.col("meter"), pl.col("date")
 
 
@@ -62,6 +63,9 @@ def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
         curves = Curves(stored, areas, leading.with_row_index("place"))
         maps = curves.maps()
         tables |= {"curves": curves.leading(), "voltage_range": curves.voltage_range()}
+        if len(findings := tables["worklist"]):
+            timed = findings.filter(pl.col("cause").is_in(SEEN_BY_HOUR))
+            tables["by_hour"] = curves.by_hour(timed["area"].to_list())
     parts = {name: by_key(rows, "area") for name, rows in tables.items()}
     facts = {row["area"]: row for row in stored.directory.filter(own).iter_rows(named=True)}
     for area in areas:

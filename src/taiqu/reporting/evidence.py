@@ -7,7 +7,7 @@ import polars as pl
 from taiqu.reporting import charts
 from taiqu.reporting.area_figures import daily_loss
 from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PURPLE, Figure, Json
-from taiqu.reporting.details import Detail
+from taiqu.reporting.details import SEEN_BY_HOUR, Detail
 from taiqu.reporting.stored import gapless
 
 HEIGHT = 250
@@ -21,7 +21,9 @@ def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
         return _loss_against_supply(area, rows)
     fitted = "excess_kwh" in rows.columns
     column, name = ("excess_kwh", words("excess")) if fitted else ("loss_kwh", words("loss"))
-    meters = _meters(area, finding)
+    meters = (
+        _meters(area, finding) if finding["cause"] not in ("clock_offset", "missing_reads") else []
+    )
     rows = rows.filter(pl.col(column).is_not_null().cum_max())
     traces = [charts.bars(rows["date"], rows[column], name, ORANGE), *meters]
     if finding["cause"] == "missing_reads" and rows["estimated_sales_kwh"].sum():
@@ -35,13 +37,24 @@ def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
         shapes.append(charts.level(0, f"{words.heading('since')} {day}", INK) | upright)
     spec = charts.over_time(traces, "kWh", shapes=shapes, height=HEIGHT, showlegend=True)
     title = words("meter_against_excess") if meters else name
+    if finding["cause"] in SEEN_BY_HOUR and (day := _mean_day(area)):
+        variants = {words("by_hour"): day, words("by_day"): spec}
+        if finding["cause"] == "unmetered_load":  # Its start says more than its shape.
+            variants = dict(reversed(variants.items()))
+        return Figure(
+            words("head_against_customers"),
+            variants,
+            words("mean_day_note", days=area.settings.report.curve_days),
+        )
     return Figure(title, {"": spec}, words("excess_note") if fitted else "")
 
 
 def evidences(area: Detail) -> Figure | None:
     """All the area's findings, for a notebook."""
     found = {
-        f"{finding['rank']}. {area.words.term('cause', finding['cause'])}": figure.variants[""]
+        f"{finding['rank']}. {area.words.term('cause', finding['cause'])}": next(
+            iter(figure.variants.values())
+        )
         for finding in area["worklist"].iter_rows(named=True)
         if (figure := evidence(area, finding))
     }
@@ -61,6 +74,31 @@ def _meters(area: Detail, finding: dict[str, Any]) -> list[Json]:
         every = gapless(rows, "date", "1d")
         traces.append(charts.line(every["date"], every["kwh"], name, colour))
     return traces
+
+
+def _mean_day(area: Detail) -> Json | None:
+    """The head meter beside its customers' sum, if every one of them was measured at every hour."""
+    if area["by_hour"].is_empty() or area["meter_days"].is_empty():
+        return None
+    listed = area["meter_days"].filter(
+        pl.col("date") == pl.max("date"), pl.col("role") != "generator"
+    )
+    rows = area["by_hour"].join(listed.select("meter", "role"), on="meter")
+    if len(rows) != 24 * len(listed):
+        return None
+    head, kw = pl.col("role") == "head", pl.col("kw")
+    sums = rows.group_by("hour").agg(head=kw.filter(head).sum(), customers=kw.filter(~head).sum())
+    sums, words = sums.sort("hour"), area.words
+    hours = pl.datetime(2000, 1, 1, sums["hour"], 30)
+    when = sums.select(hours).to_series()
+    traces = [
+        charts.bars(when, sums["head"] - sums["customers"], words("difference"), ORANGE),
+        charts.line(when, sums["head"], words.term("role", "head"), BLUE),
+        charts.line(when, sums["customers"], words("customers_sum"), INK, "dot"),
+    ]
+    spec = charts.over_time(traces, "kW", "%H:%M", height=HEIGHT)
+    spec["layout"]["xaxis"] |= {"tickformat": "%H:%M", "tickformatstops": []}
+    return spec
 
 
 def _loss_against_supply(area: Detail, rows: pl.DataFrame) -> Figure:

@@ -3,8 +3,9 @@
 import polars as pl
 
 from taiqu.reporting import charts
-from taiqu.reporting.charts import BLUE, CLASS_COLOURS, GREEN, ORANGE, Figure
-from taiqu.reporting.scopes import Scope
+from taiqu.reporting.charts import BLUE, CLASS_COLOURS, GREEN, RED, Figure
+from taiqu.reporting.columns import worded
+from taiqu.reporting.scopes import CLASS_COUNTS, Scope
 from taiqu.reporting.stored import gapless
 from taiqu.reporting.words import Words
 
@@ -33,13 +34,12 @@ def classes(scope: Scope) -> Figure | None:
     rows, words = scope.balance(scope.period), scope.words
     if rows.is_empty():
         return None
-    traces = []
-    for name, colour in CLASS_COLOURS.items():
-        trace = charts.bars(
-            rows["date"], rows[f"{name}_areas"], words.term("loss_class", name), colour
-        )
-        traces.append(trace | ({"visible": "legendonly"} if name == "normal" else {}))
-    few = rows.select(pl.sum_horizontal("^.*_areas$").max()).item() <= 5
+    traces = [
+        charts.bars(rows["date"], rows[f"{name}_areas"], words.term("loss_class", name), colour)
+        for name, colour in CLASS_COLOURS.items()
+        if name != "normal"
+    ]
+    few = rows.select(pl.sum_horizontal(CLASS_COUNTS[1:]).max()).item() <= 5
     yaxis = {"rangemode": "nonnegative"} | ({"dtick": 1} if few else {})
     spec = charts.over_time(traces, "", STAMPS[scope.period], barmode="stack", yaxis=yaxis)
     return Figure(words("classes"), {"": spec})
@@ -68,7 +68,19 @@ def total_forecast(scope: Scope) -> Figure | None:
     for (office,), own in rows.sort("office", "time").group_by("office", maintain_order=True):
         traces = [
             *charts.band(own["time"], own["kw_p10"], own["kw_p90"], words("band")),
-            charts.line(own["time"], own["kw"], words("forecast"), ORANGE),
+            charts.line(own["time"], own["kw"], words("forecast"), RED),
         ]
-        variants[office or ""] = charts.over_time(traces, "kW", CLOCK)
+        variants[office or (words("no_office") if rows["office"].count() else "")] = (
+            charts.over_time(traces, "kW", CLOCK, yaxis={"rangemode": "tozero"})
+        )
     return Figure(words("total_forecast"), variants)
+
+
+def problem_kinds(scope: Scope) -> Figure | None:
+    if scope.problems.is_empty():
+        return None
+    counts = scope.problems.group_by("code").agg(pl.sum("areas").cast(pl.Int64))
+    rows = worded(counts.sort(-pl.col("areas"), "code"), scope.words)
+    spec = charts.sideways(rows["code"].to_list(), {"": rows["areas"]}, ",d")
+    spec["layout"]["xaxis"] = {"visible": False}
+    return Figure(scope.words("problem_counts"), {"": spec})

@@ -12,7 +12,6 @@ BALANCE = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_r
 FINDING = ("cause", "meter", "since", "kwh_per_day", "confidence", "evidence", "shortlist")
 PEAK = ("peak_time", "peak_kw", "peak_kw_p90", "capacity_kva", "peak_share")
 CHANCES = ("chance_heavy", "chance_overload", "chance_reverse_overload")
-EPISODE = ("check", "meter", "start", "end", "hours", "extreme")
 PROBLEM = ("code", "meter", "start", "end", "count", "message", "file")
 SUPPLY = ("month", "supply_kwh", "supply_kwh_p10", "supply_kwh_p90")
 OUTLOOK = ("month", "loss_class", "loss_rate", "loss_rate_p10", "loss_rate_p90")
@@ -27,6 +26,12 @@ WARNING = pl.coalesce(
         ("heavy", "heavy_load"),
     )
 ).alias("warning")
+EXTREME = (  # A spell's worst value, in its own unit.
+    pl.when(pl.col("check").str.ends_with("voltage"))
+    .then(pl.format("{} V", pl.col("worst").round(1)))
+    .otherwise(pl.format("{}%", (pl.col("worst") * 100).round(1)))
+    .alias("extreme")
+)
 
 
 class Listings:
@@ -62,14 +67,33 @@ class Listings:
 
     @cached_property
     def warnings(self) -> pl.DataFrame:
-        return self.peaks.drop_nulls("warning") if self.peaks.width else NOTHING
+        """With no columns where no area has a capacity: that is not the same as no warning."""
+        rated = len(self.peaks) and self.peaks["chance_heavy"].count()
+        return self.peaks.drop_nulls("warning") if rated else NOTHING
 
     @cached_property
     def operating(self) -> pl.DataFrame:
-        rows = self._listed("operating")
-        if not rows.width:
-            return rows
-        return episodes(rows).select(*WHO, *EPISODE)
+        """The recent spells past a limit, summed for each area and limit."""
+        stored = self.stored
+        if "operating" not in stored:
+            return NOTHING
+        recent = pl.col("end").dt.date() >= stored.first_day(stored.settings.report.history_days)
+        lower, worst = pl.col("check").first() == "under_voltage", pl.col("worst")
+        sums = (
+            stored.scan("operating")
+            .filter(recent)
+            .group_by("area", "check")
+            .agg(
+                pl.sum("hours"),
+                spells=pl.len(),
+                worst=pl.when(lower).then(worst.min()).otherwise(worst.max()),
+                last_end=pl.max("end"),
+            )
+        )
+        rows = stored.collect(stored.named(sums))
+        order = (pl.col("last_end").dt.date(), "hours", "area", "check")
+        rows = rows.sort(order, descending=[True, True, False, False])
+        return rows.select(*WHO, "check", "spells", "hours", EXTREME, "last_end")
 
     @cached_property
     def supply(self) -> pl.DataFrame:
@@ -99,7 +123,7 @@ class Listings:
     def areas(self) -> pl.DataFrame:
         """A row for every area, with its latest figures."""
         rows, stored = self.stored.directory, self.stored
-        balance = ("loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days", "bad_months")
+        balance = ("date", "month", "loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days")
         outlook = self.outlook.rename({"loss_class": "outlook_class"}, strict=False)
         reads = stored.read("read_success", stored.recent("read_success", 1))
         parts = (
@@ -137,15 +161,3 @@ def _urgency(columns: list[str]) -> list[pl.Expr]:
     if "read_success" in columns:
         signs.append(pl.col("read_success"))
     return [pl.min_horizontal(places), *signs] if places else signs
-
-
-def episodes(rows: pl.DataFrame) -> pl.DataFrame:
-    """Operating episodes, the latest first, with the worst value in its own unit."""
-    worst = pl.col("worst")
-    extreme = (
-        pl.when(pl.col("check").str.ends_with("voltage"))
-        .then(pl.format("{} V", worst.round(1)))
-        .otherwise(pl.format("{}%", (worst * 100).round(1)))
-    )
-    order = (pl.col("end").dt.date(), "hours")
-    return rows.with_columns(extreme=extreme).sort(order, descending=True, maintain_order=True)

@@ -137,8 +137,11 @@ def _head(area: Detail, quantity: str) -> pl.DataFrame:
     ]
     if not names:
         return pl.DataFrame()
-    read = rows.select("time", *map(measured, names))
-    return _regular(read.filter(pl.any_horizontal(pl.col(names).is_not_null())))
+    return rows.select("time", *map(measured, names))
+
+
+def _hourly(rows: pl.DataFrame) -> pl.DataFrame:
+    return gapless(rows.group_by(pl.col("time").dt.truncate("1h")).mean(), "time", "1h")
 
 
 def voltage(area: Detail) -> Figure | None:
@@ -146,11 +149,12 @@ def voltage(area: Detail) -> Figure | None:
     if hours.is_empty() or not hours["low"].count():
         return None
     hours = gapless(hours, "time", "1h")
-    ranges = {"base": charts.numbers(hours["low"]), "offset": 0, "hoverinfo": "skip"}
+    ranges = {"base": charts.numbers(hours["low"]), "hoverinfo": "skip"}
     spread = charts.bars(
         hours["time"], hours["high"] - hours["low"], words("voltage_range"), "#d3dbe2"
     )
     traces = [spread | ranges]
+    head = _hourly(head) if len(head) else head
     for name in head.columns[1:]:
         colour = PHASES.get(name.partition("_")[2], BLUE)
         label = name.partition("_")[2].upper() or words.term("driver", name)
@@ -191,13 +195,14 @@ def imbalance(area: Detail) -> Figure | None:
         return None
     amps = head.select(pl.col(phases).abs()).to_numpy()
     largest = amps.max(axis=1)
-    share = pl.Series(ratio(largest - amps.min(axis=1), largest))
+    share = pl.Series(ratio(largest - amps.min(axis=1), largest), nan_to_null=True)
+    hours = _hourly(head.select("time", share=share))
     limit, spells = (
         area.settings.loss.imbalance_limit,
         _spells(area, head["time"], "current_imbalance"),
     )
     spec = charts.over_time(
-        [charts.line(head["time"], share, words("imbalance"), BLUE)],
+        [charts.line(hours["time"], hours["share"], words("imbalance"), BLUE)],
         "%",
         CLOCK,
         shapes=[charts.level(limit, words("limit", limit=limit), INK), *spells],

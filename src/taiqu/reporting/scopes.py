@@ -1,6 +1,6 @@
 """The totals of the whole fleet, and of each office."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -20,10 +20,11 @@ class Scope:
     words: Words
     areas: pl.DataFrame
     worklist: pl.DataFrame
-    warnings: pl.DataFrame
+    peaks: pl.DataFrame
     loss: pl.DataFrame
     reads: pl.DataFrame
     forecast: pl.DataFrame
+    problems: pl.DataFrame  # How many areas have each kind.
 
     def balance(self, period: str) -> pl.DataFrame:
         """By `day` or `month`. A group's rate is its total loss over its total supply."""
@@ -51,21 +52,26 @@ def _share(part: str, whole: str) -> pl.Expr:
 
 
 def fleet_scope(listings: Listings) -> Scope:
-    stored, reads = listings.stored, NOTHING
+    stored, reads, problems = listings.stored, NOTHING, NOTHING
     days = stored.settings.report.history_days
     if "read_success" in stored:
         rows = stored.named(stored.scan("read_success", stored.recent("read_success", days)))
         counts = pl.col("read", "due").cast(pl.Int64).sum()
         reads = stored.collect(rows.group_by("office", "date").agg(counts))
-    shown = (pl.col("period") == "month") | stored.recent("loss", days)
-    tables = (stored.read("loss_offices", shown), reads, stored.read("forecast_offices"))
-    return Scope(stored.words, listings.areas, listings.worklist, listings.warnings, *tables)
+    if "problems" in stored:
+        kinds = stored.scan("problems").select("area", "code").unique()
+        problems = stored.collect(stored.named(kinds).group_by("office", "code").len("areas"))
+    loss = stored.read("loss_offices", (pl.col("period") == "month") | stored.recent("loss", days))
+    lists = (listings.areas, listings.worklist, listings.peaks)
+    return Scope(stored.words, *lists, loss, reads, stored.read("forecast_offices"), problems)
 
 
 def office_scopes(fleet: Scope, offices: list[str]) -> dict[str, Scope]:
-    tables = (fleet.areas, fleet.worklist, fleet.warnings, fleet.loss, fleet.reads, fleet.forecast)
-    parts = [(by_key(rows, "office"), rows.clear()) for rows in tables]
+    tables = {name: rows for name, rows in vars(fleet).items() if name != "words"}
+    parts = {name: by_key(rows, "office") for name, rows in tables.items()}
     return {
-        office: Scope(fleet.words, *(found.get(office, empty) for found, empty in parts))
+        office: replace(
+            fleet, **{n: parts[n].get(office, rows.clear()) for n, rows in tables.items()}
+        )
         for office in offices
     }

@@ -27,10 +27,14 @@ class Stored:
         self.manifest = results.manifest
         self._counts: dict[str, int] = {}
 
+    def _whole(self, name: str) -> pl.LazyFrame:
+        names = (name, "loss_problems") if name == "problems" else (name,)
+        found = [self.results.scan(one) for one in names if one in self.results]
+        return pl.concat(found, how="diagonal_relaxed") if found else NOTHING.lazy()
+
     def count(self, name: str) -> int:
         if name not in self._counts:
-            rows = self.results.scan(name) if name in self.results else NOTHING.lazy()
-            self._counts[name] = rows.select(pl.len()).collect().item()
+            self._counts[name] = self._whole(name).select(pl.len()).collect().item()
         return self._counts[name]
 
     def __contains__(self, name: str) -> bool:
@@ -39,7 +43,7 @@ class Stored:
 
     def scan(self, name: str, *conditions: pl.Expr) -> pl.LazyFrame:
         """With plain text for categories, and times on the local clock."""
-        rows = self.results.scan(name)
+        rows = self._whole(name)
         return (rows.filter(*conditions) if conditions else rows).with_columns(
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.datetime(time_zone="*").dt.replace_time_zone(None),

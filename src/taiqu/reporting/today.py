@@ -10,7 +10,7 @@ from taiqu.reporting.columns import spelled
 from taiqu.reporting.listings import BAD_CLASSES, BALANCE
 from taiqu.reporting.scopes import CLASS_COUNTS, Scope
 
-LOW_HEIGHT = 168  # Two rows of these fit a laptop's first screen.
+LOW_HEIGHT = 188  # Two rows of these fit a laptop's first screen.
 FIRST_ROWS = 6
 WEEK_DAYS = 7
 WORKLIST = ("rank", "area", "name", "cause", "meter", "kwh_per_day", "confidence")
@@ -19,19 +19,16 @@ WARNINGS = ("area", "name", "warning", "peak_time", "peak_kw", "peak_share", "ch
 
 def today(scope: Scope) -> list[Json | None]:
     words, found = scope.words, [blocks.tiles(_tiles(scope))]
-    lists = {"worklist": (scope.worklist, WORKLIST), "warnings": (scope.warnings, WARNINGS)}
     figures = [
         drawn
         for figure in (fleet_figures.loss_trend, fleet_figures.classes, fleet_figures.read_success)
         if (drawn := figure(scope))
     ]
-    for name, (rows, shown) in lists.items():
-        if rows.width:
-            first = _first(scope, name) | {"show": shown}
-            beside = [blocks.figure(_low(figures.pop(0)), "third")] if figures else []
-            found += [first | {"width": "two-thirds" if beside else ""}, *beside]
+    for first in _lists(scope):
+        beside = [blocks.figure(_low(figures.pop(0)), "third")] if figures else []
+        found += [first | {"width": "two-thirds" if beside else ""}, *beside]
     if not scope.worklist.width:
-        found.append(_first(scope, "areas") | {"first": 10})
+        found.append(_first(scope, "areas", "areas") | {"first": 10})
     monthly = fleet_figures.monthly_loss(scope) if scope.period == "day" else None
     if monthly and len(scope.balance("month")) < 2:
         monthly = None
@@ -44,8 +41,19 @@ def today(scope: Scope) -> list[Json | None]:
     return found
 
 
-def _first(scope: Scope, name: str) -> Json:
-    return blocks.shared_table(name, scope.words) | {"first": FIRST_ROWS, "more": name}
+def _lists(scope: Scope) -> Iterator[Json]:
+    if scope.worklist.width:
+        yield _first(scope, "worklist", "worklist") | {"show": WORKLIST}
+    if len(scope.peaks) and scope.peaks["warning"].count():
+        yield _first(scope, "warnings", "warnings") | {"show": WARNINGS}
+    elif len(scope.peaks):
+        title = scope.words("no_warning" if scope.peaks["peak_share"].count() else "highest_peaks")
+        shown = [name for name in WARNINGS if name != "warning"]
+        yield _first(scope, "peaks", "forecasts") | {"show": shown, "title": title}
+
+
+def _first(scope: Scope, name: str, tab: str) -> Json:
+    return blocks.shared_table(name, scope.words) | {"first": FIRST_ROWS, "more": tab}
 
 
 def _low(figure: Figure) -> Figure:
@@ -74,11 +82,14 @@ def _tiles(scope: Scope) -> Iterator[Json]:
         count = len(scope.worklist)
         note = words("at_stake", kwh=scope.worklist["kwh_per_day"].abs().sum()) if count else ""
         yield blocks.tile(words("findings"), f"{count:,}", note, count > 0, view="worklist")
-    if scope.warnings.width:
-        count = scope.warnings["area"].n_unique()
-        overloaded = scope.warnings.filter(pl.col("warning") != "heavy_load")["area"].n_unique()
+    if len(scope.peaks) and scope.peaks["chance_heavy"].count():
+        warned = scope.peaks.drop_nulls("warning")
+        count = warned["area"].n_unique()
+        overloaded = warned.filter(pl.col("warning") != "heavy_load")["area"].n_unique()
         note = words("overloaded", count=overloaded) if count else ""
         yield blocks.tile(words("warnings"), f"{count:,}", note, count > 0, view="warnings")
+    elif len(scope.peaks):
+        yield blocks.tile(words("warnings"), "–", words("no_capacity"))
 
 
 def _loss_tiles(scope: Scope, rows: pl.DataFrame) -> Iterator[Json]:

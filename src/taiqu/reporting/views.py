@@ -1,6 +1,6 @@
 """The views of `report.html`, and of an area's own page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 import polars as pl
@@ -13,13 +13,14 @@ from taiqu.reporting.details import details_of
 from taiqu.reporting.listings import PROBLEM, WHO, Listings
 from taiqu.reporting.page import Page
 from taiqu.reporting.scopes import Scope, fleet_scope, office_scopes
-from taiqu.reporting.stored import NOTHING, Stored, filled
+from taiqu.reporting.stored import Stored, filled
 from taiqu.reporting.today import today
 
 LISTED_ROWS = 50_000  # Of any list but that of the areas, which is always whole.
-OFFICE_VIEWS = 500  # With more offices, the lists can still be filtered by office.
+OFFICE_VIEWS = 500  # With more offices, only the plain lists can be filtered by office.
 FRAME_MB = 5.2  # Plotly, and the page's own script.
-SHORT_ROWS = 15
+SHORT_ROWS = 10
+NAMED_FAILURES = 50
 REVISED = ("date", "loss_rate_before", "loss_rate", "loss_class_before", "loss_class")
 MISFILED = ("date", "predicted_area", "probability")
 
@@ -76,13 +77,14 @@ class _Tabs:
     def add_all(self) -> None:
         listings = self.listings
         self._today()
-        areas = self._table("areas", listings.areas, len(listings.areas))
+        areas = self._areas()
         self._tab("areas", areas)
         worklist = self._table("worklist", listings.worklist, always=True)
-        shown = [name for name in listings.worklist.columns if name not in ("office", "shortlist")]
+        shown = [name for name in listings.worklist.columns if name != "shortlist"]
         self._tab("worklist", worklist and worklist | {"show": shown})
         warnings = self._table("warnings", listings.warnings, always=True)
-        self._tab("warnings", warnings, self._table("operating", listings.operating))
+        operating = self._table("operating_sums", listings.operating)
+        self._tab("warnings", warnings and warnings | {"rows": SHORT_ROWS}, operating)
         self._forecasts()
         self._data()
         self._studies()
@@ -109,15 +111,30 @@ class _Tabs:
         block = self._table(name, rows)
         return block and block | {"rows": SHORT_ROWS}
 
-    def _today(self) -> None:
-        failed, title = len(self.stored.manifest["failures"]), self.words("today")
-        banner = blocks.banner(self.words("some_failed", count=failed)) if failed else None
-        self.page.tabs["today"] = self.words("tab_today")
-        view = blocks.view(title, self.span, [banner, *today(self.fleet)])
-        self.page.add("view/today", view | {"whole_fleet": True})
+    def _scoped_tab(self, name: str, title: str, of: Callable[[Scope], list[Json | None]]) -> None:
+        """A tab whose figures differ by office."""
+        if not any(found := of(self.fleet)):
+            return
+        self.page.tabs[name] = self.words(f"tab_{name}")
+        self.page.add(f"view/{name}", blocks.view(title, self.span, found) | {"whole_fleet": True})
         for office, scope in self.offices.items():
-            view = blocks.view(title, self.span, [banner, *today(scope)])
-            self.page.add(f"view/today/{office}", view)
+            self.page.add(f"view/{name}/{office}", blocks.view(title, self.span, of(scope)))
+
+    def _today(self) -> None:
+        failed = len(self.stored.manifest["failures"])
+        banner = blocks.banner(self.words("some_failed", count=failed)) if failed else None
+        self._scoped_tab("today", self.words("today"), lambda scope: [banner, *today(scope)])
+
+    def _areas(self) -> Json | None:
+        """The day of the loss figures is the same for all, so it goes in the title."""
+        rows = self.listings.areas
+        block = self._table("areas", rows.drop("date", "month", strict=False), len(rows))
+        if block:
+            block["show"] = [name for name in rows.columns if name != "rank"]
+            for name in {"date", "month"}.intersection(rows.columns):
+                when = str(rows[name].max())[: 10 if name == "date" else 7]
+                block["title"] = self.words("areas_on", when=when)
+        return block
 
     def _forecasts(self) -> None:
         listings = self.listings
@@ -127,34 +144,31 @@ class _Tabs:
             self._short("supply_forecast", listings.supply),
             self._short("outlook", listings.outlook),
         ]
-        self._tab("forecasts", blocks.figure(fleet_figures.total_forecast(self.fleet)), *tables)
-        for office, scope in self.offices.items() if "forecasts" in self.page.tabs else ():
-            found = [blocks.figure(fleet_figures.total_forecast(scope)), *tables]
-            view = blocks.view(self.page.tabs["forecasts"], self.span, found)
-            self.page.add(f"view/forecasts/{office}", view)
+        self._scoped_tab(
+            "forecasts",
+            self.words("tab_forecasts"),
+            lambda scope: [blocks.figure(fleet_figures.total_forecast(scope)), *tables],
+        )
 
     def _data(self) -> None:
         stored, words = self.stored, self.words
-        failures = [
-            words("failure", area=area, cause=cause)
-            for area, cause in stored.results.failed.items()
-        ]
-        self._tab(
-            "data",
-            blocks.lines(words("failures"), failures),
-            self._short("problem_counts", self._problem_counts()),
+        failed = list(stored.results.failed.items())[:NAMED_FAILURES]
+        causes = [words("failure", area=area, cause=cause) for area, cause in failed]
+        figures = (fleet_figures.read_success, fleet_figures.problem_kinds)
+        rest = [
             self._latest("problems", "end", PROBLEM),
             self._latest("revisions", "date", REVISED),
             blocks.lines(words("notes"), stored.run_notes),
+        ]
+        self._scoped_tab(
+            "data",
+            words("tab_data"),
+            lambda scope: [
+                blocks.lines(words("failures"), causes),
+                *blocks.paired(*(figure(scope) for figure in figures)),
+                *rest,
+            ],
         )
-
-    def _problem_counts(self) -> pl.DataFrame:
-        if "problems" not in self.stored:
-            return NOTHING
-        counts = self.stored.scan("problems").group_by("code")
-        areas = pl.col("area").drop_nulls().n_unique()
-        rows = self.stored.collect(counts.agg(problems=pl.len(), areas=areas))
-        return rows.sort(-pl.col("problems").cast(pl.Int64), "code")
 
     def _latest(self, name: str, when: str, columns: Sequence[str], *only: pl.Expr) -> Json | None:
         """The latest rows of a table that may be too long to read whole."""

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
+from taiqu.evaluate.metrics import BACKTEST
 from taiqu.reporting.columns import fields_of, worded
 from taiqu.reporting.listings import BALANCE, WHO, Listings
 from taiqu.reporting.scopes import CLASS_COUNTS
 from taiqu.reporting.stored import NOTHING, Stored, filled
+from taiqu.reporting.study_figures import MEASURES
 from taiqu.reporting.xlsx import Field, Sheet, write_xlsx
 
 TO_FILL_IN = ("inspector", "inspected_on", "found")
@@ -58,8 +60,8 @@ def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.Data
     yield "supply", listings.supply
     yield "supply_offices", listings.supply_offices
     yield "outlook", listings.outlook
-    yield "backtest", stored.read("backtest")
-    yield "relations", stored.read("relations")
+    yield "backtest", filled(stored.read("backtest"), list(BACKTEST))
+    yield "relations", filled(stored.read("relations"), (*WHO, "target", "driver", *MEASURES))
 
 
 def _history(stored: Stored, name: str, columns: tuple[str, ...], notes: list[str]) -> pl.DataFrame:

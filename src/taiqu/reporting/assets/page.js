@@ -94,7 +94,11 @@ function tile({ label, value, note, alert, view, query }) {
 }
 
 function findingBlock(block, query, drawings) {
-  const facts = block.facts.flatMap(([a, b]) => [element("dt", {}, a), element("dd", {}, b)]);
+  const linked = (text) =>
+    text === block.partner && contents.tabs.areas
+      ? element("a", { href: link("area", { area: text }) }, text)
+      : text;
+  const facts = block.facts.flatMap(([a, b]) => [element("dt", {}, a), element("dd", {}, linked(b))]);
   const followed = String(block.rank) === route().query.finding ? "followed" : "";
   return element(
     "section",
@@ -167,6 +171,7 @@ async function show() {
   showHeader(route());
   main.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
   const subtitle = [query.office, view.subtitle].filter(Boolean).join(" · ");
+  if (view.blocks[0]?.title === view.title) blocks[0].querySelector("h3").textContent = "";
   main.replaceChildren(element("h1", {}, view.title, element("small", {}, subtitle)), ...blocks);
   scrollTo(0, 0);
   main.querySelector(".followed")?.scrollIntoView({ block: "nearest" });
