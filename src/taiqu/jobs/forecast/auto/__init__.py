@@ -38,7 +38,8 @@ def fit(sample: Sequence[History], settings: Settings) -> Model:
             )
         edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
         leads.append({"pooled": np.asarray(pooled).tolist(), "edges": edges.tolist()})
-    text = trees.fit(*_joined(for_trees), settings.seed) if for_trees else b""
+    days = max((int(np.isfinite(series.hours).sum() // 24) for series in fleet), default=0)
+    text = trees.fit(*_joined(for_trees), days, settings.seed) if fleet else b""
     return {"leads.json": json.dumps(leads).encode(), "trees.txt": text}
 
 

@@ -13,7 +13,8 @@ from taiqu.jobs.forecast.auto.ridge import Belief, Running
 from taiqu.jobs.forecast.history import History
 from taiqu.jobs.forecast.past import Kinds, Origin, Past, filled, shifted
 
-MEMORY_DAYS = 35
+MEMORY_DAYS = 20
+SETTLING_DAYS = 7
 ROUTINE_ZEROS_SHARE = 0.25  # Of the last two weeks' readings at that time of day.
 STEADY_MISS = 0.5  # In units of noise. Larger misses count less: a median regression.
 LEVEL_SLACK = 0.75  # In units of noise: how far a day's level may lie from all the last three.
@@ -73,14 +74,16 @@ class Course:
         self._belief = Belief(np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), 2)
 
     @cached_property
-    def _leverage(self) -> Floats:
-        """Hours with wild features count less too."""
+    def _trust(self) -> Floats:
+        """Less for hours with wild features, and for the first days, when every mean was rough."""
         values = self._ridge.values[:-1]
-        return np.maximum(np.einsum("fdh,fdh->dh", values, values) / (2 * len(values)), 1)
+        wildness = np.einsum("fdh,fdh->dh", values, values) / (2 * len(values))
+        days = level(np.isfinite(self.features.target)).cumsum(axis=0, dtype=np.float32)
+        return (days / (days + SETTLING_DAYS)) ** 2 / np.maximum(wildness, 1)
 
     def _weights(self, steps: Floats) -> Floats:
         missed = np.maximum(np.abs(self.features.target - steps), STEADY_MISS)
-        return filled(1 / (missed * self._leverage), 0)
+        return filled(self._trust / missed, 0)
 
     def steps(self, pooled: Floats | float, rounds: int = 2) -> Floats:
         """[day, hour]: the forecast's departure from the base, in units of noise."""

@@ -1,7 +1,8 @@
 """What the calendar and the weather add to an area's load, learnt from day-to-day changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,9 +12,8 @@ from taiqu.core.fill import linear
 from taiqu.jobs.forecast.auto.hours import HOURS, hourly, smoothing
 from taiqu.jobs.forecast.auto.ridge import Belief, Running
 from taiqu.jobs.forecast.history import History
-from taiqu.jobs.forecast.past import Past, fading, filled, shifted
+from taiqu.jobs.forecast.past import Past, filled, shifted
 
-RECENT_DAYS = 0.7  # The half-life of the mean from which a day's change is taken.
 MEMORY_DAYS = 100
 LEAST_NOISE = 0.003  # Of the mean load.
 MOST_COLUMNS = 8
@@ -37,20 +37,14 @@ def effects(history: History, load: Floats, read_days: int, columns: Sequence[st
     """Of hourly `load`, with these weather columns."""
     if len(columns) > MOST_COLUMNS:
         columns = list(history.weather_ties(columns))[:MOST_COLUMNS]
-    recent = shifted(fading(len(load), RECENT_DAYS), 1)
-    change = load - Past(load).weighted(recent)
-    recent /= recent.sum(axis=1, keepdims=True).clip(1)
-
-    terms = [(z - recent @ z, days) for z, days in _calendar_terms(history.days, load)]
+    change = load - shifted(load, 1, np.nan)
+    repeated, matched = _last_year(history.days, load)
+    terms = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
     calendar_terms, temp_c = len(terms), None
     for name in columns:
-        given = hourly(history.weather[name])
-        whole = linear(given.reshape(1, -1)).reshape(given.shape)
+        whole, changes = _weather_changes(name, hourly(history.weather[name]).tobytes())
         temp_c = whole if name == "temp_c" else temp_c
-        known = np.isfinite(given + shifted(given, 1, np.nan))
-        known[read_days:] = True
-        found = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
-        terms += [((z - recent @ z) * known, days) for z, days in found]
+        terms += changes
 
     ridge = Running([z for z, _ in terms], change, read_days)
     expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
@@ -63,12 +57,28 @@ def effects(history: History, load: Floats, read_days: int, columns: Sequence[st
         both = ridge.fitted(coefficients)
         missed = change - both
     calendar = ridge.fitted(coefficients * (np.arange(len(terms)) < calendar_terms))
-    return Effects(_summed(calendar), _summed(both - calendar), temp_c)
+    return Effects(calendar.cumsum(axis=0), (both - calendar).cumsum(axis=0), temp_c)
 
 
-def _summed(changes: Floats) -> Floats:
-    """The series whose changes from its own recent mean these are."""
-    return changes + (1 - 0.5 ** (1 / RECENT_DAYS)) * shifted(changes.cumsum(axis=0), 1)
+def _changes(terms: Iterable[Term]) -> list[Term]:
+    return [(np.diff(values, axis=0, prepend=values[:1]), days) for values, days in terms]
+
+
+# Areas mostly share their calendar and weather, so these two are keyed by their arrays' bytes.
+@lru_cache(maxsize=4)
+def _calendar_changes(days: Days, matched: bytes) -> list[Term]:
+    return _changes(_calendar_terms(days, np.frombuffer(matched, bool)))
+
+
+@lru_cache(maxsize=2 * MOST_COLUMNS)
+def _weather_changes(name: str, hours: bytes) -> tuple[Floats, list[Term]]:
+    """The column with its gaps filled from the same hour of other days, and its regressors."""
+    given = np.frombuffer(hours, np.float32).reshape(-1, 24)
+    whole = linear(linear(given.T).T)
+    if whole.min() == whole.max():
+        return whole, []
+    found = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
+    return whole, _changes(found)
 
 
 def _festival(days: Days) -> Mask:
@@ -89,24 +99,22 @@ def _by_hour(values: Floats, days: float, waves: int, stiffening: float) -> Iter
         yield values * wave, days * stiffening * (1 + number // 2)
 
 
-def _calendar_terms(days: Days, load: Floats) -> Iterator[Term]:
+def _calendar_terms(days: Days, matched: Mask) -> Iterator[Term]:
     def column(values: Mask | Floats) -> Floats:
         return values.astype(np.float32)[:, None]
 
-    repeated, matched = _last_year(days, load)
-    yield repeated, 0.01
     off = column(~days.working)
-    yield from _by_hour(off, 0.2, 3, 1)
-    yield from _by_hour(off * column(days.weekday != 5), 0.4, 1, 2)
-    yield shifted(off, 1) * np.exp(-HOURS / 8), 0.2
-    yield shifted(off[::-1], 1)[::-1] * np.exp((HOURS - 24) / 8), 0.2
+    yield from _by_hour(off, 0.4, 3, 1)
+    yield from _by_hour(off * column(days.weekday != 5), 0.8, 1, 2)
+    yield shifted(off, 1) * np.exp(-HOURS / 8), 0.4
+    yield shifted(off[::-1], 1)[::-1] * np.exp((HOURS - 24) / 8), 0.4
     # Where last year's own day is known, holidays in general say only the rest.
     general = column(np.where(matched, 1 - LAST_YEAR_SHARE, 1.0))
-    yield from _by_hour(column(days.holiday) * general, 0.2, 1, 2)
+    yield from _by_hour(column(days.holiday) * general, 0.4, 1, 2)
     if _festival(days).any():
         for middle in range(FESTIVAL_DAYS[0], FESTIVAL_DAYS[1] + 1, 6):
             apart = (days.from_festival_days - middle) / 4
-            yield column(np.exp(-0.5 * apart**2) * (np.abs(apart) < 4)) * general, 0.2
+            yield column(np.exp(-0.5 * apart**2) * (np.abs(apart) < 4)) * general, 0.4
 
 
 def _last_year(days: Days, load: Floats) -> tuple[Floats, Mask]:
@@ -138,7 +146,7 @@ def _year_before(days: Days) -> Ints:
 def _lagging(values: Floats, half_life_hours: int) -> Floats:
     """A running mean over the hours before: walls and water tanks warm up slowly."""
     weights = 0.5 ** (np.arange(6 * half_life_hours, dtype=np.float32) / half_life_hours)
-    padded = np.r_[np.full(len(weights) - 1, values[0].mean()), values.ravel()]
+    padded = np.r_[np.full(len(weights) - 1, values[0].mean(), np.float32), values.ravel()]
     return np.convolve(padded, weights / weights.sum(), "valid").reshape(values.shape)
 
 
@@ -150,18 +158,17 @@ def _bend(values: Floats) -> Floats:
 def _temperature_terms(temp_c: Floats) -> Iterator[Term]:
     for half_life_hours in (1, 6, 30):
         steps = _lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
-        yield from _by_hour(steps, 0.2, 2, 3)
+        yield from _by_hour(steps, 0.4, 2, 3)
         for knot in range(-2, 8):
             if steps.min() < knot < steps.max():
-                yield _bend(steps - knot), 0.2
+                yield _bend(steps - knot), 0.4
         if half_life_hours == 6:  # Cooling has other hours than heating.
-            yield from _by_hour(_bend(steps - 3.5) + steps / 2, 0.6, 1, 2)
+            yield from _by_hour(_bend(steps - 3.5) + steps / 2, 1.2, 1, 2)
 
 
 def _other_terms(values: Floats) -> Iterator[Term]:
-    if values.max() > values.min():
-        standard = (values - values.mean()) / values.std()
-        yield from _by_hour(standard, 1.2, 1, 2)
-        yield _lagging(standard, 6), 1.2
-        for knot in (-0.5, 0.5, 1.5):
-            yield _bend(standard - knot), 1.2
+    standard = (values - values.mean()) / values.std()
+    yield from _by_hour(standard, 2, 1, 2)
+    yield _lagging(standard, 6), 2
+    for knot in (-0.5, 0.5, 1.5):
+        yield _bend(standard - knot), 2

@@ -12,8 +12,8 @@ from taiqu.jobs.forecast.auto.hours import HOURS, level
 from taiqu.jobs.forecast.past import Past, filled, shifted
 
 MOST_ROWS = 40_000
-FEWEST_ROWS = 500
-ROUNDS = 60
+FEWEST_DAYS = 35
+MOST_ROUNDS = 60
 PARAMETERS = {
     "objective": "huber",
     "alpha": 0.3,
@@ -82,12 +82,13 @@ def inputs(course: Course, steps: Floats, days: slice) -> Floats:
     return table.transpose(1, 2, 0)
 
 
-def fit(rows: Floats, misses: Floats, seed: int) -> bytes:
-    """LightGBM's text; empty with too little to learn from."""
-    if len(misses) < FEWEST_ROWS:
+def fit(rows: Floats, misses: Floats, days: int, seed: int) -> bytes:
+    """LightGBM's text, or nothing. Areas miss together, so it is `days` that limits its size."""
+    if days < FEWEST_DAYS:
         return b""
     lightgbm = import_needed("lightgbm")
-    trees = lightgbm.train(PARAMETERS | {"seed": seed}, lightgbm.Dataset(rows, misses), ROUNDS)
+    rounds = min(days // 2 - 7, MOST_ROUNDS)
+    trees = lightgbm.train(PARAMETERS | {"seed": seed}, lightgbm.Dataset(rows, misses), rounds)
     return trees.model_to_string().encode()
 
 
