@@ -17,7 +17,7 @@ from taiqu.jobs.forecast.auto.course import Course, Series
 from taiqu.jobs.forecast.history import Forecast, History
 from taiqu.jobs.forecast.past import Origin
 
-POOLED_DAYS = 60  # The fleet's say in an area's regression, as days of its own data.
+POOLED_DAYS = 100  # The fleet's say in an area's regression, as days of its own data.
 MOST_COURSES = 64  # Areas times days ahead, in one fit.
 MOST_BAND_ROWS = 30_000
 
@@ -38,7 +38,7 @@ def fit(sample: Sequence[History], settings: Settings) -> Model:
             )
         edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
         leads.append({"pooled": np.asarray(pooled).tolist(), "edges": edges.tolist()})
-    days = max((int(np.isfinite(series.hours).sum() // 24) for series in fleet), default=0)
+    days = max((series.learnt_days for series in fleet), default=0)
     text = trees.fit(*_joined(for_trees), days, settings.seed) if fleet else b""
     return {"leads.json": json.dumps(leads).encode(), "trees.txt": text}
 

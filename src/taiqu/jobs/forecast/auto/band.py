@@ -11,6 +11,7 @@ from taiqu.jobs.forecast.past import Past, fading, filled
 
 UNTRIED_MISS = 0.15  # Of the mean load: what is assumed until forecasts have been put to the test.
 UNTRIED_DAYS = 3
+SPELLS_DOUBT = 4
 LEAST_MISS = 1e-4
 # Per input, for P10 and P90. For normal errors P90 is 1.6 times the mean miss.
 STARTING = np.array([[-1.6, 0, 0, 0, 0, 0, 0, -0.4, -1.5, 0], [1.6, 0, 0, 0, 0, 0, 0, 0.4, 1.5, 0]])
@@ -63,4 +64,14 @@ def margins(course: Course, curves: Floats, day: int, edges: Floats) -> Floats:
     usual, rows = inputs(course, curves)
     low, high = edges @ rows[day].T
     hours = np.stack([low.clip(max=-0.4), high.clip(0.4)]) * usual[day]
-    return hours @ smoothing(0.4, curves.shape[1])
+    # Misses far ahead come in spells, so a short history has shown few of the bad ones.
+    spells = course.series.learnt_days / min(course.origin.lead_days, 7)
+    hours *= 1 + SPELLS_DOUBT * (1 - 1 / course.origin.lead_days) / (spells + SPELLS_DOUBT)
+    # Within the hour, misses are largest where time switches act.
+    spreading, sizes = smoothing(0.4, curves.shape[1]), np.abs(course.misses(curves))
+    fine = (
+        Past(sizes / (usual @ spreading) - 1)
+        .weighted(fading(len(curves), 20)[[day]], 15)
+        .clip(-1, 1)
+    )
+    return hours @ spreading * (1 + fine - hourly(fine) @ spreading).clip(0.5)

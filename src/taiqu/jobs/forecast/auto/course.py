@@ -17,7 +17,7 @@ MEMORY_DAYS = 20
 SETTLING_DAYS = 7
 ROUTINE_ZEROS_SHARE = 0.25  # Of the last two weeks' readings at that time of day.
 STEADY_MISS = 0.5  # In units of noise. Larger misses count less: a median regression.
-LEVEL_SLACK = 0.75  # In units of noise: how far a day's level may lie from all the last three.
+LEVEL_SLACK = 0.4  # In units of noise: how far a day's level may lie from all the last three.
 
 
 class Series:
@@ -37,6 +37,7 @@ class Series:
         # Errors grow with load, so the model works on a logarithm; a flatter one with feed-in.
         self._offset = 1 - 5 * min(self.least, 0)
         self.hours = hourly(self.fine)
+        self.learnt_days = int(np.isfinite(self.hours).sum() // 24)
         self.warped = self._warp(self.hours)
         self.effects = cache(self._effects)
 
@@ -70,8 +71,13 @@ class Course:
         self.effects = series.effects(history.forecast_weather(day))
         self.features = features(series.warped, self.effects, history.days, origin)
         columns = self.features.columns
-        self._ridge = Running(list(columns.values()), self.features.target, series.read_days)
-        self._belief = Belief(np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), 2)
+        self._ridge = Running(
+            list(columns.values()), self.features.target, series.read_days, origin.lead_days
+        )
+        # Far ahead, the misses of neighbouring days overlap, and so tell less.
+        self._belief = Belief(
+            np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), origin.lead_days**2
+        )
 
     @cached_property
     def _trust(self) -> Floats:

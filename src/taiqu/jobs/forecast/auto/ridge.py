@@ -27,31 +27,35 @@ class Belief:
 class Running:
     """Features and a target as [day, slot], in blocks that end with the last day that is read."""
 
-    def __init__(self, columns: Sequence[Floats], target: Floats, read_days: int) -> None:
+    def __init__(
+        self, columns: Sequence[Floats], target: Floats, read_days: int, lead_days: int = 1
+    ) -> None:
         days, slots = target.shape
-        self._skip, self._days = -read_days % BLOCK_DAYS, days
-        self._read_blocks = (read_days + self._skip) // BLOCK_DAYS
-        blocks = -(-(days + self._skip) // BLOCK_DAYS)
-        table = np.zeros((len(columns) + 1, blocks * BLOCK_DAYS, slots), np.float32)
-        self.values = table[:, self._skip : self._skip + days]  # [feature and target, day, slot]
+        self._skip = -read_days % BLOCK_DAYS
+        self._count = (read_days + self._skip) // BLOCK_DAYS
+        table = np.zeros((len(columns) + 1, self._skip + days, slots), np.float32)
+        self.values = table[:, self._skip :]  # [feature and target, day, slot]
         for row, column in zip(self.values, (*columns, target), strict=True):
             row[:] = column
         table[np.isnan(table)] = 0
-        self._blocks = table.reshape(len(table), blocks, -1).transpose(1, 0, 2)
+        read = table[:, : self._count * BLOCK_DAYS]
+        self._blocks = read.reshape(len(table), self._count, -1).transpose(1, 0, 2)
+        origins = np.arange(days) + self._skip - lead_days + 1
+        self._blocks_known = (origins // BLOCK_DAYS).clip(0, self._count)
 
     def products(self, weights: Floats) -> Floats:
-        """[block, column, column]: each read block's weighted cross products, counted in days."""
+        """[block, column, column]: each block's weighted cross products, counted in days."""
         slots = weights.shape[1]
-        roots = np.zeros((self._read_blocks * BLOCK_DAYS, slots), np.float32)
+        roots = np.zeros((self._count * BLOCK_DAYS, slots), np.float32)
         roots[self._skip :] = np.sqrt(weights[: len(roots) - self._skip] / slots)
-        rows = self._blocks[: self._read_blocks] * roots.reshape(self._read_blocks, 1, -1)
+        rows = self._blocks * roots.reshape(self._count, 1, -1)
         return rows @ rows.transpose(0, 2, 1)
 
     def coefficients(
         self, weights: Floats, belief: Belief, half_life_days: float, pooled: Floats | float = 0
     ) -> Floats:
-        """[block, feature], from the blocks before each and any `pooled` cross products."""
-        own, count = self.products(weights), self._read_blocks
+        """[day, feature], from the blocks before its origin and any `pooled` cross products."""
+        own, count = self.products(weights), self._count
         memory = (1 - LASTING_SHARE) * fading(count + 1, half_life_days / BLOCK_DAYS)
         memory += LASTING_SHARE * fading(count + 1, LASTING_DAYS / BLOCK_DAYS)
         sums = shifted(memory, 1)[:, :count] @ own.reshape(count, -1)
@@ -61,9 +65,9 @@ class Running:
             sums[:, :-1, :-1] + np.diag(firmness),
             sums[:, :-1, -1:] + (firmness * belief.coefficients)[:, None],
         )
-        return found[np.arange(len(self._blocks)).clip(max=count), :, 0].astype(np.float32)
+        return found[self._blocks_known, :, 0].astype(np.float32)
 
     def fitted(self, coefficients: Floats) -> Floats:
-        """[day, slot], from coefficients for each block or for all."""
-        sums = coefficients.astype(np.float32)[..., None, :] @ self._blocks[:, :-1]
-        return sums.reshape(-1, self.values.shape[2])[self._skip : self._skip + self._days]
+        """[day, slot], from coefficients for each day or for all."""
+        by_day = self.values[:-1].transpose(1, 0, 2)
+        return (coefficients.astype(np.float32)[..., None, :] @ by_day)[:, 0]

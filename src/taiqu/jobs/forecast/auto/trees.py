@@ -98,9 +98,9 @@ def _loaded(text: bytes) -> Any:
 
 
 def corrected(course: Course, steps: Floats, day: int, text: bytes) -> Floats:
-    """`steps`, with the trees' correction on one day."""
+    """`steps`, with the trees' correction on one day; less of it far ahead, where they overfit."""
     if not text:
         return steps
     rows, steps = inputs(course, steps, slice(day, day + 1))[0], steps.copy()
-    steps[day] += _loaded(text).predict(rows, num_threads=1)
+    steps[day] += _loaded(text).predict(rows, num_threads=1) / course.origin.lead_days**0.5
     return steps
