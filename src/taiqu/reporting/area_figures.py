@@ -95,7 +95,9 @@ def monthly_supply(area: Detail) -> Figure | None:
         traces.append(charts.ranged(ahead, "month", "supply_kwh", words("ranged_forecast")))
     if not traces:
         return None
-    spec = charts.over_time(traces, "kWh", STAMPS["month"], yaxis={"rangemode": "tozero"})
+    spec = charts.over_time(
+        traces, "kWh", STAMPS["month"], yaxis={"rangemode": "tozero"}, showlegend=True
+    )
     return Figure(words("monthly_supply"), {"": spec})
 
 

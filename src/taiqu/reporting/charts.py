@@ -96,7 +96,7 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
 
 
 def dots(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
-    marker = {"color": colour, "symbol": symbol, "size": 7 if symbol == "diamond" else 4}
+    marker = {"color": colour, "symbol": symbol, "size": 7 if len(values) < 20 else 4}
     return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
 
 
@@ -168,7 +168,7 @@ def sideways(labels: list[str], series: dict[str, pl.Series], number_format: str
         for name, values in series.items()
     ]
     layout = {
-        "height": max(HEIGHT, 70 + len(labels) * (7 + 14 * len(series))),
+        "height": max(150, 70 + len(labels) * (7 + 14 * len(series))),
         "hovermode": False,
         "showlegend": len(series) > 1,
         "margin": {"r": 50},

@@ -37,8 +37,8 @@ def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
         shapes.append(charts.level(0, f"{words.heading('since')} {day}", INK) | upright)
     spec = charts.over_time(traces, "kWh", shapes=shapes, height=HEIGHT, showlegend=True)
     title = words("meter_against_excess") if meters else name
-    if finding["cause"] in SEEN_BY_HOUR and (day := _mean_day(area)):
-        variants = {words("by_hour"): day, words("by_day"): spec}
+    if finding["cause"] in SEEN_BY_HOUR and (hours := _mean_day(area)):
+        variants = {words("by_hour"): hours, words("by_day"): spec}
         if finding["cause"] == "unmetered_load":  # Its start says more than its shape.
             variants = dict(reversed(variants.items()))
         return Figure(

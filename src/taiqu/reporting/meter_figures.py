@@ -22,7 +22,7 @@ DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 
 UNITS = {"kw": "kW", "kvar": "kvar", "volts": "V", "amps": "A"}
 PHASES = {"a": ORANGE, "b": GREEN, "c": PURPLE}  # Near the trade's yellow, green and red.
 MOST_CURVES = 6
-MOST_POINTS = 3000
+MOST_POINTS = 4032  # Two weeks of five minutes.
 
 
 def state_map(area: Detail) -> Figure | None:
@@ -90,9 +90,15 @@ def _heatmap(found: StateMap, words: Words) -> Json:
     return spec
 
 
-def _regular(rows: pl.DataFrame) -> pl.DataFrame:
-    step = rows["time"].unique().sort().diff().drop_nulls().sort()
-    return gapless(rows, "time", step[0]).tail(MOST_POINTS) if len(step) else rows
+def _curve(rows: pl.DataFrame, source: pl.Expr) -> pl.DataFrame:
+    """On its own step. Of a curve too fine to draw whole, the part around its last estimate."""
+    rows = rows.filter(source.is_not_null())
+    if len(steps := rows["time"].unique().sort().diff().drop_nulls().sort()):
+        rows = gapless(rows, "time", steps[0])
+    last = rows.select(pl.arg_where(source == "estimated").max()).item()
+    return (rows if last is None else rows.head(max(last + MOST_POINTS // 2, MOST_POINTS))).tail(
+        MOST_POINTS
+    )
 
 
 def repaired_curves(area: Detail) -> Figure | None:
@@ -109,7 +115,7 @@ def repaired_curves(area: Detail) -> Figure | None:
     for _, name, rows in sorted(candidates, key=lambda found: found[0])[:MOST_CURVES]:
         label = f"{rows['meter'][0]} · {words.term('driver', name)}"
         source = pl.col(f"{name}_source")
-        own_rows = _regular(rows.select("time", name, source).filter(source.is_not_null()))
+        own_rows = _curve(rows.select("time", name, source), source)
         guessed = own_rows.filter(source == "estimated")
         read = own_rows.select(measured(name)).to_series()
         traces = [charts.line(own_rows["time"], read, words.term("source", "measured"), BLUE)]

@@ -1,6 +1,6 @@
 """The totals of the whole fleet, and of each office."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -67,11 +67,9 @@ def fleet_scope(listings: Listings) -> Scope:
 
 
 def office_scopes(fleet: Scope, offices: list[str]) -> dict[str, Scope]:
-    tables = {name: rows for name, rows in vars(fleet).items() if name != "words"}
-    parts = {name: by_key(rows, "office") for name, rows in tables.items()}
+    words, *tables = vars(fleet).values()
+    parts = [(by_key(rows, "office"), rows.clear()) for rows in tables]
     return {
-        office: replace(
-            fleet, **{n: parts[n].get(office, rows.clear()) for n, rows in tables.items()}
-        )
+        office: Scope(words, *(found.get(office, empty) for found, empty in parts))
         for office in offices
     }

@@ -44,7 +44,8 @@ def backtest_cases(rows: pl.DataFrame, words: Words) -> Figure | None:
 def _by_metric(rows: pl.DataFrame, words: Words) -> list[tuple[str, pl.DataFrame]]:
     if rows.is_empty():
         return []
-    known = worded(rows.filter(pl.col("value").is_finite(), pl.col("metric") != "count"), words)
+    known = rows.filter(pl.col("value").is_finite(), pl.col("metric") != "count")
+    known = worded(known.sort(pl.col("metric") == "seconds", maintain_order=True), words)
     return [(own["metric"][0], own) for own in known.partition_by("metric")]
 
 

@@ -19,15 +19,16 @@ WARNINGS = ("area", "name", "warning", "peak_time", "peak_kw", "peak_share", "ch
 
 def today(scope: Scope) -> list[Json | None]:
     words, found = scope.words, [blocks.tiles(_tiles(scope))]
-    figures = [
-        drawn
-        for figure in (fleet_figures.loss_trend, fleet_figures.classes, fleet_figures.read_success)
-        if (drawn := figure(scope))
+    leading = [fleet_figures.loss_trend, fleet_figures.classes]
+    wanted = [
+        *(leading if len(scope.loss) else [fleet_figures.total_forecast]),
+        fleet_figures.read_success,
     ]
-    for first in _lists(scope):
+    figures = [drawn for figure in wanted if (drawn := figure(scope))]
+    for first in (lists := list(_lists(scope))):
         beside = [blocks.figure(_low(figures.pop(0)), "third")] if figures else []
         found += [first | {"width": "two-thirds" if beside else ""}, *beside]
-    if not scope.worklist.width:
+    if not lists or (len(scope.loss) and not scope.worklist.width):
         found.append(_first(scope, "areas", "areas") | {"first": 10})
     monthly = fleet_figures.monthly_loss(scope) if scope.period == "day" else None
     if monthly and len(scope.balance("month")) < 2:
@@ -57,8 +58,9 @@ def _first(scope: Scope, name: str, tab: str) -> Json:
 
 
 def _low(figure: Figure) -> Figure:
-    layout = figure.variants[""]["layout"]
-    layout |= {"height": LOW_HEIGHT, "margin": {"t": 24 if layout["showlegend"] else 6}}
+    for spec in figure.variants.values():
+        top = 24 if spec["layout"]["showlegend"] else 6
+        spec["layout"] |= {"height": LOW_HEIGHT, "margin": {"t": top}}
     return figure
 
 

@@ -40,6 +40,11 @@ def _area_views(stored: Stored, areas: Sequence[str]) -> Iterator[tuple[str, Jso
         yield area, area_view(detail, failure)
 
 
+def _skipped(stored: Stored) -> Json | None:
+    notes = (note for note in stored.results.notes if note.code == "fleet.skipped")
+    return blocks.lines(stored.words("skipped"), [note.text(stored.words.lang) for note in notes])
+
+
 def area_pages(stored: Stored, areas: Sequence[str]) -> Iterator[tuple[str, Page]]:
     for area, view in _area_views(stored, areas):
         page = _blank_page(stored)
@@ -60,7 +65,8 @@ def fleet_page(listings: Listings) -> Page:
             break
         page.add(f"area/{area}", view)
         if len(listings.areas) == 1:  # There is no fleet to sum up.
-            page.add("view/today", view)
+            found = [*view["blocks"], _skipped(stored)]
+            page.add("view/today", blocks.view(view["title"], view["subtitle"], found))
     return page
 
 
@@ -123,7 +129,11 @@ class _Tabs:
     def _today(self) -> None:
         failed = len(self.stored.manifest["failures"])
         banner = blocks.banner(self.words("some_failed", count=failed)) if failed else None
-        self._scoped_tab("today", self.words("today"), lambda scope: [banner, *today(scope)])
+        self._scoped_tab(
+            "today",
+            self.words("today"),
+            lambda scope: [banner, *today(scope), _skipped(self.stored)],
+        )
 
     def _areas(self) -> Json | None:
         """The day of the loss figures is the same for all, so it goes in the title."""
