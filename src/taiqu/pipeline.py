@@ -87,12 +87,12 @@ def redraw(out: Path, areas: Sequence[str], options: dict[str, Any]) -> Results:
 def _possible(
     jobs: dict[str, tuple[Step, ...]], context: Context
 ) -> tuple[list[Step], list[Message]]:
-    """The steps that the inputs allow, and a line for each job that has none."""
+    """The steps that the inputs allow, and a line for each job whose main step they do not."""
     asked, skipped = [], []
     for job, steps in jobs.items():
         reasons = [lacking(step, context) for step in steps]
         asked += [step for step, reason in zip(steps, reasons, strict=True) if not reason]
-        if reasons and all(reasons):
+        if reasons[0]:
             if len(jobs) == 1:
                 raise InputError(Message("fleet.cannot", job=job, reason=reasons[0]))
             skipped.append(Message("fleet.skipped", job=job, reason=reasons[0]))

@@ -1,4 +1,4 @@
-"""A package per job. Each lists its steps in `STEPS`, and its back-test's in `BACKTEST`."""
+"""A package per job. `STEPS` and `BACKTEST` list its steps, the main one first."""
 
 from collections.abc import Iterable, Iterator
 from importlib import import_module
