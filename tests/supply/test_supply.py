@@ -109,6 +109,13 @@ def test_odd_histories_get_sensible_forecasts(verb):
     assert found.filter(area="odd_last_month")["supply_kwh_p90"].item() > 31 * 155
 
 
+def test_a_new_areas_first_weeks_of_growth_are_not_carried_on(verb):
+    dates = pl.date_range(date(2025, 6, 10), date(2025, 6, 30), eager=True)
+    days = pl.DataFrame({"area": "a", "date": dates, "supply_kwh": np.linspace(5, 100, 21)})
+    ahead = verb("supply", days, months=12).supply_daily.filter(source="forecast")
+    assert ahead["supply_kwh"].is_between(25, 125).all()
+
+
 def test_areas_without_recent_figures_get_a_reason_and_stay_out_of_totals(verb):
     monthly = pl.concat([flat_months([100] * 12), flat_months([100] * 12, "gone")[:4]])
     areas = pl.DataFrame({"area": ["a", "gone", "empty"], "office": "east"})

@@ -57,7 +57,7 @@ def _fleet_prior(fleet: Sequence[Observed]) -> Prior:
     prior = general = _general_prior(design.weather)
     shared = design.group[design.group < UNSHARED]
     # Part of a year would lend a guess at the other seasons, as if it were known.
-    lenders = [len(seen.days) + len(seen.month_days) >= LENDER_DAYS for seen in fleet]
+    lenders = [seen.covered_days >= LENDER_DAYS for seen in fleet]
     count, weight = len(shared), INDEPENDENT_AREAS / max(sum(lenders), INDEPENDENT_AREAS)
     mean = np.zeros(count)
     for _ in range(FLEET_ROUNDS):

@@ -30,7 +30,9 @@ SPREADS = {
     "level": 3.0,
     "drift": 0.007,  # In a month.
 }
-UNSHARED, LEVEL, DRIFT = map(list(SPREADS).index, ("dated_holiday", "level", "drift"))
+DAY_TYPE, TREND, UNSHARED, LEVEL, DRIFT = map(
+    list(SPREADS).index, ("day_type", "trend", "dated_holiday", "level", "drift")
+)
 HEATING_BELOW_C = np.arange(0, 21, 4)
 COOLING_ABOVE_C = np.arange(15, 31, 3)
 FESTIVAL_KNOTS_DAYS = np.arange(-24, 33, 3)

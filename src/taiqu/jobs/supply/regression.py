@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.arrays import Floats, Ints, Mask
-from taiqu.jobs.supply.design import DRIFT, LEVEL, Design
+from taiqu.jobs.supply.design import DAY_TYPE, DRIFT, LEVEL, TREND, Design
 from taiqu.jobs.supply.history import WINDOW_MONTHS, History
 from taiqu.jobs.supply.linear import DayNoise, Posterior, carried, mean_share
 
 ROUNDS = 5
 KNEE_SHARE = 0.1  # Of the median day's supply.
+MOST_TIMES_PEAK = 5  # A trend in logarithms may run away; no day is put above this.
+MOST_TREND_SPREAD = 0.06  # A year.
 PRIOR_WEIGHT = 2  # A prior variance counts as so many observations.
 OUTLIER_SPREADS = 2
 STEP_SPREADS = 3  # More than for an outlier: one odd month is not yet a new level.
@@ -39,6 +41,7 @@ class Observed:
     design: Design
     knee_kwh: float
     centre: float
+    most: float  # The bound on estimates, before centring.
     days: Ints
     day_values: Floats
     months: Ints  # Those whose total says something of their unknown days.
@@ -47,12 +50,16 @@ class Observed:
     month_counts: Ints
     month_terms: Floats
 
+    @property
+    def covered_days(self) -> int:
+        return len(self.days) + len(self.month_days)
+
     def month_mean(self, daily: Floats) -> Floats:
         starts = np.cumsum(self.month_counts) - self.month_counts
         return np.add.reduceat(daily[self.month_days], starts) / self.month_counts
 
     def kwh(self, values: Floats) -> Floats:
-        return self.knee_kwh * np.sinh(values + self.centre)
+        return self.knee_kwh * np.sinh((values + self.centre).clip(-self.most, self.most))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +95,14 @@ def observe(history: History, design: Design) -> Observed | None:
         np.arcsinh(rest_kwh[months] / knee_kwh),
     )
     centre = float(np.median(np.r_[day_values, month_values]))
+    most = float(np.arcsinh(MOST_TIMES_PEAK * np.abs(spread_kwh[supplied]).max() / knee_kwh))
     month_days = np.flatnonzero(useful[timeline.month] & np.isnan(day_kwh))
     month_terms = design.monthly[months]
     for row in np.flatnonzero(unknown[months] < np.diff(timeline.edges)[months]):
         own = month_days[timeline.month[month_days] == months[row]]
         month_terms[row] = design.terms[own].mean(axis=0)
     return Observed(
-        design, knee_kwh, centre, days, day_values - centre,
+        design, knee_kwh, centre, most, days, day_values - centre,
         months, month_values - centre, month_days, unknown[months], month_terms,
     )  # fmt: skip
 
@@ -153,12 +161,22 @@ def fit_area(seen: Observed, prior: Prior) -> Fitted:
             )
 
         of_terms = _term_evidence(posterior.mean, informed, spreads, variances, group)
-        variances = _tuned(prior.variances, of_terms)
+        variances = _tuned(prior.variances, of_terms).clip(max=_most_variances(seen, prior))
         variances[LEVEL] = prior.variances[LEVEL]
         noise = _tuned(prior.noise, of_days, of_months)
         if turn:  # Against the prior's noise alone, everything may look odd.
             odd_days, odd_months, odd_steps = of_days.odd, of_months.odd, steps * of_terms.odd
     return Fitted(coefficients, spreads, posterior, values, variances, noise)
+
+
+def _most_variances(seen: Observed, prior: Prior) -> Floats:
+    """Smooth terms would carry a new area's first weeks of growth far into the future.
+
+    So they are held near their prior until the record nears a year, and the drift takes the rest.
+    """
+    most = prior.variances * (1 + 100 * (seen.covered_days / 365) ** 4)
+    most[[DAY_TYPE, DRIFT]], most[TREND] = np.inf, MOST_TREND_SPREAD**2
+    return most
 
 
 def _settled_steps(seen: Observed, day_terms: Floats) -> Mask:
