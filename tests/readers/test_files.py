@@ -10,7 +10,7 @@ import xlsxwriter
 
 from taiqu.core.messages import InputError
 from taiqu.readers import sheet
-from taiqu.readers.files import text, typed
+from taiqu.readers.files import delimited, text, typed
 
 ROWS = (
     "电表资产号,数据时间,有功功率(kW)\n0012,2025-01-01 00:00,1.5\n0012,2025-01-01 00:15,1234.25\n"
@@ -70,7 +70,7 @@ def test_ways_of_saving(read_text, saved):
 
 
 def test_a_few_faulty_rows_are_reported_by_line_and_left_out(read_text, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CHARS", 1500)
+    monkeypatch.setattr(delimited, "BLOCK_CHARS", 1500)
     lines = [f"m,2025-01-01 {n // 4:02}:{n % 4 * 15:02},{n}" for n in range(96)]
     lines[10], lines[80] = "m,yesterday,10", "m,2025-01-01 20:00,8O"
     tables = read_text("Title\n\nmeter,time,kw\n" + "\n".join(lines))

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from taiqu.core.messages import InputError
-from taiqu.readers.files import text
+from taiqu.readers.files import delimited
 
 QUARTER = timedelta(minutes=15)
 
@@ -67,7 +67,7 @@ def test_two_digit_years_are_read_from_the_end_that_keeps_the_days_together(read
 
 def test_one_decision_holds_for_every_block_of_a_file(read_text, monkeypatch):
     """Only the last day shows the order of dates, and only the two edges show the ends."""
-    monkeypatch.setattr(text, "BLOCK_CHARS", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARS", 2000)
     starts = [datetime(2025, 2, 11) + n * QUARTER for n in range(2 * 96)]
     rows = "".join(f"{start + QUARTER:%d/%m/%Y %H:%M},{n}\n" for n, start in enumerate(starts))
     assert read_text("time,kw\n" + rows)["readings"]["time"].to_list() == starts

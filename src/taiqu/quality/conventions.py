@@ -115,8 +115,8 @@ def _netted(readings: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     rows = readings.drop(EXPORT_KW)
     if "kw" not in rows.columns:
         return rows
-    exports = readings.drop_nulls(EXPORT_KW).group_by(keys)
-    exports = exports.agg(pl.when(out.min() == out.max()).then(out.min()))
+    agreed = pl.when(out.min() == out.max()).then(out.min())
+    exports = readings.drop_nulls(EXPORT_KW).group_by(keys).agg(agreed)
     firsts = exports.group_by("series").agg(since=TIME.min())
     rows = rows.join(exports, on=keys, how="left", maintain_order="left")
     rows = rows.join(firsts, on="series", how="left", maintain_order="left")

@@ -58,7 +58,8 @@ def _read_member(file: Member, options: ReadingOptions) -> Iterator[Piece]:
 
 
 def _read_text(file: Member, options: ReadingOptions) -> Iterator[Piece]:
-    from taiqu.readers.files.text import text_of, text_sheet, top_lines
+    from taiqu.readers.files.delimited import text_sheet, top_lines
+    from taiqu.readers.files.text import text_of
     from taiqu.readers.files.workbook import grid_sheets, html_grids
 
     if (text := text_of(file, options)) is None:

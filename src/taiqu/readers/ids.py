@@ -6,21 +6,22 @@ from taiqu.core.messages import InputError, Message
 from taiqu.readers.glossary import CELLS
 
 TOTAL = "\0total"  # Stands for the label of a totals row.
-EXACT_FLOATS = {pl.Float32: 2**24, pl.Float64: 10**15}
 
 
 def clean_ids(cells: pl.Series, place: str, header: str, totals: bool = True) -> pl.Series:
     """Without the padding and quotes that exports add to keep a spreadsheet's hands off them."""
     if cells.dtype.is_float():
-        rounded = cells.fill_nan(None).abs() >= EXACT_FLOATS.get(type(cells.dtype), 0)  # type: ignore[call-overload]
+        rounded = cells.fill_nan(None).abs() >= (10**15 if cells.dtype == pl.Float64 else 2**24)
         _refuse_ruined(cells.filter(rounded), place, header)
         cells = cells.fill_nan(None).cast(pl.Float64)
     cells = cells.cast(pl.String)
     distinct = cells.rle().struct.field("value").unique().drop_nulls()
+    if distinct.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all():
+        return cells
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
     text = text.str.replace(r"""^=?"\s*(.*?)\s*"$|^'(\w+)$|^(\d+)\.0$""", "$1$2$3")
     _refuse_ruined(text.filter(text.str.contains(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$")), place, header)
-    text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A"]), None)  # type: ignore[arg-type]
+    text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A"]), None)
     text = text.set(is_total(text) & totals, TOTAL)
     return cells if text.equals(distinct) else cells.replace(distinct, text)
 

@@ -113,8 +113,10 @@ def _of_area(header: str) -> bool:
 
 def _changes(lines: pl.DataFrame) -> pl.DataFrame:
     """Each meter's first line, and each later one that differs from the one before."""
-    lines = lines.drop_nulls("meter").unique()
-    lines = lines.sort("meter", "time", pl.exclude("meter", "time"))
+    facts = lines.drop_nulls("meter").group_by(pl.exclude("time")).agg(pl.min("time"))
+    if facts["meter"].is_unique().all():
+        return facts.select(lines.columns).sort("meter")
+    lines = lines.drop_nulls("meter").sort("meter", "time", pl.exclude("meter", "time"))
     return lines.filter(pl.struct(pl.exclude("time")).rle_id().is_first_distinct())
 
 

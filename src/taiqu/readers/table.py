@@ -1,8 +1,6 @@
 """A sheet's rows with their ids, stamps and numbers read, for any layout to arrange."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -13,21 +11,22 @@ from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TIME
 from taiqu.readers.columns import Column, Columns
 from taiqu.readers.faults import Faults, shown
-from taiqu.readers.glossary import Unit, plain_unit
 from taiqu.readers.ids import TOTAL, clean_ids, is_total
 from taiqu.readers.listing import Listing
 from taiqu.readers.numbers import (
-    decimal_shown,
     is_blank,
-    parse_numbers,
-    parse_ratios,
     tidy,
-    unless_sentinel,
 )
+from taiqu.readers.quantities import Quantities
 from taiqu.readers.sheet import OVERFLOW, ROW, Sheet
-from taiqu.readers.stamps import by_distinct, clock_text, orders_fitting, parse_stamps, stamp_parts
-
-LABEL_COLUMNS = 3  # A totals row says so in one of the first columns.
+from taiqu.readers.stamps import (
+    by_distinct,
+    clock_text,
+    iso_stamps,
+    orders_fitting,
+    parse_stamps,
+    stamp_parts,
+)
 
 
 class Table:
@@ -40,7 +39,7 @@ class Table:
         self.faults = Faults()
         self.notes: list[Message] = []
         self.used: set[int] = set()
-        self._decimal: str | None = options.decimal
+        self._quantities = Quantities(options, self.faults)
 
     def refusal(self, code: str, **values: Any) -> InputError:
         return InputError(Message(f"read.{code}", file=self.sheet.place, **values))
@@ -53,27 +52,30 @@ class Table:
     ) -> Iterator[pl.DataFrame]:
         """Chunks with `area`, `meter` and `time` as far as given (see `parse_stamps`), the archive
         columns by name, and by key the `values` in plain units and the `labels` as they are."""
-        when, ids, listing = self.columns.when, self.columns.ids, self.listing
+        when, ids = self.columns.when, self.columns.ids
+        listing, quantities = self.listing, self._quantities
         texts = [*(when.columns if when else ()), *ids.values(), *labels, *listing.columns]
         self.used |= {column.index for column in (*texts, *values)}
         if self.sheet.origin != "typed":
-            texts += self.columns.all[:LABEL_COLUMNS]
-            self._decimal = self._decimal or self._first_decimal([*values, *listing.numbers])
-        numbers = {column.index for column in values if self._decimal != ","}
+            texts.append(self.columns.all[0])  # Where a totals row says so.
+            quantities.look_at(self.sheet.sample, [*values[:100], *listing.numbers])
+        if comma := quantities.decimal == ",":
+            self.note("decimal_comma")
+        numbers = {column.index for column in values if not comma}
         wanted = {column.index for column in (*texts, *values)}
         for place, raw in self.sheet.chunks(wanted, numbers):
             keys = [clean_ids(raw[c.key], place, c.header).alias(n) for n, c in ids.items()]
-            stamps = self._stamps(raw) if when else []
-            frame = self._usable(raw.with_columns(*keys, *stamps), values, place)
+            frame = raw.with_columns(*keys, *(self._stamps(raw) if when else ()))
+            frame = self._usable(frame, values, place)
             if len(frame):
-                frame = frame.with_columns(self._numbers(frame, values, place))
+                frame = quantities.read(frame, values, place)
+                frame = quantities.read(frame, listing.numbers, place)
                 frame = frame.with_columns(self._listed(frame, place))
                 listing.collect(frame)
                 yield frame
 
     def first_rows(self, values: Sequence[Column] = ()) -> pl.DataFrame | None:
-        with closing(self.rows(values)) as chunks:  # type: ignore[type-var]
-            return next(chunks, None)
+        return next(self.rows(values), None)
 
     def stamps(self) -> Iterator[pl.DataFrame]:
         """A quicker pass, over the stamps alone."""
@@ -87,6 +89,8 @@ class Table:
             return cells.cast(TIME).to_frame("time")
 
         def parse(distinct: pl.Series) -> pl.DataFrame:
+            if (quick := iso_stamps(distinct)) is not None:
+                return quick
             parts = stamp_parts(distinct)
             return parse_stamps(parts, self._date_order if parts["open"].any() else None)
 
@@ -167,81 +171,15 @@ class Table:
         filled = pl.any_horizontal(pl.col(cells).cast(pl.String).str.contains(numeric))
         holds = rows.select(filled.fill_null(False)).to_series()
         for column in self.columns.all:
-            if column.key in rows.columns and column not in values[LABEL_COLUMNS:]:
+            if column.key in rows.columns and column not in values[1:]:
                 text = rows[column.key].cast(pl.String).str.strip_chars()
                 repeated = text.eq_missing(column.header) & (column.name is not None)
                 holds &= ~(is_total(text) | repeated)
         return holds
 
-    def _first_decimal(self, columns: Sequence[Column]) -> str | None:
-        cells = [self.sheet.sample[column.key] for column in columns[:100]]
-        return decimal_shown(pl.concat(cells)) if cells else None
-
-    def _numbers(
-        self, frame: pl.DataFrame, columns: Sequence[Column], place: str, ratios: bool = False
-    ) -> list[pl.Expr]:
-        """Float64 in plain units, with null for a gap."""
-        worded: dict[Unit | None, list[Column]] = defaultdict(list)
-        found, schema = {}, frame.schema
-        for column in columns:
-            if schema[column.key].is_numeric():
-                found[column.key] = frame[column.key].cast(pl.Float64)
-            else:
-                worded[column.meaning.unit or plain_unit(column.name)].append(column)
-        for unit, group in worded.items():
-            values = self._parsed(frame, group, unit, place, ratios)
-            found |= {c.key: values.slice(n * len(frame), len(frame)) for n, c in enumerate(group)}
-        results = []
-        for column in columns:
-            values, unit = found[column.key].alias(column.key), column.meaning.unit
-            value = pl.lit(values)
-            if not abs(values.sum()) < float("inf"):
-                value = pl.when(value.is_finite()).then(value)
-            if unit and (unit.factor, unit.offset) != (1, 0):
-                converted = value * unit.factor + unit.offset
-                value = unless_sentinel(value, converted, self.options.sentinels)
-            results.append(value.alias(column.key))
-        return results
-
-    def _parsed(
-        self, frame: pl.DataFrame, group: list[Column], unit: Unit | None, place: str, ratios: bool
-    ) -> pl.Series:
-        """The cells of some text columns, one column after another."""
-        cells = pl.concat([frame[column.key].cast(pl.String) for column in group], rechunk=True)
-        self._decimal = self._decimal or decimal_shown(cells)
-        values = cells.cast(pl.Float64, strict=False)
-        rest = values.is_null() & cells.is_not_null()
-        if self._decimal == ",":
-            rest |= cells.str.contains(".", literal=True)
-        if not len(places := rest.arg_true()):
-            return values
-
-        def parse(text: pl.Series) -> pl.DataFrame:
-            numbers = parse_numbers(text, self._decimal or ".", unit)
-            if self._decimal is None and len(
-                unsure := text.filter(numbers.is_not_null() & text.str.contains(","))
-            ):
-                raise self.refusal("ask_decimal", value=shown(unsure.min()))
-            numbers = numbers.fill_null(parse_ratios(text)) if ratios else numbers
-            return pl.DataFrame(
-                {"value": numbers, "bad": numbers.is_null() & ~is_blank(tidy(text))}
-            )
-
-        parsed = by_distinct(cells[places], parse)
-        if self._decimal == ",":
-            self.note("decimal_comma")
-        if len(bad := places.filter(parsed["bad"])):
-            column, row = divmod(bad[0], len(frame))
-            about = {"row": frame[ROW][row], "column": group[column].header}
-            cause = Message("read.bad_number", file=place, value=shown(cells[bad[0]]), **about)
-            self.faults.add(cause, len(bad), cells.count())
-        return values.scatter(places, parsed["value"])
-
-    def _listed(self, frame: pl.DataFrame, place: str) -> list[pl.Expr | pl.Series]:
+    def _listed(self, frame: pl.DataFrame, place: str) -> list[pl.Series]:
         """The archive's numbers and dates, under their names."""
-        numbers = self.listing.numbers
-        parsed = zip(numbers, self._numbers(frame, numbers, place, ratios=True), strict=True)
-        found: list[pl.Expr | pl.Series] = [value.alias(str(c.name)) for c, value in parsed]
+        found = [frame[column.key].alias(str(column.name)) for column in self.listing.numbers]
         for column in self.listing.dates:
             dates = self.parsed_stamps(cells := frame[column.key])["time"].dt.date()
             # A date left out would silently put a meter in service, so none is tolerated.

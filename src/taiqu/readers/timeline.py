@@ -98,7 +98,7 @@ class Timeline:
             stamps = stamps.drop_nulls("time")
             if number == 0:
                 waits = stamps["time"].head(10_000).diff().to_physical()
-                falls, rises = (waits < 0).sum(), (waits > 0).sum()
+                falls, rises = int((waits < 0).sum()), int((waits > 0).sum())
                 top = stamps.head(10_000).with_columns(closes=_closes_day())
                 midnights = top.filter(TIME.dt.hour() == 0, TIME.dt.minute() == 0)["closes"]
                 wraps = self._table.sheet.origin != "typed" and 2 * midnights.sum() > len(midnights)

@@ -13,7 +13,7 @@ from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
 from taiqu.readers.layouts.kinds import Kinds
 from taiqu.readers.numbers import unless_sentinel
-from taiqu.readers.piece import Piece
+from taiqu.readers.piece import EXPORT_KW, Piece
 from taiqu.readers.table import Table
 from taiqu.readers.timeline import STEP, Timeline
 
@@ -85,7 +85,7 @@ def read(table: Table, timeline: Timeline, values: Sequence[Column]) -> Iterator
                         value, value * 60 / pl.col(STEP), table.options.sentinels
                     )
                 channel = shared.channel_of(meaning)
-                if channel not in (*CHANNELS, shared.EXPORT_KW):
+                if channel not in (*CHANNELS, EXPORT_KW):
                     raise table.refusal("ask_column", column=shown(column.header))
                 channels[channel] = (
                     value if plain else shared.on_primary_side(table, value, channel)

@@ -19,7 +19,7 @@ def spread(
 
     Some sites pack a coarse meter's points into the first columns.
     """
-    days, strides = np.require(days, requirements="CW"), np.zeros(len(days), np.int64)
+    days, strides = np.require(days, requirements=["C", "W"]), np.zeros(len(days), np.int64)
     if flag is None:
         return days, strides
     codes = rows[flag.key].cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)

@@ -14,7 +14,7 @@ from taiqu.readers.piece import Piece
 from taiqu.readers.table import Table
 from taiqu.readers.timeline import Timeline
 
-_MONTH_ONLY = r"^(\d{4}[-/.年]?\d\d?月?|[a-z]{3,9}[- ]\d{2,4}|\d\d?[-/.]\d{4})$"
+_MONTH_ONLY = r"^((19|20)\d\d([-/.年]\d\d?月?|\d\d)|[a-z]{3,9}[- ]\d{2,4}|\d\d?[-/.]\d{4})$"
 
 
 def split(
@@ -56,7 +56,7 @@ def is_monthly(table: Table, timeline: Timeline) -> bool:
 def read(table: Table, timeline: Timeline, values: Sequence[Column]) -> Iterator[Piece]:
     monthly, estimates = is_monthly(table, timeline), Estimates(table, values)
     given = {str(c.name): shared.without_sentinels(table, pl.col(c.key)) for c in values}
-    totals = {name: given[name] for name in ("supply_kwh", "sales_kwh") if name in given}
+    totals = {name: value for name, value in given.items() if name in ("supply_kwh", "sales_kwh")}
     if "loss_kwh" in given and len(totals) == 1:
         if "supply_kwh" in totals:
             totals["sales_kwh"] = given["supply_kwh"] - given["loss_kwh"]
