@@ -35,8 +35,8 @@ def simulate(
     """The whole fleet, or the areas with these numbers, counted from 0."""
     chosen = range(scenario.areas) if numbers is None else numbers
     parts = [_area(scenario, number, true_readings) for number in chosen]
-    tables = _joined([part.tables for part in parts]) | {"weather": weather(scenario)}
-    return Simulation(tables, _joined([part.truth for part in parts]))
+    tables = joined([part.tables for part in parts]) | {"weather": weather(scenario)}
+    return Simulation(tables, joined([part.truth for part in parts]))
 
 
 def stream(scenario: Scenario) -> Iterator[Simulation]:
@@ -57,10 +57,10 @@ def write_plain(folder: Path, scenario: Scenario) -> Tables:
             part.tables[name].write_parquet(path, compression="lz4", statistics=False)
         small.append({name: part.tables[name] for name in ("meters", "areas", "monthly")})
         truth.append(part.truth)
-    for name, table in (_joined(small) | {"weather": weather(scenario)}).items():
+    for name, table in (joined(small) | {"weather": weather(scenario)}).items():
         if len(table):
             table.write_parquet(folder / f"{name}.parquet")
-    return _joined(truth)
+    return joined(truth)
 
 
 def weather(scenario: Scenario) -> pl.DataFrame:
@@ -97,7 +97,7 @@ def _area(scenario: Scenario, number: int, true_readings: bool) -> Simulation:
     if scenario.fault(number - 1) == "wrong_area":
         neighbour = metered_area(scenario, number - 1)
         listed.append((neighbour, neighbour.misplaced))
-    tables = _joined([frames.plain_rows(scenario, of, area, chosen) for of, chosen in listed])
+    tables = joined([frames.plain_rows(scenario, of, area, chosen) for of, chosen in listed])
     site = own.truth.site
     tables["areas"] = pl.DataFrame(
         {
@@ -123,5 +123,5 @@ def _area(scenario: Scenario, number: int, true_readings: bool) -> Simulation:
     return Simulation(tables, truth)
 
 
-def _joined(parts: list[Tables]) -> Tables:
+def joined(parts: list[Tables]) -> Tables:
     return {name: pl.concat((part[name] for part in parts), how="diagonal") for name in parts[0]}
