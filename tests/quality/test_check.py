@@ -31,7 +31,9 @@ def check(*tables, **options):
 
 def found(*tables, **options):
     problems = check(*tables, **options)["problems"]
-    return {(code, meter): count for code, meter, count in problems["code", "meter", "count"].rows()}
+    return {
+        (code, meter): count for code, meter, count in problems["code", "meter", "count"].rows()
+    }
 
 
 def loads(days=14):
@@ -57,7 +59,9 @@ def test_sound_data_has_no_problems_and_is_shown_as_read():
     results = check(METERS, curves(loads()), registers(loads()))
     assert results["problems"].is_empty()
     assert_frame_equal(results["readings"].drop("area", "rejected"), curves(loads()))
-    assert set(results["read_success"]["meters", "due", "read", "rate"].rows()) == {(5, 120, 120, 1)}
+    assert set(results["read_success"]["meters", "due", "read", "rate"].rows()) == {
+        (5, 120, 120, 1)
+    }
 
 
 def test_gaps_are_counted_in_one_row_and_never_filled():
@@ -247,7 +251,10 @@ def test_a_stuck_value_is_flagged_but_standby_is_not():
     kw[1, 60] = np.nan
     assert found(METERS, curves(kw)) == {("stuck_meter", "m1"): 19, ("gaps", "m1"): 1}
     batch, context = batch_of(METERS, curves(kw))
-    assert frozen(batch.areas[0].curves[0], context.settings.check).sum(axis=1)[1:3].tolist() == [19, 0]
+    assert frozen(batch.areas[0].curves[0], context.settings.check).sum(axis=1)[1:3].tolist() == [
+        19,
+        0,
+    ]
 
 
 def test_clock_offsets_show_in_power_and_in_voltage():
@@ -259,7 +266,7 @@ def test_clock_offsets_show_in_power_and_in_voltage():
 
 
 def test_problems_of_the_archive_join_the_table():
-    meters = METERS.remove(meter="m4").with_columns(multiplier=pl.Series([1, None, 1, 1.0]))
+    meters = METERS.remove(meter="m4").with_columns(multiplier=pl.Series([1, None, 1, 1]))
     results = check(meters, registers(loads(3)), curves(loads(3)).filter(meter="m4"))
     assert set(results["problems"]["code", "meter"].rows()) == {
         ("no_area", "m4"),
@@ -269,7 +276,7 @@ def test_problems_of_the_archive_join_the_table():
 
 
 def test_a_simulated_fleet_has_its_planted_problems_and_no_others():
-    fleet = simulate(Scenario(meters=12, days=30, seed=7, step_minutes=30, months=0))
+    fleet = simulate(Scenario(meters=12, days=30, seed=7, step_minutes=30, months=1))
     results = check(*fleet.tables.values())
     codes = {"meter_stopped": "dead_meter", "missing_reads": "silent_meter"}
     codes["clock_offset"] = "clock_offset"
@@ -277,14 +284,18 @@ def test_a_simulated_fleet_has_its_planted_problems_and_no_others():
     brief = (pl.col("code") == "vacancy") & (pl.col("end") - pl.col("start") < timedelta(7))
     planted = fleet.truth["incidents"].remove(brief)["area", "code", "meter"].rows()
     planted += faults.select("area", pl.col("cause").replace(codes), "meter").rows()
-    assert set(results["problems"].remove(code="gaps")["area", "code", "meter"].rows()) == set(planted)
+    assert set(results["problems"].remove(code="gaps")["area", "code", "meter"].rows()) == set(
+        planted
+    )
     shuffled = [table.sample(fraction=1, shuffle=True, seed=1) for table in fleet.tables.values()]
     assert_same_results(results, check(*shuffled, batch_rows=60_000))
 
 
 def test_the_manual_lists_every_problem_code():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "src/taiqu").rglob("*.py"))
-    codes = set(re.findall(r'(?:in_curves|in_days|by_day|by_meter|report|_drop|_note)\(\s*"(\w+)"', source))
+    codes = set(
+        re.findall(r'(?:in_curves|in_days|by_day|by_meter|report|_drop|_note)\(\s*"(\w+)"', source)
+    )
     manual = (ROOT / "docs/check.md").read_text("utf-8")
     assert len(codes) > 20
     assert [code for code in codes if f"`{code}`" not in manual] == []

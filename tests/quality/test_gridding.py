@@ -106,9 +106,13 @@ def test_a_stamp_just_before_the_end_does_not_fill_the_last_gap():
     assert np.isnan(curves[15].values[0, -1]) and problems == {"extra_readings": 1}
 
 
-@given(st.lists(st.lists(st.integers(0, 5759 * 60), min_size=1, max_size=40), min_size=1, max_size=3))
+@given(
+    st.lists(st.lists(st.integers(0, 5759 * 60), min_size=1, max_size=40), min_size=1, max_size=3)
+)
 def test_each_value_is_placed_unaltered_or_reported(seconds):
-    meters = [(np.sort(each) / 60, np.arange(len(each)) + 100.0 * n) for n, each in enumerate(seconds)]
+    meters = [
+        (np.sort(each) / 60, np.arange(len(each)) + 100.0 * n) for n, each in enumerate(seconds)
+    ]
     curves, problems = gridded(*meters)
     placed = [v for each in curves.values() for v in each.values[~np.isnan(each.values)]]
     given_values = {v for _, values in meters for v in values}

@@ -1,11 +1,15 @@
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import START, batch_of, long_table
+
+from taiqu.core.area import Registers
+from taiqu.quality.clean import clean
 
 NAN = np.nan
 
@@ -129,7 +133,12 @@ def test_a_register_curve_gives_its_midnights():
 
 def dated(*multipliers):
     return pl.DataFrame(
-        {"meter": "m", "area": "a", "multiplier": multipliers, "installed": [None, date(2025, 1, 8)]}
+        {
+            "meter": "m",
+            "area": "a",
+            "multiplier": multipliers,
+            "installed": [date(2020, 1, 1), date(2025, 1, 8)],
+        }
     )
 
 
@@ -157,10 +166,23 @@ def test_a_short_day_ends_at_its_own_midnight():
     assert_daily(area_of(table, timezone="Europe/Berlin"), [24, 23])
 
 
-@given(st.lists(st.sampled_from([0, 0.5, 3, 7, 40, 9998, 1e5, -9999, 1e9]), min_size=3, max_size=12))
-def test_any_dial_gives_no_negative_energy(values):
-    area = area_of(registers([1, *values]))
-    total, segment = area.imported.total_kwh[0], area.imported.segment[0]
+@pytest.fixture(scope="module")
+def twelve_days():
+    batch, context = batch_of(registers(np.arange(13)))
+    return batch.areas[0], context.settings
+
+
+DIALS = st.sampled_from([0, 0.5, 3, 7, 40, 9998, 1e5, -9999, 1e9])
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.integers(0, 12), DIALS), min_size=1, max_size=14))
+def test_any_dial_gives_no_negative_energy(twelve_days, readings):
+    area, options = twelve_days
+    days, kwh = np.array(sorted(readings, key=lambda reading: reading[0])).T
+    raw = Registers(np.zeros(len(kwh), int), area.registers.times[days.astype(int)], kwh, kwh * NAN)
+    energy = clean(replace(area, registers=raw), options.check).imported
+    total, segment = energy.total_kwh[0], energy.segment[0]
     read = ~np.isnan(total)
     assert (np.diff(total[read])[np.diff(segment[read]) == 0] >= 0).all()
     assert (np.diff(segment) >= 0).all()

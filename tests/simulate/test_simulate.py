@@ -35,7 +35,9 @@ def faulty():
 def register_days(tables):
     rows = tables["registers"].join(tables["meters"], on="meter").sort("meter", "time")
     advance = pl.col("import_kwh", "export_kwh").diff().shift(-1).over("meter")
-    return rows.with_columns(advance * pl.col("multiplier"), date=pl.col("time").dt.date()).drop_nulls()
+    return rows.with_columns(
+        advance * pl.col("multiplier"), date=pl.col("time").dt.date()
+    ).drop_nulls()
 
 
 def test_an_area_depends_on_its_seed_and_number_alone(faulty):
@@ -68,7 +70,9 @@ def test_gaps_take_their_share():
 
 
 def test_registers_agree_with_curves(sound):
-    days = sound.tables["readings"].group_by("meter", date=pl.col("time").dt.date()).agg(pl.sum("kw"))
+    days = (
+        sound.tables["readings"].group_by("meter", date=pl.col("time").dt.date()).agg(pl.sum("kw"))
+    )
     both = register_days(sound.tables).join(days, on=["meter", "date"])
     assert len(both) == 4 * 21 * 20
     np.testing.assert_allclose(both["import_kwh"] - both["export_kwh"], both["kw"], 0.005, 0.3)
@@ -132,7 +136,9 @@ def test_shops_close_for_the_spring_festival():
 
 def test_the_cheap_tables_match_the_full_simulation(sound):
     earlier = pl.col("month") < date(2026, 3, 1)
-    assert_frame_equal(monthly_totals(SOUND).filter(earlier), sound.tables["monthly"].filter(earlier))
+    assert_frame_equal(
+        monthly_totals(SOUND).filter(earlier), sound.tables["monthly"].filter(earlier)
+    )
     heads = sound.tables["readings"].filter(pl.col("meter").str.ends_with("0000"))
     assert head_load(SOUND)["kw"].mean() == pytest.approx(heads["kw"].mean(), rel=0.05)
 

@@ -7,7 +7,7 @@ from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
 from taiqu.core.settings.check import CheckSettings
 from taiqu.core.tables import quantity_of
 
-NOTHING_KW = 0.002  # Below a meter's starting current.
+NOTHING_KW = 0.011  # Ten watts are noise, or standby.
 NOTHING_SHARE = 0.001  # The same for a large meter, of its usual peak.
 STANDBY = {"kw": 0.25, "kvar": 0.25, "amps": 1.0, "volts": 0.0}  # Such loads are truly steady.
 STUCK_CHANCE = 1e-7

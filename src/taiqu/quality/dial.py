@@ -96,7 +96,8 @@ class Dial:
             elif not kwh[i + 1 :].any():
                 spells.append(slice(i + 1, len(kwh)))
             rise = i + 1 - int(np.argmax(kwh[i::-1] <= kwh[i + 1]))
-            if rise <= i and kwh[rise - 1] > 0 and (rise == i or leaps[rise - 1]):
+            lone = rise == i and (kwh[i + 2 : i + 3] >= kwh[i + 1]).all()
+            if rise <= i and kwh[rise - 1] > 0 and (lone or leaps[rise - 1]):
                 spells.insert(0 if leaps[rise - 1] else len(spells), slice(rise, i + 1))
             if spells:
                 dropped[min(spells, key=lambda spell: spell.stop - spell.start)] = True

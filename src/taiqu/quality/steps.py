@@ -43,7 +43,7 @@ def steps_of(rows: Ints, micros: Ints, count: int) -> Ints:
     for row in np.flatnonzero(~sure & (np.diff(bounds) > 0)):
         past_hour = (micros[bounds[row]] + MINUTE_US // 2) // MINUTE_US % 60
         for hint in (steps[sure].min(initial=60), past_hour):
-            if (finer := np.gcd(steps[row], hint)) >= FINE_MINUTES and 60 % steps[row] == 0:
+            if (finer := np.gcd(steps[row], hint)) >= FINE_MINUTES:
                 steps[row] = finer
     return steps
 
