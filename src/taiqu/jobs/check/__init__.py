@@ -26,6 +26,7 @@ READ_SUCCESS = {
     "read": pl.Int64(),
     "rate": NUMBER,
 }
+OTHER_PROBLEMS = ("input_problems", "loss_problems")
 CODES_IN_SUMMARY = 6
 
 
@@ -60,9 +61,8 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     found = tables.get("findings", findings_table([], named_meters).lazy())
     success = tables.get("read_success", pl.LazyFrame(schema=READ_SUCCESS))
     by_area = success.group_by("area").agg(pl.max("date"), pl.sum("due", "read")).collect()
-    others = pl.concat(
-        [tables["input_problems"].collect(), _silent_areas(by_area, context)], how="diagonal"
-    )
+    others = [tables[name].collect() for name in OTHER_PROBLEMS if name in tables]
+    others.append(_silent_areas(by_area, context))
     problems = problems_table(condensed(found, named_meters).collect(), others)
 
     notes = []

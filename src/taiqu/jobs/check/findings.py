@@ -6,7 +6,7 @@ import numpy as np
 
 from taiqu.core.area import Curves, Problem
 from taiqu.core.arrays import Floats, runs
-from taiqu.core.grid import Grid, restep
+from taiqu.core.grid import restep
 from taiqu.core.tables import quantity_of
 from taiqu.jobs.check.idle import SOME_KWH, idle_problems
 from taiqu.jobs.check.scene import Scene
@@ -18,6 +18,7 @@ from taiqu.quality.values import highest_phase, is_sentinel, lost_voltage
 LOADED_AMPS = 10  # With this much on one phase, a transformer's others are never quite empty.
 EMPTY_SHARE = 0.005
 MOST_LAG_HOURS = 8  # A clock left on UTC in China.
+FINEST_LAG_MINUTES = 5
 
 
 def findings(scene: Scene) -> list[Problem]:
@@ -123,11 +124,11 @@ def _clocks(scene: Scene) -> list[Problem]:
         total_kw = sum(restep(_total(curves.values), curves.grid, grid) for curves in customers)
         for head in heads:
             head = Curves("kw", grid, head.rows, restep(head.values, head.grid, grid))
-            problems += _lagging(scene, head, np.asarray(total_kw), grid)
+            problems += _lagging(scene, head, np.asarray(total_kw))
     for curves in area.curves:
         if quantity_of(curves.channel) == "volts" and len(curves.rows) >= 4:
             volts = np.where(curves.values > LIVE_VOLTS, curves.values, np.nan)
-            problems += _lagging(scene, replace(curves, values=volts), _total(volts), curves.grid)
+            problems += _lagging(scene, replace(curves, values=volts), _total(volts))
     return problems
 
 
@@ -145,10 +146,11 @@ def _total(values: Floats) -> Floats:
     return np.r_[0, changes.sum(axis=0, where=~np.isnan(changes)).cumsum()]
 
 
-def _lagging(scene: Scene, curves: Curves, reference: Floats, grid: Grid) -> list[Problem]:
-    own, most = grid.index(scene.period), max(int(MOST_LAG_HOURS / grid.step_hours), 1)
-    lags = detectors.lags(curves.values[:, own], reference[own], most)
-    if not lags.any():
+def _lagging(scene: Scene, curves: Curves, reference: Floats) -> list[Problem]:
+    grid = scene.area.grid(max(curves.grid.step_minutes, FINEST_LAG_MINUTES))
+    own, most = grid.index(scene.period), int(MOST_LAG_HOURS / grid.step_hours)
+    values, guide = (restep(a, curves.grid, grid)[..., own] for a in (curves.values, reference))
+    if not (lags := detectors.lags(values, guide, most)).any():
         return []
     flagged = (lags != 0)[:, None] & ~np.isnan(curves.values)
     return scene.in_curves("clock_offset", curves, flagged, minutes=lags * grid.step_minutes)

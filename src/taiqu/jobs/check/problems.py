@@ -75,12 +75,12 @@ def condensed(findings: pl.LazyFrame, named_meters: int) -> pl.LazyFrame:
     )
 
 
-def problems_table(findings: pl.DataFrame, input_problems: pl.DataFrame) -> pl.DataFrame:
+def problems_table(findings: pl.DataFrame, others: Iterable[pl.DataFrame]) -> pl.DataFrame:
     lines = findings.select("example", "count", "meters", "worst", "worst_count").iter_rows()
     worded = findings.with_columns(
         message_record=pl.Series([_record(*line) for line in lines], dtype=TEXT)
     )
-    both = (conform(table, PROBLEMS).select(*PROBLEMS) for table in (input_problems, worded))
+    both = (conform(table, PROBLEMS).select(*PROBLEMS) for table in (*others, worded))
     return pl.concat(both).sort("area", "code", "meter", "start", "file", "message_record")
 
 
