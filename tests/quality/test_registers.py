@@ -181,7 +181,7 @@ def test_any_dial_gives_no_negative_energy(twelve_days, readings):
     area, options = twelve_days
     days, kwh = np.array(sorted(readings, key=lambda reading: reading[0])).T
     raw = Registers(np.zeros(len(kwh), int), area.registers.times[days.astype(int)], kwh, kwh * NAN)
-    energy = clean(replace(area, registers=raw), options.check).imported
+    energy = clean(replace(area, registers=raw), options.check, options.sentinels).imported
     total, segment = energy.total_kwh[0], energy.segment[0]
     read = ~np.isnan(total)
     assert (np.diff(total[read])[np.diff(segment[read]) == 0] >= 0).all()

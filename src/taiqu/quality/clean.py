@@ -6,10 +6,10 @@ from dataclasses import replace
 from taiqu.core.area import Area
 from taiqu.core.settings.check import CheckSettings
 from taiqu.quality.registers import energy_of
-from taiqu.quality.values import SENTINELS, valid_curves
+from taiqu.quality.values import valid_curves
 
 
-def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float] = SENTINELS) -> Area:
+def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float]) -> Area:
     """Sentinels and impossible values become gaps, and registers become energy.
 
     Stopped, dead and slow meters stay as read: estimating them would erase the loss.

@@ -40,12 +40,12 @@ class Dial:
         self._drop_glitches(limits)
         steps, daily_kwh = np.diff(self.kwh), per_day(self.times, self.kwh)
         added, unknown = np.zeros(len(self.kwh)), np.zeros(len(self.kwh), bool)
-        for i in np.flatnonzero(steps < -ROUNDING_KWH):
+        for i in np.flatnonzero(steps < -ROUNDING_KWH).tolist():
             code, added[i + 1] = self._fall(i, daily_kwh)
             unknown[i + 1] = not added[i + 1]
             self._note(code, i)
         fast_kwh = max(limits.runaway_factor * _usual(daily_kwh), limits.smallest_runaway_kwh)
-        for i in np.flatnonzero(daily_kwh > fast_kwh):
+        for i in np.flatnonzero(daily_kwh > fast_kwh).tolist():
             unknown[i + 1] = daily_kwh[i] > limits.ceiling_kwh
             outcome = Message("problem.left_out" if unknown[i + 1] else "problem.as_read")
             self._note("register_runaway", i, outcome=outcome)
@@ -85,7 +85,7 @@ class Dial:
             return
         usual_kwh, dropped = _usual(daily_kwh), np.zeros(len(kwh), bool)
         leaps = daily_kwh > LEAP_FACTOR * usual_kwh
-        for i in np.flatnonzero(np.diff(kwh) < -ROUNDING_KWH):
+        for i in np.flatnonzero(np.diff(kwh) < -ROUNDING_KWH).tolist():
             if dropped[i] or dropped[i + 1] or self.times[i] == self.times[i + 1]:
                 continue
             # Either the readings after the fall are too low, or those before it too high.

@@ -13,7 +13,6 @@ from taiqu.core.tables import quantity_of
 from taiqu.quality.detectors import lost_phase
 from taiqu.quality.outage import LIVE_VOLTS, outage
 
-SENTINELS = (-9999, 999999.99)
 AMPS_PER_KW = 1000 / 220
 MOST_VOLTS = 500
 # Past the fixed limits a value must also be far from the meter's own median, so that a wrong

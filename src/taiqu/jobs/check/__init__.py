@@ -16,7 +16,6 @@ from taiqu.jobs.check.findings import findings
 from taiqu.jobs.check.problems import condensed, findings_table, problems_table
 from taiqu.jobs.check.readings import readings_table
 from taiqu.jobs.check.scene import Scene
-from taiqu.quality.values import SENTINELS
 
 READ_SUCCESS = {
     "area": TEXT,
@@ -34,7 +33,7 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     areas, settings = [*batch.areas, *batch.strays], context.settings.check
     found, counts = [], np.zeros((3, len(batch.areas), len(batch.period)), np.int64)
     for number, area in enumerate(areas):
-        scene = Scene(area, area.days.index(batch.period), settings, SENTINELS)
+        scene = Scene(area, area.days.index(batch.period), settings, context.settings.sentinels)
         covered = coverage(scene)
         found += [(area.id, problem) for problem in covered.problems + findings(scene)]
         if area.id != NO_AREA:
@@ -66,8 +65,8 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     problems = problems_table(condensed(found, named_meters).collect(), others)
 
     notes = []
-    if due := by_area["due"].sum():
-        notes.append(Message("problem.read_success", rate=by_area["read"].sum() / due, due=due))
+    if due := int(by_area["due"].sum()):
+        notes.append(Message("problem.read_success", rate=int(by_area["read"].sum()) / due, due=due))
     counts = problems["code"].value_counts().sort("count", "code", descending=[True, False])
     codes = [f"{code} × {count}" for code, count in counts.head(CODES_IN_SUMMARY).iter_rows()]
     listed = ", ".join(codes + ["…"] * (len(counts) > CODES_IN_SUMMARY))

@@ -70,11 +70,11 @@ def _registers(scene: Scene) -> tuple[Mask, Mask]:
     for energy in filter(None, (area.imported, area.exported)):
         read |= ~np.isnan(energy.total_kwh)
     # A register that lacks only its multiplier was still read.
-    unscaled = np.isnan(area.meters.multiplier).all(axis=1)[area.registers.rows]
+    unscaled = np.isnan(np.fmax.reduce(area.meters.multiplier, axis=1))[area.registers.rows]
     unscaled &= ~np.isnan(area.registers.import_kwh)
     noons = scene.midnights[:-1] + np.diff(scene.midnights) // 2
     read[area.registers.rows[unscaled], np.searchsorted(noons, area.registers.times[unscaled])] = 1
-    some = read.any(axis=0)
+    some = read.sum(axis=0) > 0
     spanned = np.maximum.accumulate(some)[:-1] & np.maximum.accumulate(some[::-1])[::-1][1:]
     return area.meters.listed & spanned, read[:, 1:]
 

@@ -75,14 +75,21 @@ def _faulty(
     earlier, later = _known(loss_kwh[before]), _known(loss_kwh[start:end])[:BEFORE_DAYS]
     if len(earlier) < 2 or not len(later):
         return not habit and usual_kwh >= 24 * LARGE_KW
-    level_kwh = np.median(earlier)
-    noise_kwh = 1.5 * np.median(np.abs(earlier - level_kwh))
-    rises_kwh = np.array(
-        [np.median(later) - level_kwh, np.median(later[:3]) - np.median(earlier[-3:])]
-    )
     least_kwh, most_kwh = sorted((usual_kwh, np.abs(used_kwh[-3:]).mean()))
-    fits = (rises_kwh > max(0.4 * least_kwh, 3 * noise_kwh)) & (rises_kwh < 2 * most_kwh)
-    return bool(fits.all())
+    # A rise that came earlier, or that swings by more than this meter could, is another's.
+    lasting_kwh = np.median(later) - np.median(earlier)
+    sudden_kwh = np.median(later[:3]) - earlier[-3:].mean()
+    return bool(
+        min(lasting_kwh, sudden_kwh) > max(0.4 * least_kwh, 2 * _spread(earlier))
+        and max(lasting_kwh, sudden_kwh) < 1.6 * most_kwh
+        and earlier[-3:].max() - np.median(earlier) < most_kwh
+        and _spread(later) < 0.7 * most_kwh
+    )
+
+
+def _spread(values: Floats) -> float:
+    """A standard deviation that a few odd days do not move."""
+    return float(1.48 * np.median(np.abs(values - np.median(values))))
 
 
 def _opening_kwh(scene: Scene, row: int, before: slice) -> Floats:

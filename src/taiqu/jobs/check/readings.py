@@ -36,7 +36,8 @@ def _rows(area: Area, rows: Ints, own: list[Curves], days: slice) -> pl.DataFram
     read, rejected = np.zeros((2, len(rows), len(times)), bool)
     for curves in own:
         cells = np.searchsorted(curves.rows, rows), curves.grid.index(days)
-        values, columns = curves.values[cells], np.s_[:]
+        values = curves.values[cells]
+        columns: slice | Ints = slice(None)
         if curves.grid.step_minutes != grid.step_minutes:
             columns = np.searchsorted(times, curves.grid.times[cells[1]])
         if curves.rejected is not None:

@@ -54,7 +54,7 @@ class Scene:
         """[meter]: whether it has an export register."""
         if not self.area.exported:
             return np.zeros(len(self.area.meters), bool)
-        return ~np.isnan(self.area.exported.total_kwh).all(axis=1)
+        return np.count_nonzero(~np.isnan(self.area.exported.total_kwh), axis=1) > 0
 
     @cached_property
     def curve_kwh(self) -> Floats:
