@@ -66,7 +66,9 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
 
     notes = []
     if due := int(by_area["due"].sum()):
-        notes.append(Message("problem.read_success", rate=int(by_area["read"].sum()) / due, due=due))
+        notes.append(
+            Message("problem.read_success", rate=int(by_area["read"].sum()) / due, due=due)
+        )
     counts = problems["code"].value_counts().sort("count", "code", descending=[True, False])
     codes = [f"{code} × {count}" for code, count in counts.head(CODES_IN_SUMMARY).iter_rows()]
     listed = ", ".join(codes + ["…"] * (len(counts) > CODES_IN_SUMMARY))

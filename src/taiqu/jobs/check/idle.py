@@ -12,6 +12,7 @@ LARGE_KW = 5  # Premises that draw this much on average are seldom switched off 
 BEFORE_DAYS = 14
 DARK_DAYS = 3  # Snow can stop a solar plant for less.
 HABIT_SPELLS = 3
+WITNESS_DAYS = 3  # For less, the loss may rise by a small customer's use by chance.
 
 
 def idle_problems(scene: Scene, curve_idle: Mask) -> list[Problem]:
@@ -73,8 +74,11 @@ def _faulty(
     if role == "generator":
         return end - start >= DARK_DAYS
     earlier, later = _known(loss_kwh[before]), _known(loss_kwh[start:end])[:BEFORE_DAYS]
+    large = usual_kwh >= 24 * LARGE_KW
     if len(earlier) < 2 or not len(later):
-        return not habit and usual_kwh >= 24 * LARGE_KW
+        return large and not habit
+    if len(later) < WITNESS_DAYS and not large:
+        return False
     least_kwh, most_kwh = sorted((usual_kwh, np.abs(used_kwh[-3:]).mean()))
     # A rise that came earlier, or that swings by more than this meter could, is another's.
     lasting_kwh = np.median(later) - np.median(earlier)
