@@ -42,7 +42,12 @@ def collection_tables(tables: Tables) -> Tables:
 
     def database(key: str, letter: str, channels: Mapping[object, str]) -> pl.DataFrame:
         names = [f"{letter}{point}" for point in range(1, 97)]
-        keys: dict[str, str | pl.Expr] = {"ID": "meter", "DATA_DATE": "date", key: "key", "DATA_POINT_FLAG": pl.lit(1)}
+        keys: dict[str, str | pl.Expr] = {
+            "ID": "meter",
+            "DATA_DATE": "date",
+            key: "key",
+            "DATA_POINT_FLAG": pl.lit(1),
+        }
         rows = day_rows(channels, names, scaled=letter == "P")
         return rows.with_columns(**keys).select(*keys, *names)
 
@@ -56,7 +61,7 @@ def collection_tables(tables: Tables) -> Tables:
             METER,
             pl.col("multiplier").cast(pl.Int64).alias("综合倍率"),
             DAY,
-            pl.lit("电流(A)").alias("数据项"),
+            pl.lit("电流").alias("数据项"),
             pl.col("key").alias("相序"),
             *CLOCK,
         ),

@@ -9,8 +9,9 @@ from taiqu.simulate.scenario import Scenario
 from taiqu.simulate.site import site_of
 from taiqu.simulate.truth import HEAD, Planted, Truth, fault_start, truth_of
 
-CAPACITIES_KVA = np.array([30, 50, 80, 100, 160, 200, 250, 315, 400, 500, 630, 800, 1000, 2000])
-CT_RATIOS = np.array([10, 15, 30, 30, 50, 60, 80, 100, 120, 150, 200, 240, 300, 600])
+CAPACITIES_KVA = np.outer([1, 10, 100], [10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80]).ravel()
+CT_RATIOS = np.array([10, 15, 20, 30, 40, 60, 80, 100, 120, 160, 200, 300, 400, 600])
+STRAINED = {10: 1.2, 15: 0.95}  # By an area's place among sixteen: its usual peak over capacity.
 DIRECT_KW = 25  # A customer who draws more has current transformers.
 DIAL_KWH = 1_000_000
 SENTINEL = -9999.0
@@ -43,9 +44,9 @@ def metered_area(scenario: Scenario, number: int) -> Metered:
     truth, grid = truth_of(scenario, site_of(scenario, number)), scenario.grid
     random, count = scenario.random("meters", number), len(truth.kw)
     peak_kw = np.abs(truth.kw).max(axis=1)
-    size = np.searchsorted(CAPACITIES_KVA[:-1], peak_kw[HEAD] / random.uniform(0.55, 1.15))
+    capacity_kva = _capacity_kva(scenario, truth, random.uniform(0.45, 0.9))
     multiplier = np.where(peak_kw > DIRECT_KW, 20.0, 1.0)
-    multiplier[HEAD] = CT_RATIOS[size]
+    multiplier[HEAD] = CT_RATIOS[np.searchsorted(CT_RATIOS[:-1], 0.3 * capacity_kva)]
     kw = truth.kw * (1 + random.normal(0, 0.002, (count, 1)))  # Within their accuracy class.
     head = dict(truth.head)
     unread = _gaps(scenario.random("gaps", number), kw.shape, scenario.gap_share, grid.per_day)
@@ -70,7 +71,6 @@ def metered_area(scenario: Scenario, number: int) -> Metered:
         )
         volts = np.where(truth.outage, 0, truth.volts + error).round(1)
     head = {name: values.round(1 if "volts" in name else 3) for name, values in head.items()}
-    capacity_kva = float(CAPACITIES_KVA[size])
     return Metered(
         truth,
         capacity_kva,
@@ -83,6 +83,16 @@ def metered_area(scenario: Scenario, number: int) -> Metered:
         registers,
         planted,
     )
+
+
+def _capacity_kva(scenario: Scenario, truth: Truth, peak_share: float) -> float:
+    """The rating nearest to one that the peak fills to this share. A few have been outgrown."""
+    kw = np.abs(truth.kw[HEAD])
+    wanted_kva = kw.max() / peak_share
+    if strain := STRAINED.get(truth.site.number % 16):
+        last_week = scenario.grid.to_days(kw)[-7:]
+        wanted_kva = np.quantile(last_week.mean(axis=0), 0.9) / strain
+    return float(CAPACITIES_KVA[np.abs(np.log(CAPACITIES_KVA / max(wanted_kva, 1))).argmin()])
 
 
 def _gaps(random: np.random.Generator, shape: tuple[int, ...], share: float, per_day: int) -> Mask:
