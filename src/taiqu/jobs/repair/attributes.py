@@ -9,24 +9,26 @@ from taiqu.core.association import pearson, unit_scaled
 from taiqu.jobs.repair.panel import Panel
 
 MOST_ATTRIBUTES = 12
-LEAST_PRESENT = 0.5  # An attribute is of use only if it is known in this share of the gaps.
+MOST_ABSENT = 0.6  # An attribute that is missing in more of a series' gaps is of no use.
 PEARSON_STEPS = 2000
 
 
 def attributes_for(panel: Panel) -> Iterator[tuple[int, Floats, Floats]]:
     """A series, its [attribute, time] values from 0 to 1, and each one's |r|, the closest first.
 
-    Candidates are the panel's other series, and the time of day as waves of 24 and 12 hours.
+    Candidates are the panel's other series, the time of day as waves of 24 and 12 hours, and the
+    series' own readings one step before and after.
     """
     angle = 2 * np.pi * panel.grid.slot / panel.grid.per_day
     waves = [wave(turns * angle) for turns in (1, 2) for wave in (np.sin, np.cos)]
-    table = unit_scaled(np.vstack([panel.values, *waves]))
-    known, rng = ~np.isnan(table), np.random.default_rng(panel.seed)
+    table = unit_scaled(np.vstack([panel.values, *waves, np.full((2, len(angle)), np.nan)]))
+    rng = np.random.default_rng(panel.seed)
     for series in np.flatnonzero(panel.wanted.any(axis=1)).tolist():
-        present = np.flatnonzero(known[:, panel.wanted[series]].mean(axis=1) >= LEAST_PRESENT)
-        steps = rng.permutation(np.flatnonzero(known[series]))[:PEARSON_STEPS]
-        closeness = np.nan_to_num(
-            np.abs(pearson(table[series, steps], table[np.ix_(present, steps)]))
-        )
+        own = table[series]
+        table[-2, 1:], table[-1, :-1] = own[:-1], own[1:]
+        absent = np.isnan(table[:, panel.wanted[series]]).mean(axis=1)
+        present = np.flatnonzero(absent <= MOST_ABSENT)
+        steps = rng.permutation(np.flatnonzero(~np.isnan(own)))[:PEARSON_STEPS]
+        closeness = np.nan_to_num(np.abs(pearson(own[steps], table[np.ix_(present, steps)])))
         order = np.argsort(-closeness, kind="stable")[:MOST_ATTRIBUTES]
         yield series, table[present[order]], closeness[order]
