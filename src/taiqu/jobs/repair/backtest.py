@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -14,7 +14,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.progress import track
 from taiqu.core.settings import Settings
 from taiqu.core.step import Batch, Context, Model, Outcome
-from taiqu.core.tables import quantity_of
+from taiqu.core.tables import QUANTITIES, quantity_of
 from taiqu.evaluate import masks, metrics
 from taiqu.jobs.repair.engine import practice_panels, repair_area
 from taiqu.jobs.repair.methods import METHODS, method_named
@@ -100,6 +100,12 @@ def _bounded(areas: Sequence[Area]) -> Iterator[Area]:
             yield area
 
 
+def _leading(areas: Iterable[Area]) -> str:
+    """The quantity whose metrics carry no suffix: power, if there is any."""
+    present = {quantity_of(curves.channel) for area in areas for curves in area.curves}
+    return next(quantity for quantity in QUANTITIES if quantity in present)
+
+
 def _scores(
     trials: Sequence[tuple[Area, Sequence[Mask]]], name: str, model: Model, settings: Settings
 ) -> dict[str, float]:
@@ -112,7 +118,7 @@ def _scores(
         for curves, mask, own in zip(area.curves, hidden, repaired, strict=True):
             columns = np.array([curves.values.take(own.cells), own.value, own.p10, own.p90])
             found[quantity_of(curves.channel)].append(columns[:, mask.take(own.cells)])
-    scores = {}
+    scores, leading = {}, _leading(area for area, _ in trials)
     for quantity, parts in found.items():
         truth, value, p10, p90 = np.concatenate(parts, axis=1)
         if not len(truth):
@@ -124,8 +130,8 @@ def _scores(
         figures["covered"] = metrics.coverage(truth, p10, p90)
         if quantity == "volts":
             figures["accuracy"] = float(np.mean(np.abs(value - truth) <= CLOSE * truth))
-        # Plain names go to the first quantity that the data has, which is power if there is any.
-        scores |= {f"{metric}_{quantity}" if scores else metric: x for metric, x in figures.items()}
+        suffix = "" if quantity == leading else f"_{quantity}"
+        scores |= {metric + suffix: figure for metric, figure in figures.items()}
     return scores | {"seconds": seconds / len(trials)}
 
 
@@ -152,13 +158,16 @@ def study(sample: Batch, context: Context) -> Outcome:
             scores[name, "fit"] = {"seconds": time.process_time() - started}
         scores[name, pattern] = _scores(trials[pattern], name, models[name], settings)
 
-    errors = {name: np.mean([scores[name, p].get("rmse", 0) for p in trials]) for name in models}
+    errors = {
+        name: metrics.known_mean(np.array([scores[name, p].get("rmse", np.nan) for p in trials]))
+        for name in models
+    }
     if not errors:
         raise InputError(Message("repair.too_short"))
     ranking = ", ".join(
         f"{name} {errors[name]:.3g}" for name in sorted(errors, key=errors.__getitem__)
     )
-    quantity = quantity_of(areas[0].curves[0].channel)
+    quantity = _leading(areas)
     notes.append(
         Message(
             "repair.ranking", areas=len(areas), days=tested_days, quantity=quantity, ranking=ranking

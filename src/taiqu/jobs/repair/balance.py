@@ -11,7 +11,7 @@ from taiqu.jobs.repair.estimates import Estimates, Ground
 from taiqu.jobs.repair.head import head_sums
 from taiqu.jobs.repair.panel import P90
 from taiqu.jobs.repair.power import Power
-from taiqu.jobs.repair.registers import exporting, register_sums
+from taiqu.jobs.repair.registers import register_sums, scaled_apart
 from taiqu.jobs.repair.sums import Sums, meet
 
 MOVE_DOUBT = 0.15  # A large move is a surprise, and which cell holds it is not known.
@@ -24,13 +24,14 @@ def balance(area: Area, found: Sequence[Estimates], settings: RepairSettings, pe
     families: list[tuple[int, Sums]] = []
     if settings.use_head and (sums := head_sums(power)):
         families.append((Ground.BALANCE, sums))
-    if settings.use_registers:
-        families += [(Ground.REGISTERS, s) for s in register_sums(power, area.days.index(period))]
+    registers = register_sums(power, area.days.index(period)) if settings.use_registers else None
+    if registers:
+        families.append((Ground.REGISTERS, registers[0]))
     if not families:
         return
-    two_way = (power.extremes()[0] < 0) | exporting(area)
-    floor = np.where(two_way[power.meter], -np.inf, 0)
-    value = meet(power.value, power.variance, floor, [sums for _, sums in families])
+    value = meet(power.value, power.variance, power.lowest, [sums for _, sums in families])
+    if registers and registers[1]:
+        value = meet(scaled_apart(value, registers[1]), power.variance, power.lowest, registers[:1])
 
     grounds = np.bitwise_or.reduce([ground * (sums.weight != 0) for ground, sums in families])
     gained = sum(sums.tells(power.variance) for _, sums in families)

@@ -62,6 +62,15 @@ class Estimates:
     def time(self) -> Ints:
         return self.cells - self.row * len(self.curves.grid)
 
+    @cached_property
+    def lit(self) -> Mask:
+        return self.grounds & Ground.OUTAGE == 0
+
+    @property
+    def lowest(self) -> Floats:
+        """How low a sum may push each value. A register outweighs what is merely likely."""
+        return np.where(self.floor < 0, -np.inf, 0)
+
     @property
     def p10(self) -> Floats:
         return np.maximum(self.value - self.below, np.minimum(self.floor, self.value))
@@ -73,7 +82,7 @@ class Estimates:
     def put(self, entries: Ints, fill: Fill, picks: Ints) -> None:
         self.value[entries] = fill.value[picks].clip(self.floor[entries], self.ceiling[entries])
         self.below[entries], self.above[entries] = fill.below[picks], fill.above[picks]
-        self.variance[entries] = fill.variance[picks]
+        self.variance[entries] = fill.variance[picks] * (self.floor < self.ceiling)[entries]
         self.grounds[entries] = fill.fallback[picks] * Ground.RULES
 
     def only(self, kept: Mask) -> "Estimates":

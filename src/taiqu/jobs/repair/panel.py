@@ -14,6 +14,7 @@ from taiqu.core.grid import Grid, restep
 from taiqu.core.weather import Weather
 
 MOST_SERIES = 160  # Methods may cost the square of this, so a larger area is several panels.
+MOST_CELLS = 1_300_000  # And fewer at fine steps, for the sake of memory.
 P90 = 1.2816  # Of a standard normal.
 
 
@@ -73,7 +74,8 @@ def panels_of(
         on_grid = [curves.grid.step_minutes == step for curves in area.curves]
         rows = np.concatenate([c.rows for c, own in zip(area.curves, on_grid, strict=True) if own])
         counts = np.bincount(rows, minlength=len(head))
-        part = (np.cumsum(counts) - counts) * -(-len(rows) // MOST_SERIES) // len(rows)
+        parts = -(-len(rows) // min(MOST_SERIES, max(MOST_CELLS // len(grid), 1)))
+        part = (np.cumsum(counts) - counts) * parts // len(rows)
         for number in np.unique(part[rows]):
             members, blocks = (part == number) & (counts > 0), []
             for place, curves in enumerate(area.curves):

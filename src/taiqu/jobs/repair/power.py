@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints
 from taiqu.core.grid import Grid
 from taiqu.core.tables import quantity_of
-from taiqu.jobs.repair.estimates import Estimates, Ground
+from taiqu.jobs.repair.estimates import Estimates
 
 LEAST_VARIANCE = 1e-8  # kW². Even a meter that never varied must follow its register.
 
@@ -26,6 +27,7 @@ class Power:
     hours: Floats
     value: Floats
     variance: Floats
+    lowest: Floats
 
     @staticmethod
     def of(area: Area, found: Sequence[Estimates]) -> "Power | None":
@@ -38,7 +40,7 @@ class Power:
             counts = (curves.channel == "kw") | ~has_total[curves.rows]
             if quantity_of(curves.channel) != "kw" or not counts.any():
                 continue
-            entries = np.flatnonzero(counts[own.row] & (own.grounds & Ground.OUTAGE == 0))
+            entries = np.flatnonzero(counts[own.row] & own.lit)
             time = own.time[entries]
             parts.append((own, np.flatnonzero(counts), entries))
             columns.append(
@@ -49,6 +51,7 @@ class Power:
                     np.full(len(time), grid.step_hours),
                     own.value[entries],
                     own.variance[entries] + LEAST_VARIANCE,
+                    own.lowest[entries],
                 )
             )
         if not any(len(entries) for *_, entries in parts):
@@ -66,6 +69,7 @@ class Power:
                 table[rows] if len(rows) < len(table) else table,
             )
 
+    @cached_property
     def extremes(self) -> tuple[Floats, Floats]:
         """[meter]: the least and the greatest reading; 0 and 0 at the narrowest."""
         least, most = np.zeros((2, len(self.area.meters)))

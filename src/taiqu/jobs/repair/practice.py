@@ -24,7 +24,7 @@ def rounds(
     panels = [panels[place] for place in rng.permutation(len(panels))]
     for number, panel in enumerate(islice(cycle(panels), most)):
         hidden = np.zeros(panel.values.shape, bool)
-        if (number + number // len(panels) * (1 - len(panels) % 2)) % 2 == 0:
+        if sum(divmod(number, len(panels))) % 2 == 0:
             hidden = masks.shifted(panel.wanted, panel.grid, (number / 2 + 1) * GOLDEN % 1)
         if (more := share - hidden.mean()) > share / 2:
             group = gaps_together(panel)

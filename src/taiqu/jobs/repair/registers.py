@@ -1,5 +1,6 @@
 """What the registers say of the gaps: the energy between two reads, less what was measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,7 +50,7 @@ def bounded_days(area: Area) -> Mask:
     return ~np.isnan(spans.kwh)[spans.of_day]
 
 
-def exporting(area: Area) -> Mask:
+def _exporting(area: Area) -> Mask:
     """[meter]: whether its export register moved."""
     if area.exported is None:
         return np.zeros(len(area.meters), bool)
@@ -57,27 +58,39 @@ def exporting(area: Area) -> Mask:
     return np.bincount(spans.meter, spans.kwh > 0, len(area.meters)) > 0
 
 
-def register_sums(power: Power, period: slice) -> list[Sums]:
-    """Export, where a meter has any, and then import less export.
+def register_sums(power: Power, period: slice) -> tuple[Sums, list[Sums]] | None:
+    """Import less export; and import and export apart, if any meter has both.
 
-    A meter with no export register has its import matched by its positive values alone.
+    A meter whose curve or registers show no export has its import matched by its positive values.
     """
-    area = power.area
-    if area.imported is None:
-        return []
-    two_way = exporting(area)
-    if area.exported is None or not two_way.any():
-        return [_sums(power, area.imported, 1, ~two_way, period)]
-    imported, exported, both = area.imported, area.exported, two_way[:, None]
+    imported, exported = power.area.imported, power.area.exported
+    if imported is None:
+        return None
+    two_way = _exporting(power.area) & (power.extremes[0] < 0)
+    if exported is None or not two_way.any():
+        return _sums(power, imported, 1, ~two_way, period), []
+    both = two_way[:, None]
     net = Energy(
         imported.total_kwh - np.where(both, exported.total_kwh, 0),
         imported.segment + np.where(both, exported.segment, 0),
     )
-    export = Energy(np.where(both, exported.total_kwh, np.nan), exported.segment)
-    return [
-        _sums(power, export, -1, np.ones_like(two_way), period),
-        _sums(power, net, 1, ~two_way, period),
+    apart = [
+        _sums(power, Energy(np.where(both, e.total_kwh, np.nan), e.segment), sign, two_way, period)
+        for e, sign in ((imported, 1), (exported, -1))
     ]
+    return _sums(power, net, 1, ~two_way, period), apart
+
+
+def scaled_apart(value: Floats, apart: Sequence[Sums]) -> Floats:
+    """Positive values scaled to the import and negative ones to the export, where both can be."""
+    scaled, possible = value.copy(), np.ones(len(value), bool)
+    for sums in apart:
+        terms = (sums.weight * value).clip(0)
+        factor = ratio(sums.target, sums.total(terms))
+        exact = (sums.noise == 0) & ((sums.target < RESOLUTION_KWH) | ~np.isnan(factor))
+        possible &= (sums.weight != 0) & exact[sums.group]
+        scaled *= np.where(terms > 0, factor[sums.group], 1)
+    return np.where(possible, scaled, value)
 
 
 def _sums(power: Power, energy: Energy, sign: int, one_way: Mask, period: slice) -> Sums:
@@ -101,7 +114,7 @@ def _sums(power: Power, energy: Energy, sign: int, one_way: Mask, period: slice)
     slack_kwh = RESOLUTION_KWH * multiplier + CURVE_ROUNDING * np.abs(spans.kwh)
     noise = _noise(spans, left_kwh - filled_kwh, slack_kwh, doubt_kwh, len(meters))
 
-    lowest_kw, highest_kw = power.extremes()
+    lowest_kw, highest_kw = power.extremes
     peak_kw = np.maximum(PEAK_FACTOR * np.maximum(-lowest_kw, highest_kw), SERVICE_KW)
     most_kwh = hours * peak_kw[spans.meter] + slack_kwh
     least_kwh = np.where(one_way[spans.meter], -slack_kwh, -most_kwh)

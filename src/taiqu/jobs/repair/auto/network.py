@@ -19,6 +19,7 @@ EPOCHS = 6
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05
 GATE = 0.2  # Keeps first steps small, as every rival moves the mean.
+RIVAL_REACH = 2  # Units.
 SPREAD_WEIGHT = 0.1  # The mean matters most.
 CALM_VARIANCE = 0.3
 LOG_LIMIT = 9
@@ -28,6 +29,11 @@ def _inputs(rivals: Floats, facts: Floats) -> Floats:
     """[cell, input], with long tails drawn in."""
     inputs = np.concatenate([rivals, facts])
     return (inputs / np.sqrt(1 + np.abs(inputs) * np.float32(0.5))).T
+
+
+def _pulls(rivals: Floats) -> Floats:
+    """[cell, rival]. Where most rivals are far off, a small error in their weights would be large."""
+    return (rivals / np.sqrt(1 + np.mean(rivals * rivals, axis=0) / RIVAL_REACH**2)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,7 @@ class Network:
 
     def predict(self, rivals: Floats, facts: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The correction, the distances from it to P10 and P90, and its variance."""
-        mean, spreads = _read(self._forward(_inputs(rivals, facts))[-1], rivals.T)
+        mean, spreads = _read(self._forward(_inputs(rivals, facts))[-1], _pulls(rivals))
         return mean, spreads[:, 0], spreads[:, 1], spreads[:, 2]
 
     def _gradients(self, inputs: Floats, rivals: Floats, target: Floats) -> list[Floats]:
@@ -89,7 +95,7 @@ class Network:
         self, rivals: Floats, facts: Floats, target: Floats, rng: np.random.Generator
     ) -> None:
         """Adam, with a rate that falls in a straight line to zero."""
-        inputs, rivals = np.ascontiguousarray(_inputs(rivals, facts)), rivals.T.copy()
+        inputs, rivals = np.ascontiguousarray(_inputs(rivals, facts)), _pulls(rivals).copy()
         target = target.astype(np.float32)
         order = np.concatenate([rng.permutation(len(target)) for _ in range(EPOCHS)])
         batches = order[: len(order) // BATCH_ROWS * BATCH_ROWS].reshape(-1, BATCH_ROWS)

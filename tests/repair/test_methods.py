@@ -1,0 +1,161 @@
+"""Each method, and its parts against slow references."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from repair_support import holed, homes, readings, repaired, rmse, wide
+from scipy.linalg import toeplitz
+from support import batch_of
+
+from taiqu.core import fill
+from taiqu.jobs.repair import auto, imvmdmc
+from taiqu.jobs.repair.auto import peers, serial
+from taiqu.jobs.repair.auto.network import Network
+from taiqu.jobs.repair.engine import practice_panels
+from taiqu.jobs.repair.methods import METHODS, method_named
+
+NEURAL = ("runet", "autoencoder")
+
+
+def panel_of(**channels):
+    batch, context = batch_of(readings(**channels), repair={"epochs": 2, "runet_filters": (2, 4)})
+    [panel] = practice_panels(batch.areas, context.settings)
+    return panel, context.settings
+
+
+def feeder_volts(seed=0):
+    """Six voltages that share a wandering level."""
+    rng = np.random.default_rng(seed)
+    shared = np.convolve(rng.normal(size=365), np.ones(30) / 3, "valid") + rng.normal(size=336)
+    return 230 + shared + rng.normal(0, 0.1, (6, 336))
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_fills_any_panel_the_same_way_from_its_stored_model(name, monkeypatch):
+    if name in NEURAL:
+        runet = pytest.importorskip("taiqu.jobs.repair.runet")
+        monkeypatch.setattr(runet, "SCHEDULE", replace(runet.SCHEDULE, epoch_rows=48))
+        monkeypatch.setattr(runet, "ROUNDS", 1)
+    monkeypatch.setattr("taiqu.jobs.repair.plain.PRACTICE_ROUNDS", 1)
+    kw, method = homes(3, 8), method_named(name)
+    gaps = np.random.default_rng(0).random(kw.shape) < 0.1
+    sample, settings = panel_of(kw=holed(kw, gaps))
+    model = method.fit([sample], settings)
+    assert model == method.fit([sample], settings)
+    assert all(isinstance(content, bytes) for content in model.values())
+    assert rmse(method.fill(sample, model).value, kw[gaps]) < 1.3 * kw.std()
+
+    other, _ = panel_of(amps=holed(np.vstack([homes(1, 2), np.ones(48)]), np.s_[:, 5:9], (0, 0)))
+    for stored in (model, method.fit([], settings)):
+        found = method.fill(other, stored)
+        assert np.isfinite([found.value, found.below, found.above]).all()
+        assert found.value[-4:] == pytest.approx(1)
+
+
+def test_auto_beats_the_trade_rules_on_homes():
+    kw = homes(12, 21)
+    gaps = np.random.default_rng(0).random(kw.shape) < 0.15
+    panel, settings = panel_of(kw=holed(kw, gaps))
+    ruled = fill.by_rules(panel.values, panel.grid, panel.days)[gaps]
+    found = auto.fill(panel, auto.fit([panel], settings))
+    assert rmse(found.value, kw[gaps]) < 0.9 * rmse(ruled, kw[gaps])
+
+
+@pytest.mark.parametrize(("name", "volts_off"), [("auto", 0.2), ("imvmdmc", 0.6), ("knn", 0.6)])
+def test_voltage_follows_the_neighbours_through_a_long_gap(name, volts_off):
+    volts, gap = feeder_volts(), np.s_[0, 200:260]
+    assert volts[gap].std() > 1
+    filled = wide(repaired(readings(volts=holed(volts, gap)), method=name), "volts")
+    assert rmse(filled[gap], volts[gap]) < volts_off
+
+
+def test_voltage_follows_the_meters_own_current():
+    amps, gap = np.random.default_rng(0).gamma(2, 5, (1, 336)), np.s_[0, 200:260]
+    volts = 235 - 0.2 * amps
+    filled = wide(repaired(readings(volts=holed(volts, gap), amps=amps)), "volts")
+    assert rmse(filled[gap], volts[gap]) < 0.1 * volts.std()
+
+
+def test_a_fallback_is_named():
+    noise = np.random.default_rng(0).normal(230, 1, (1, 336))
+    table = repaired(readings(volts=holed(noise, (0, 100))), method="imvmdmc")
+    assert table["volts_method"][100] == "imvmdmc+rules"
+    assert table["volts"][100] == pytest.approx(noise[0, [99, 101]].mean())
+
+
+def test_the_banded_solve_is_the_gaussian_conditional():
+    rng = np.random.default_rng(0)
+    values = np.array([np.convolve(rng.normal(size=204), np.ones(5), "valid") for _ in range(2)])
+    known = (rng.random(values.shape) > 0.3).astype(float)
+    conditional = serial.Conditional.of(values * known, known)
+    filled = conditional.filled(values * known)
+    for row, gaps in enumerate(known == 0):
+        precision = toeplitz(np.pad(conditional.precision[row], (0, 200))[:200])
+        pull = precision[np.ix_(gaps, ~gaps)] @ values[row, ~gaps]
+        assert filled[row, gaps] == pytest.approx(
+            -np.linalg.solve(precision[np.ix_(gaps, gaps)], pull)
+        )
+
+
+def test_levinson_recovers_a_first_order_autoregression():
+    taps, left = serial.whitening(0.8 ** np.arange(serial.ORDER + 1.0)[None], np.array([1e6]))
+    assert taps[0] == pytest.approx([1, -0.8] + [0] * (serial.ORDER - 1), abs=1e-9)
+    assert left == pytest.approx([0.36])
+
+
+def test_the_ridge_finds_the_true_weights_and_skips_barred_series():
+    rng = np.random.default_rng(0)
+    band = rng.normal(size=(4, 20_000))
+    band[0] = 2 * band[1] - band[2] + 0.1 * band[0]
+    band[3] = band[0] + 0.01 * band[3]
+    barred = np.eye(4, dtype=bool)
+    barred[0, 3] = True
+    weights, explained = peers.ridge_weights(band, barred, np.array([0]), 20_000)
+    assert weights[0] == pytest.approx([0, 2, -1, 0], abs=0.01)
+    assert explained[0] > 0.99
+
+
+def test_the_network_learns_which_rival_to_trust_and_its_band():
+    rng = np.random.default_rng(0)
+    rivals, facts = (rng.normal(size=(rows, 12_000)).astype(np.float32) for rows in (2, 1))
+    truth = np.where(facts[0] > 0, *rivals)
+    target = truth + rng.normal(0, 0.5, len(truth))
+    network = Network.untrained(2, 1, rng)
+    network.train(rivals, facts, target, rng)
+    mean, below, above, variance = Network.from_bytes(network.to_bytes()).predict(rivals, facts)
+    assert rmse(mean, truth) < 0.3
+    assert np.mean((mean - below <= target) & (target <= mean + above)) == pytest.approx(
+        0.8, abs=0.04
+    )
+    assert np.median(variance) == pytest.approx(0.25, rel=0.3)
+
+
+def test_imvmdmc_picks_attributes_and_weighs_similarity_as_the_paper_says():
+    assert imvmdmc.strong_attributes(np.array([0.9, 0.6, 0.4])).tolist() == [0, 1]
+    assert imvmdmc.strong_attributes(np.array([0.5, 0.45, 0.4, 0.35])).tolist() == [0, 1, 2]
+    queries, records = np.array([[0.5, 0.5], [np.nan, 0.2]]), np.array([[0.4, 0.9]])
+    alike = imvmdmc.similarity(queries, records, np.array([0.75, 0.25]))
+    assert alike[:, 0] == pytest.approx([0.75 * 0.9 + 0.25 * 0.6, 0.3])
+
+
+def test_imvmdmc_rejects_an_outlying_donor_and_takes_the_next():
+    attribute = np.linspace(0, 1, 399)
+    target = attribute / 4
+    target[200] = 1
+    [donor] = imvmdmc.donors(target, attribute[:, None], attribute[[200], None], seed=0)
+    assert donor in (199, 201)
+
+
+def test_runet_samples_stack_three_steps_and_two_weeks():
+    runet = pytest.importorskip("taiqu.jobs.repair.runet")
+    kw = homes(2, 16)
+    panel, _ = panel_of(kw=holed(kw, (0, 348)))
+    sampler = runet.Sampler(panel, np.arange(2))
+    early, late = sampler.at(np.array([200, 350]))
+    assert late.shape == (12, 2 + 4)
+    assert late[:6, 1] * kw[1].std() + kw[1].mean() == pytest.approx(
+        kw[1, [350, 349, 348, 347, 182, 14]], abs=1e-5
+    )
+    assert late[6:, 0].tolist() == [1, 1, 0, 1, 1, 1]
+    assert early[6:, 0].tolist() == [1, 1, 1, 1, 1, 0]
