@@ -118,7 +118,8 @@ def _scores(
         for curves, mask, own in zip(area.curves, hidden, repaired, strict=True):
             columns = np.array([curves.values.take(own.cells), own.value, own.p10, own.p90])
             found[quantity_of(curves.channel)].append(columns[:, mask.take(own.cells)])
-    scores, leading = {}, _leading(area for area, _ in trials)
+    scores: dict[str, float] = {}
+    leading = _leading(area for area, _ in trials)
     for quantity, parts in found.items():
         truth, value, p10, p90 = np.concatenate(parts, axis=1)
         if not len(truth):

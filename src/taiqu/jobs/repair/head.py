@@ -6,10 +6,11 @@ from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.fill import like_day_weights
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.repair.power import Power
-from taiqu.jobs.repair.sums import Sums
+from taiqu.jobs.repair.sums import Sums, totals
 
 FEWEST_STEPS = 24
 BEST_ACCURACY = 5e-4  # No head meter is trusted beyond this share of its reading.
+FIRST_ACCURACY = 0.01
 FADE_DAYS = 1.5
 ROUNDS = 3
 LEAST_SLOPE = 0.2  # A head that follows its customers less than this is not theirs.
@@ -28,9 +29,9 @@ def head_sums(power: Power) -> Sums | None:
     grid, roles = area.grid(step), ("head", "customer", "generator")
     group, share = power.minute // step, power.hours * 60 / step
     is_head, is_customer = (role[power.meter] == name for name in roles[:2])
-    totals = np.array(
+    by_role = np.array(
         [
-            np.bincount(group, share * power.value * (role == name)[power.meter], len(grid))
+            totals(group, share * power.value * (role == name)[power.meter], len(grid))
             for name in roles
         ]
     )
@@ -42,20 +43,20 @@ def head_sums(power: Power) -> Sums | None:
             usual_kw = ratio(kw.sum(axis=1), (~absent).sum(axis=1), 0)
             unread += restep((members[1] * usual_kw) @ absent, source, grid)
         heads += restep(members[0] @ ~absent, source, grid)
-        totals += restep(members @ kw, source, grid)
-    head_kw, sold_kw, generated_kw = totals
+        by_role += restep(members @ kw, source, grid)
+    head_kw, sold_kw, generated_kw = by_role
     usable = (heads > 0) & (heads == heads.max()) & (head_kw != 0)
     if usable.sum() < FEWEST_STEPS or not sold_kw.any():
         return None
 
-    doubt = np.bincount(group, share**2 * power.variance * (is_head | is_customer), len(grid))
+    doubt = totals(group, share**2 * power.variance * (is_head | is_customer), len(grid))
     terms = [np.ones(len(grid)), sold_kw, sold_kw**2, generated_kw, unread]
     weights, left_kw, noise = _fit_loss(power, grid, head_kw, terms, doubt, usable)
     slope = 1 + weights[1] + 2 * weights[2] * sold_kw
     if not np.median(slope[usable]) > LEAST_SLOPE:
         return None
     weight = share * (slope.clip(LEAST_SLOPE)[group] * is_customer - is_head) * usable[group]
-    target = left_kw * usable + np.bincount(group, weight * power.value, len(grid))
+    target = left_kw * usable + totals(group, weight * power.value, len(grid))
     return Sums(group, weight, target, noise)
 
 
@@ -71,7 +72,8 @@ def _fit_loss(
     apart = np.abs(np.subtract.outer(np.arange(len(days)), np.arange(len(days))))
     near = np.exp(-apart / FADE_DAYS)
     shape = (head_kw**2 + np.mean(head_kw[usable] ** 2)) / 2
-    noise, habits = shape * 0.01**2, []
+    noise = shape * FIRST_ACCURACY**2
+    habits: list[Floats] = []
     for _ in range(ROUNDS):
         trust = usable / (doubt + noise)
         design = np.array(terms + habits)

@@ -7,7 +7,7 @@ import numpy as np
 from taiqu.core.arrays import ratio
 from taiqu.jobs.repair.estimates import Estimates
 from taiqu.jobs.repair.power import LEAST_VARIANCE
-from taiqu.jobs.repair.sums import Sums, meet
+from taiqu.jobs.repair.sums import Sums, meet, totals
 
 AGREEMENT = 0.01  # The mean difference between `kw` and its phases' sum, as a share of `kw`.
 
@@ -47,7 +47,7 @@ def _tie(total: Estimates, phases: Sequence[Estimates], total_is_final: bool) ->
         columns.append([column[entries] for column in every])
     group, weight, value, variance, lowest = map(np.concatenate, zip(*columns, strict=True))
     places, group = np.unique(group, return_inverse=True)
-    target = np.bincount(group, weight * value, len(places)) - filled.ravel()[places]
+    target = totals(group, weight * value, len(places)) - filled.ravel()[places]
     sums, variance = Sums(group, weight, target, np.zeros(len(places))), variance + LEAST_VARIANCE
     value, kept = meet(value, variance, lowest, [sums]), 1 / (1 + sums.tells(variance) * variance)
     start = 0

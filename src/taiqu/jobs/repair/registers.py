@@ -8,7 +8,7 @@ import numpy as np
 from taiqu.core.area import Area, Energy
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.jobs.repair.power import Power
-from taiqu.jobs.repair.sums import Sums
+from taiqu.jobs.repair.sums import Sums, totals
 
 RESOLUTION_KWH = 0.015  # Two reads, each rounded to 0.01 before the multiplier.
 CURVE_ROUNDING = 0.002
@@ -55,7 +55,7 @@ def _exporting(area: Area) -> Mask:
     if area.exported is None:
         return np.zeros(len(area.meters), bool)
     spans = Spans.of(area.exported)
-    return np.bincount(spans.meter, spans.kwh > 0, len(area.meters)) > 0
+    return totals(spans.meter, spans.kwh > 0, len(area.meters)) > 0
 
 
 def register_sums(power: Power, period: slice) -> tuple[Sums, list[Sums]] | None:
@@ -99,11 +99,11 @@ def _sums(power: Power, energy: Energy, sign: int, one_way: Mask, period: slice)
     for rows, grid, kw in power.tables():
         counted = np.maximum(sign * kw, np.where(one_way[rows], 0, -np.inf)[:, None])
         measured_kwh[rows] += grid.daily_sum(counted) * grid.step_hours
-    left_kwh = spans.kwh - np.bincount(spans.of_day.ravel(), measured_kwh.ravel(), len(spans.kwh))
+    left_kwh = spans.kwh - totals(spans.of_day.ravel(), measured_kwh.ravel(), len(spans.kwh))
 
     span, least = spans.of_day[power.meter, power.day], np.where(one_way[power.meter], 0, -np.inf)
     hours, filled_kwh, doubt_kwh = (
-        np.bincount(span, terms, len(spans.kwh))
+        totals(span, terms, len(spans.kwh))
         for terms in (
             power.hours,
             np.maximum(sign * power.hours * power.value, least),
@@ -125,7 +125,7 @@ def _sums(power: Power, energy: Energy, sign: int, one_way: Mask, period: slice)
     # Months are computed apart. Each takes a crossing span's energy by its share of the gap's
     # hours, which both can work out alike.
     group = 3 * span + np.searchsorted([period.start, period.stop], power.day, side="right")
-    share = ratio(np.bincount(group, power.hours, 3 * len(hours)), hours.repeat(3), 0)
+    share = ratio(totals(group, power.hours, 3 * len(hours)), hours.repeat(3), 0)
     target = np.where(usable, left_kwh, 0).repeat(3) * share
     return Sums(group, sign * power.hours * usable[span], target, noise.repeat(3) * share, least)
 
@@ -143,7 +143,7 @@ def _noise(
     off = known & (np.abs(surprise_kwh) > slack_kwh + 2 * doubt_kwh)
 
     def count(which: Mask | Floats) -> Floats:
-        return np.bincount(spans.meter, which, meters)
+        return totals(spans.meter, which, meters)
 
     surprising = count(off) >= np.maximum(FEWEST_SURPRISES, SURPRISING_SHARE * count(known))
     like_others = 2 * (off & whole).sum() > whole.sum()

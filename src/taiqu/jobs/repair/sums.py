@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Ints, ratio
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
 
 SWEEPS = 5
 LAST_STEPS = 30
 MET = 1e-5
+
+
+def totals(group: Ints, terms: Floats | Mask, groups: int) -> Floats:
+    """[group]: the sum of its terms."""
+    return np.asarray(np.bincount(group, terms, groups), float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +28,7 @@ class Sums:
     least: Floats | float = -np.inf  # [cell]; 0 where a register counts one direction only.
 
     def total(self, terms: Floats) -> Floats:
-        return np.bincount(self.group, terms, len(self.target))
+        return totals(self.group, terms, len(self.target))
 
     def tells(self, variance: Floats) -> Floats:
         """[cell]: the precision that a cell gains from its sum, the other cells being unsure."""

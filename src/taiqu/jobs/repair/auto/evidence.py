@@ -37,8 +37,8 @@ class Standard:
 
     @staticmethod
     def of(panel: Panel) -> "Standard":
-        raw, warmth = panel.values, panel.weather.on("temp_c", panel.grid)
-        raw = [raw] if np.isnan(warmth).all() else [raw, warmth[None]]
+        warmth = panel.weather.on("temp_c", panel.grid)
+        raw = [panel.values] if np.isnan(warmth).all() else [panel.values, warmth[None]]
         values = np.concatenate(raw, dtype=SINGLE)
         gaps = np.isnan(values)
         known, least = (~gaps).astype(SINGLE), np.fmin.reduce(values, axis=1)
@@ -130,7 +130,11 @@ def _between_levels(
     line = (np.roll(best, 1, axis=1) + np.roll(best, -1, axis=1)) / 2
     bump, own = ((best - line) * known).ravel(), kind[cell]
     count, total, squares = (np.bincount(kind, x)[own] for x in (known.ravel(), bump, bump * bump))
-    return line.take(cell) + total / (count + 3), np.sqrt(squares / (count + 1)), count
+    return (
+        line.take(cell) + total / (count + 3),
+        np.sqrt(squares / (count + 1)),
+        count.astype(float),
+    )
 
 
 def gather(panel: Panel) -> Evidence:

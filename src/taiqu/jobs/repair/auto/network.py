@@ -32,7 +32,7 @@ def _inputs(rivals: Floats, facts: Floats) -> Floats:
 
 
 def _pulls(rivals: Floats) -> Floats:
-    """[cell, rival]. Where most rivals are far off, a small error in their weights would be large."""
+    """[cell, rival]. Drawn in where most are far off, as a slip in their weights costs more."""
     return (rivals / np.sqrt(1 + np.mean(rivals * rivals, axis=0) / RIVAL_REACH**2)).T
 
 

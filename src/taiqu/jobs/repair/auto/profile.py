@@ -63,7 +63,7 @@ def profile(
     """
     values, known, count = by_day(values, grid), by_day(known, grid), len(values)
     like, near, far, weekly = ((w @ values) / (w @ known + FAINT) for w in _day_weights(days))
-    kin = like
+    kin: Floats = like
     if meter is not None and len(np.unique(meter)) >= FEWEST_METERS:
         kin = kindred_days(values, known, like, meter)
     blurred = (
