@@ -1,5 +1,6 @@
 """Reading a GB18030 export with 96 points a row. A size is the file's megabytes."""
 
+import itertools
 import time
 from pathlib import Path
 
@@ -16,27 +17,26 @@ POINTS = [f"P{n}" for n in range(1, 97)]
 
 
 def write_inputs(folder: Path, size: int) -> None:
-    """Simulated: a daily shape with noise, and 2% of the cells empty."""
+    """Simulated: a daily shape with noise, and 2% of the cells empty. All areas have the same."""
     rng = np.random.default_rng(0)
-    shape = 1 + 0.5 * np.sin(np.linspace(0, 2 * np.pi, 96))
-    dates = np.datetime64("2025-03-01") + np.arange(DAYS)
     meters = np.repeat(np.arange(METERS_PER_AREA), DAYS)
+    kw = rng.gamma(2, 0.3, (len(meters), 96)) * (1 + 0.5 * np.sin(np.linspace(0, 2 * np.pi, 96)))
+    kw[rng.random(kw.shape) < 0.02] = np.nan
+    keys = (
+        "AREA",
+        [f"033AREA{meter:09}" for meter in meters],
+        [f"东村{meter}号用户" for meter in meters],
+        np.tile(np.datetime64("2025-03-01") + np.arange(DAYS), METERS_PER_AREA),
+    )
+    rows = pl.DataFrame(dict(zip(KEYS, keys, strict=True)))
+    rows = rows.hstack(pl.DataFrame(kw, POINTS, orient="row").fill_nan(None))
+    header, _, body = rows.write_csv(float_precision=4).encode("gb18030").partition(b"\n")
     with (folder / FILE).open("wb") as file:
-        area = 0
-        while file.tell() < size * 10**6:
-            kw = rng.gamma(2, 0.3, (len(meters), 96)) * shape
-            kw[rng.random(kw.shape) < 0.02] = np.nan
-            keys = (
-                f"{area:010}",
-                [f"033{area:010}{meter:09}" for meter in meters],
-                [f"东村{meter}号用户" for meter in meters],
-                np.tile(dates, METERS_PER_AREA),
-            )
-            rows = pl.DataFrame(dict(zip(KEYS, keys, strict=True)))
-            rows = rows.hstack(pl.DataFrame(kw, POINTS, orient="row").fill_nan(None))
-            text = rows.write_csv(include_header=area == 0, float_precision=4)
-            file.write(text.encode("gb18030"))
-            area += 1
+        file.write(header + b"\n")
+        for area in itertools.count():
+            file.write(body.replace(b"AREA", b"%010d" % area))
+            if file.tell() >= size * 10**6:
+                break
 
 
 def reading_alone(folder: Path) -> float:

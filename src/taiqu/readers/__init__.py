@@ -51,7 +51,7 @@ def _read_member(file: Member, options: ReadingOptions) -> Iterator[Piece]:
     elif magic in WORKBOOK_MAGIC or suffix in (".xlsx", ".xlsm"):
         from taiqu.readers.files.workbook import excel_grids, grid_sheets
 
-        for sheet in grid_sheets(file, excel_grids(file)):
+        for sheet in grid_sheets(file, excel_grids(file), options):
             yield from read_sheet(sheet, options)
     else:
         yield from _read_text(file, options)
@@ -65,7 +65,7 @@ def _read_text(file: Member, options: ReadingOptions) -> Iterator[Piece]:
     if (text := text_of(file, options)) is None:
         return
     if text.is_page():
-        for sheet in grid_sheets(file, html_grids(text.parts(), file.place)):
+        for sheet in grid_sheets(file, html_grids(text.parts(), file.place), options):
             yield from read_sheet(sheet, options)
         return
     top = top_lines(text)
@@ -73,5 +73,5 @@ def _read_text(file: Member, options: ReadingOptions) -> Iterator[Piece]:
         raise InputError(Message("read.empty", file=file.place))
     if nem12.is_nem12(top):
         yield from nem12.read(text.lines(), top, file.place, options)
-    elif found := text_sheet(text, top):
+    elif found := text_sheet(text, top, options):
         yield from read_sheet(found, options)

@@ -70,7 +70,12 @@ class Columns:
         self.coded = bool(CODED_HEADERS & set(map(key_of, sheet.headers)))
         self.chinese = self.coded or bool(re.search("[一-鿿]", "".join(sheet.headers)))
         self.when = self._when()
-        ids = {"area": self.get("area") or self.get("name"), "meter": self.get("meter")}
+        meter, name = self.get("meter"), self.get("name")
+        # Beside a meter, a bare `name` is the customer's.
+        ids = {
+            "area": self.get("area") or (None if meter and name and name.plain else name),
+            "meter": meter,
+        }
         self.ids = {
             name: column for name, column in ids.items() if column and not self._counts_rows(column)
         }
@@ -125,7 +130,9 @@ class Columns:
         if main.name == "month" and (year := self.get("year")):
             short = self.cells(main).str.contains(r"^\d\d?(\.0)?月?$").any()
             return When(year, main) if short else When(main)
-        timed = self.cells(main).str.contains(r"[ t](0?[1-9]|[12]\d):").any() if clocks else True
+        # Excel and databases add 00:00 to any date.
+        clock = r"[ t](0?[1-9]|[12]\d):" if main.name == "date" else ":"
+        timed = not clocks or self.cells(main).str.contains(clock).any()
         return When(main) if timed else When(main, clocks[0])
 
     def _is_archive(self) -> bool:
@@ -147,12 +154,13 @@ class Columns:
         return 2 * sum(map(is_date, cells)) > len(cells)
 
     def _counts_rows(self, column: Column) -> bool:
-        """Whether a bare `id` only numbers the rows of one series."""
-        if column.by_option or key_of(column.header) != "id" or not self.when:
+        """Whether a bare `id` only numbers rows that the other columns tell apart."""
+        keys = [*(self.when.columns if self.when else ()), *self.each("area")]
+        if column.by_option or key_of(column.header) != "id" or not keys:
             return False
         sample = self.sheet.sample
         numbers = sample[column.key].cast(pl.Int64, strict=False)
-        stamps = sample.select(c.key for c in self.when.columns)
+        stamps = sample.select(c.key for c in keys)
         return (
             len(sample) > 2 and (numbers.diff() == 1).sum() + 1 == len(sample) == stamps.n_unique()
         )

@@ -9,7 +9,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import SCHEMAS
 from taiqu.readers.columns import Columns
 from taiqu.readers.faults import shown
-from taiqu.readers.glossary import CELLS, ROLE_WORDS, folded
+from taiqu.readers.glossary import CELLS, ROLE_WORDS, TOTALS, folded
 from taiqu.readers.piece import Piece
 
 RATIOS = ("multiplier", "ct", "pt")
@@ -22,6 +22,9 @@ class Listing:
         self._sheet, self._ids, self._dated = columns.sheet, columns.ids, bool(columns.when)
         # On a row of values, a phase says what the values are and not how the meter is wired.
         names = [name for name in METER_FACTS if name != "phase" or not self._dated]
+        if "meter" not in self._ids:  # Only the ratio on a head meter's own values is a meter's.
+            own_values = self._dated and not columns.get(*TOTALS)
+            names = list(RATIOS) if own_values else []
         names += AREA_FACTS if "area" in self._ids else []
         self.columns = columns.each(*names)
         if "meter" in self._ids and not self._dated:  # Such a table's `capacity` is a customer's.

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
 from taiqu.core.messages import InputError, Message
-from taiqu.readers.glossary import CELLS, folded, meaning_of, unit_of
+from taiqu.core.settings import ReadingOptions
+from taiqu.readers.glossary import CELLS, folded, key_of, meaning_of, unit_of
 from taiqu.readers.slots import EXCEL_DAY, slots_of
 
 ROW = "#row"  # In each chunk: the row's number in its file, as the user sees it.
@@ -64,15 +66,16 @@ def is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(folded(cell)))
 
 
-def find_heading(top: Grid) -> Heading | None:
+def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:
     """None if the rows have neither a known header nor dates."""
+    known = partial(_known, named=set(map(key_of, options.column)))
     width = max(map(len, top), default=0)
     rows = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in top]
     filled = [sum(map(bool, row)) for row in rows]
     dated = [filled[n] > 1 and any(map(is_date, row[:TOP_ROWS])) for n, row in enumerate(rows)]
     # Export details may hold a date too, but a table's rows do so one after another.
     end = next((n for n in range(len(rows) - 3) if all(dated[n : n + 4])), len(rows))
-    scores = {n: _known(rows[n]) for n in range(end) if filled[n] > 1 and not dated[n]}
+    scores = {n: known(rows[n]) for n in range(end) if filled[n] > 1 and not dated[n]}
     typical = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2 :][:1]
     ranked = [
         (2 * filled[n] > typical[0], score, filled[n], -n) for n, score in scores.items() if score
@@ -91,15 +94,15 @@ def find_heading(top: Grid) -> Heading | None:
         headers, below = _merged(headers, rows[below]), below + 1
     elif at and filled[at - 1] > 1 and not dated[at - 1]:
         merged = _merged(rows[at - 1], headers)
-        if _known(merged) > _known(headers) or _is_subheader(headers):
+        if known(merged) > known(headers) or _is_subheader(headers):
             headers, above = merged, at - 1
-    return Heading(headers, below, _joined(rows[:above]), _known(headers))
+    return Heading(headers, below, _joined(rows[:above]), known(headers))
 
 
-def _known(row: Sequence[str]) -> int:
+def _known(row: Sequence[str], named: Collection[str]) -> int:
     slots = slots_of(row)
     words = (cell for cell in row if cell and not cell[0].isdigit())
-    return sum(meaning_of(cell).name is not None for cell in words) + 24 * bool(slots)
+    return sum(bool(meaning_of(c).name) or key_of(c) in named for c in words) + 24 * bool(slots)
 
 
 def _is_subheader(row: Sequence[str]) -> bool:

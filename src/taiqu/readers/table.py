@@ -11,6 +11,7 @@ from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TIME
 from taiqu.readers.columns import Column, Columns
 from taiqu.readers.faults import Faults, shown
+from taiqu.readers.glossary import WEATHER
 from taiqu.readers.ids import TOTAL, clean_ids, is_total
 from taiqu.readers.listing import Listing
 from taiqu.readers.numbers import (
@@ -138,7 +139,7 @@ class Table:
             column = ids.get("meter") or ids["area"]
             # In the plain tables, a row with an area and no meter is the head meter.
             names = list(ids) if when and column.plain else [max(ids)]
-            if "meter" in ids or not self.columns.get("temp_c", "temp_max_c"):
+            if "meter" in ids or not self.columns.get(*WEATHER):
                 checks.append(("no_id", pl.all_horizontal(pl.col(names).is_null()), column))
         if OVERFLOW in frame.columns and frame[OVERFLOW].count():
             spilt = ~is_blank(tidy(frame[OVERFLOW]))

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import check_size
 from taiqu.readers.files.text import Text
 from taiqu.readers.sheet import OVERFLOW, ROW, TOP_ROWS, Heading, Sheet, check_width, find_heading
@@ -20,10 +21,10 @@ SEPARATORS = "\t;|,"  # On a tie the rarer wins: commas also occur within number
 QUICK_NULLS = ["NULL", "null", "-", "--", "NA", "FFFFFF"]  # Others take the slower path.
 
 
-def text_sheet(text: Text, top: list[str]) -> Sheet | None:
+def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | None:
     """From the file's first lines. None if they are not a table."""
-    found = [split for mark in SEPARATORS if (split := _split(top, mark, text.file.place))]
-    if not (found := found or list(filter(None, [_split(top, " ", text.file.place)]))):
+    found = [split for mark in SEPARATORS if (split := _split(top, mark, text.file.place, options))]
+    if not (found := found or list(filter(None, [_split(top, " ", text.file.place, options)]))):
         return None
     separator, heading, skipped, rows = max(found, key=lambda split: split[1].known)
     width = len(heading.headers)
@@ -55,7 +56,7 @@ def top_lines(text: Text) -> list[str]:
 
 
 def _split(
-    top: list[str], separator: str, place: str
+    top: list[str], separator: str, place: str, options: ReadingOptions
 ) -> tuple[str, Heading, int, list[list[str]]] | None:
     """The heading under one separator, the lines that it takes up, and the rows after it."""
     if not any(separator in line for line in top):
@@ -68,7 +69,7 @@ def _split(
             rows.append(row)
             ends.append(reader.line_num)
     check_width(max(map(len, rows), default=0), place)
-    if (heading := find_heading(rows[:TOP_ROWS])) is None:
+    if (heading := find_heading(rows[:TOP_ROWS], options)) is None:
         return None
     # The header's own line says how many cells a row may have.
     del heading.headers[max(map(len, rows[: heading.first_row or 1][-2:])) :]

@@ -14,7 +14,7 @@ from typing import IO, Any
 from taiqu.core.messages import InputError, Message
 
 SUFFIXES = frozenset(
-    {".csv", ".tsv", ".txt", ".dat", ".nem12", ".xlsx", ".xlsm", ".xls", ".parquet", ".zip", ".gz"}
+    {".csv", ".tsv", ".txt", ".nem12", ".xlsx", ".xlsm", ".xls", ".parquet", ".zip", ".gz"}
 )
 MOST_HELD_GB = 1  # Workbooks, and packed Parquet, are unpacked into memory.
 DEEPEST = 2  # Archives within archives.

@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 import polars as pl
 
 from taiqu.core.messages import InputError, Message
+from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import MOST_HELD_GB, Member, check_size, refusing
 from taiqu.readers.glossary import meaning_of, quantity_in
 from taiqu.readers.piece import PIECE_ROWS
@@ -55,12 +56,12 @@ def html_grids(lines: Iterable[str], place: str) -> Grids:
         yield str(number), pl.DataFrame(columns)
 
 
-def grid_sheets(file: Member, grids: Grids) -> Iterator[Sheet]:
+def grid_sheets(file: Member, grids: Grids, options: ReadingOptions) -> Iterator[Sheet]:
     """Sheets that continue one table are read as one, so that one decision holds for them all."""
     alike: dict[object, list[tuple[str, Heading, pl.DataFrame]]] = defaultdict(list)
     for name, cells in grids:
         cells.columns = list(map(str, range(cells.width)))
-        if heading := find_heading(cells.head(TOP_ROWS).fill_null("").rows()):
+        if heading := find_heading(cells.head(TOP_ROWS).fill_null("").rows(), options):
             rows = cells.with_row_index(ROW, 1).slice(heading.first_row)
             kind = (*heading.headers, quantity_in(f"{heading.titles} {name}"))
             alike[kind].append((name, heading, rows))
@@ -70,7 +71,10 @@ def grid_sheets(file: Member, grids: Grids) -> Iterator[Sheet]:
         openings = {
             rows.select(stamps).head(1).rows()[0] for *_, rows in parts if len(rows) and stamps
         }
-        if len(openings) == 1 < len(parts) and not {"meter", "area"} & set(names):
+        repeats = all(
+            rows.drop(ROW).head(5).equals(parts[0][2].drop(ROW).head(5)) for *_, rows in parts
+        )
+        if len(openings) == 1 and not repeats and not {"meter", "area"} & set(names):
             # With no ids, sheets for the same times can only be different meters.
             yield from (_sheet(file, part[0], [part]) for part in parts)
         else:

@@ -71,8 +71,7 @@ def read(table: Table, slots: Slots) -> Iterator[Piece]:
                 days = _matrix(part.select(shared.on_primary_side(table, cells, channel)))
                 curves.append((channel, part, _intervals(table, slots, part, days, kind, ends)))
         if curves:
-            early = ends and slots.first == 0 and len(values) == slots.per_day
-            stacked = _stacked(table, slots, curves, -int(early))
+            stacked = _stacked(table, slots, curves, -_lead(slots, ends))
             if not (table.options.timezone or table.columns.chinese):
                 filled.append(stacked.drop_nulls(curves[0][0]).group_by("time").len())
             yield shared.readings(table, stacked)
@@ -129,6 +128,12 @@ def _ends(table: Table, slots: Slots, values: list[Column]) -> bool:
     return slots.first == 1 or table.options.stamps == "end"
 
 
+def _lead(slots: Slots, ends: bool) -> int:
+    """How many slots of the day before a row reaches into: an hour, if 00:00 is an end."""
+    early = ends and slots.first == 0 and len(slots.columns) == slots.per_day
+    return max(1, 60 // slots.step_minutes) if early else 0
+
+
 def _intervals(
     table: Table, slots: Slots, rows: pl.DataFrame, days: Floats, kind: Meaning, ends: bool
 ) -> Floats:
@@ -139,12 +144,13 @@ def _intervals(
         days = days[:, 1:] if ends else days[:, :-1]
     days, strides = spread(table, rows, days, slots.per_day, table.columns.get("points"))
     strides = strides_of(days, strides, rows.select(shared.owners(table)), slots.step_minutes)
-    if not (ends and slots.first == 0 and len(slots.columns) == slots.per_day):
-        for stride in np.unique(strides[strides > 1]):
-            own = np.flatnonzero(strides == stride)
-            coarse = np.fmax.reduce(days[own].reshape(len(own), -1, stride), axis=2)
-            days[own] = np.nan
-            days[own, ::stride] = coarse
+    if lead := _lead(slots, ends):
+        days = np.pad(days, ((0, 0), (lead - 1, 1)), constant_values=np.nan)
+    for stride in np.unique(strides[strides > 1]):
+        own = np.flatnonzero(strides == stride)
+        coarse = np.fmax.reduce(days[own].reshape(len(own), -1, stride), axis=2)
+        days[own] = np.nan
+        days[own, ::stride] = coarse
     if kind.name in shared.ENERGIES:
         table.note("energy")
         per_hour = 60 / (slots.step_minutes * strides[:, None])

@@ -47,9 +47,12 @@ def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
     columns = table.columns
     numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
     if not numeric:
-        if columns.get("unused") or (columns.ids and table.listing.columns):
+        is_log = not columns.ids and (columns.unknown() or columns.get("unused"))
+        if is_log or (columns.ids and table.listing.columns):
             return []
         raise table.refusal("no_values", columns=shared.listed(columns.all))
+    if timeline.dates_only and sum(column.header[-1].isdigit() for column in numeric) >= 20:
+        raise table.refusal("odd_points", count=len(numeric), columns=shared.listed(numeric))
     stated = [column for column in numeric if column.meaning.unit]
     if len(stated or numeric) == 1:
         column = (stated or numeric)[0]

@@ -52,7 +52,7 @@ def read(table: Table, timeline: Timeline, meters: Sequence[Column]) -> Iterator
             stacked = _stacked(table, rows, meters).rename({"value": "import_kwh"})
             yield registers.piece(stacked, timeline.dates_only)
         return
-    if not timeline.within_hour:
+    if not timeline.within_hour and (timeline.count > 1 or any(c.name == "kwh" for c in meters)):
         raise table.refusal("not_intervals", column=shown(meters[0].header))
     table.note("stamps_end" if timeline.ends else "stamps_start")
     for name in dict.fromkeys(column.name for column in meters):
