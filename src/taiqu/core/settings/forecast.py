@@ -10,14 +10,8 @@ class ForecastSettings(Section):
     """The days of load that a forecast looks back on."""
     stale_hours: float = Field(24, gt=0)
     """An area with no reading in so many hours before the forecast starts is flagged as stale."""
-    heavy_share: float = Field(0.8, gt=0)
-    """Heavy load starts at this share of capacity."""
-    overload_share: float = Field(1.0, gt=0)
-    """Overload starts at this share of capacity."""
     reverse_overload_share: float = Field(0.8, gt=0)
     """Reverse overload starts where feed-in reaches this share of capacity."""
-    sustained_hours: float = Field(2, ge=0, le=12)
-    """How long load must stay past a limit to count; 0 counts a single interval."""
     power_factor: float = Field(0.95, gt=0, le=1)
     """Turns kW into kVA, to compare with capacity."""
     chronos_model: str = "amazon/chronos-2"

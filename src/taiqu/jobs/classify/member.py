@@ -8,6 +8,7 @@ TAIL_DEGREES = 8
 SHRINKAGE = 0.1  # Of the covariance, towards a multiple of the identity.
 KIND_DOUBT_DAYS = 0.5  # Draws an area's working-day and rest-day curves towards its overall one.
 SPREAD_DOUBT_DAYS = 5  # Draws an area's own scatter towards the office's.
+SCATTER_KEPT = 0.98  # From one day to the next.
 LEAST_VARIANCE = 1e-6
 
 
@@ -69,16 +70,16 @@ class Member:
         curves = curves - self._common(curves, means)
         given = ~np.isnan(curves[:, 0])
         tested, weights = given & self.known, given.astype(float)
-        if tested.any():
-            misses = (curves - means)[tested]
-            if self._scatter_days:  # An odd day, such as one with an outage, counts less.
-                squares = ((misses @ self._whitening()) ** 2).mean(axis=1)
+        misses = (curves - means)[tested]
+        if self._scatter_days:
+            squares = ((misses @ self._whitening()) ** 2).mean(axis=1)
+            if self._spread_days.any():  # An odd day, such as one with an outage, counts less.
                 weights[tested] = 3 / np.maximum(squares / self._spreads()[tested], 3)
-            self._scatter = 0.98 * self._scatter + misses.T * weights[tested] @ misses
-            self._scatter_days = 0.98 * self._scatter_days + tested.sum()
-            squares = ((misses @ self._whitening()) ** 2).mean(axis=1) * weights[tested]
-            self._spread_sums[tested] = self._keep * self._spread_sums[tested] + squares
+            self._spread_sums[tested] *= self._keep
+            self._spread_sums[tested] += squares * weights[tested]
             self._spread_days[tested] = self._keep * self._spread_days[tested] + 1
+        self._scatter = SCATTER_KEPT * self._scatter + misses.T * weights[tested] @ misses
+        self._scatter_days = SCATTER_KEPT * self._scatter_days + tested.sum()
         self._sums[:, given] *= self._keep
         self._days[:, given] *= self._keep
         self._sums[int(working), given] += weights[given, None] * curves[given]

@@ -69,7 +69,10 @@ def classify(
 ) -> Verdicts:
     """`kw` is [day, curve, hour]. A block is judged only by what was learnt from earlier ones."""
     shape = kw.shape[:2]
-    found = Verdicts(np.full(shape, -1), *np.full((3, *shape), np.nan), np.zeros(shape, bool))
+    probability, own_probability, distance = np.full((3, *shape), np.nan)
+    found = Verdicts(
+        np.full(shape, -1), probability, own_probability, distance, np.zeros(shape, bool)
+    )
     read_days = np.flatnonzero(np.isfinite(kw[:, :areas, 0]).any(axis=1))
     scale_kw = LINEAR_SHARE * np.nanmean(np.abs(kw[read_days[:block_days], :areas]))
     curves = np.arcsinh(kw / (scale_kw or 1))

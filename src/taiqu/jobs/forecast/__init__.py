@@ -2,7 +2,6 @@
 
 from taiqu.jobs.forecast.backtest import STUDY
 from taiqu.jobs.forecast.step import FORECAST
-from taiqu.jobs.load import LOAD
 
-STEPS = (LOAD, FORECAST)
+STEPS = (FORECAST,)
 BACKTEST = (STUDY,)

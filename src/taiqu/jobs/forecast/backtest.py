@@ -36,10 +36,11 @@ LEAST_HISTORY_DAYS = 7
 def study(batch: Batch, context: Context) -> Outcome:
     settings, asked = context.settings, context.settings.method_for("forecast")
     known = batch.period & Span(batch.period.first, context.as_of)
-    whole = {a.id: h for a in batch.areas if (h := _history(a, Historian(context, known)))}
-    areas = [a for a in batch.areas if a.id in _unlike(whole, settings.forecast.backtest_areas)]
+    whole = {a.id: h for a in batch.areas if (h := history_at(a, Historian(context, known)))}
+    chosen = unlike(whole, settings.forecast.backtest_areas)
+    areas = [area for area in batch.areas if area.id in chosen]
     rounds = [
-        [history for area in areas if (history := _history(area, historian))]
+        [history for area in areas if (history := history_at(area, historian))]
         for historian in (Historian(context, span) for span in _origins(known, context))
     ]
     rounds = [[h for h in one if h.per_day == whole[h.area].per_day] for one in rounds]
@@ -74,7 +75,8 @@ def _origins(known: Span, context: Context) -> list[Span]:
     return [Span(known.first, known.last - timedelta(settings.days + b)) for b in reversed(backs)]
 
 
-def _history(area: Area, historian: Historian) -> History | None:
+def history_at(area: Area, historian: Historian) -> History | None:
+    """From the readings of the historian's known days alone."""
     curves = tuple(
         replace(c, values=np.where(c.grid.day < len(historian.known), c.values, np.nan))
         for c in area.curves
@@ -87,7 +89,7 @@ def _history(area: Area, historian: Historian) -> History | None:
     return historian.history(area.id, grid.times, kw, steps_minutes, area.weather)
 
 
-def _unlike(histories: dict[str, History], count: int) -> list[str]:
+def unlike(histories: dict[str, History], count: int) -> list[str]:
     """The paper's cross-check: each next area has the lowest grey grade to those already chosen."""
     ids = list(histories)
     if len(ids) <= count:

@@ -70,8 +70,9 @@ class History:
         def change(table: Floats) -> Floats:
             return (table[7:] - table[:-7]).ravel()
 
-        ties = [np.nan_to_num(pearson(change(self.kw), change(self.weather[n]))) for n in names]
-        return dict(sorted(zip(names, map(abs, ties), strict=True), key=lambda tie: -tie[1]))
+        found = {name: pearson(change(self.kw), change(self.weather[name])) for name in names}
+        ties = {name: abs(float(np.nan_to_num(r))) for name, r in found.items()}
+        return dict(sorted(ties.items(), key=lambda tie: -tie[1]))
 
     def latest(self, table: Floats) -> Floats:
         """The rows of [day, slot] for the `ERROR_DAYS` before the days wanted."""
@@ -157,7 +158,7 @@ class Historian:
             self.history(area, times, kw, steps, batch.weather(area))
             for area, times, kw, steps in zip(
                 runs["value"],
-                *(np.split(column, runs["len"].cum_sum()[:-1]) for column in columns),
+                *(np.split(column, runs["len"].cum_sum().to_list()[:-1]) for column in columns),
                 strict=True,
             )
         )

@@ -36,7 +36,7 @@ class Recurrent(nn.Module):
         self.output = nn.Linear(UNITS + windows.day_types.shape[1], windows.outputs.shape[1])
 
     def forward(self, loads: Tensor, day_types: Tensor) -> Tensor:
-        hours = loads[:, loads.shape[1] % self.points :].unflatten(1, (-1, self.points))
+        hours = loads[:, loads.shape[1] % self.points :].reshape(len(loads), -1, self.points)
         return self.output(torch.cat([self.cells(hours)[0][:, -1], day_types], dim=1))
 
 

@@ -58,7 +58,7 @@ def day_figures(
     forecast: Forecast, day: int, capacity_kva: float, settings: Settings
 ) -> dict[str, float]:
     """The chances are left out without a capacity."""
-    paths, limits = likely_days(forecast, day, settings.seed), settings.forecast
+    paths, limits = likely_days(forecast, day, settings.seed), settings.loss
     peaks = np.sort(paths.max(axis=1)).astype(float)[[PATHS // 10, PATHS // 2, PATHS * 9 // 10]]
     figures: dict[str, float] = {
         "peak_kw": max(peaks[1], forecast.kw[1, day].max()),
@@ -66,9 +66,9 @@ def day_figures(
         "peak_kw_p90": max(peaks[2], forecast.kw[2, day].max()),
     }
     if capacity_kva > 0:
-        full_kw = capacity_kva * limits.power_factor
-        drawn, fed = (sustained(kw, limits.sustained_hours) / full_kw for kw in (paths, -paths))
-        figures["chance_heavy"] = (drawn > limits.heavy_share).mean()
+        full_kw = capacity_kva * settings.forecast.power_factor
+        drawn, fed = (sustained(kw, limits.operating_hours) / full_kw for kw in (paths, -paths))
+        figures["chance_heavy"] = (drawn > limits.heavy_load_share).mean()
         figures["chance_overload"] = (drawn > limits.overload_share).mean()
-        figures["chance_reverse_overload"] = (fed > limits.reverse_overload_share).mean()
+        figures["chance_reverse_overload"] = (fed > settings.forecast.reverse_overload_share).mean()
     return figures

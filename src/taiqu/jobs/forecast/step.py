@@ -61,7 +61,8 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     settings, span = context.settings, wanted_span(context)
     method = method_named(settings.method_for("forecast"))
     capacities_kva = dict(batch.tables["areas"].select("area", "capacity_kva").iter_rows())
-    histories, peaks = _histories(batch, context), []
+    histories = _histories(batch, context)
+    peaks: list[dict[str, Any]] = []
     times: list[Times] = [np.empty(0, "datetime64[us]")]
     quantiles: list[Floats] = [np.empty((3, 0))]
     errors: list[Floats] = [np.empty((0, SAMPLES), np.float32)]
@@ -151,7 +152,7 @@ FORECAST = Step(
     "forecast",
     Scope.TOTALS,
     _run,
-    publishes=("forecast", "forecast_peaks", "forecast_offices"),
+    publishes=("forecast", "forecast_peaks", "forecast_offices", "load"),
     after=(LOAD,),
     reads=("load",),
     lacks=lacks,

@@ -22,7 +22,7 @@ from taiqu.jobs.forecast.past import Past, filled
 MOST_WINDOWS = 180
 FEWEST_WINDOWS = 5
 HELD_OUT_SHARE = 0.25
-SPIKE_FACTOR = 6  # Times the mean distance from the running median.
+SPIKE_FACTOR = 6  # From the running median, in mean steps from one reading to the next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,5 +94,5 @@ def _cleaned(history: History) -> Floats:
     departure = linear(history.kw.reshape(1, -1) - profile)[0]
     kw = filled(history.kw.ravel(), profile + departure)[: history.known.stop]
     median = np.median(sliding_window_view(np.pad(kw, 2, "reflect"), 5), axis=1)
-    apart = np.abs(kw - median)
-    return np.where(apart > SPIKE_FACTOR * apart[history.known].mean(), median, kw)
+    step_kw = np.abs(np.diff(kw[history.known])).mean()
+    return np.where(np.abs(kw - median) > SPIKE_FACTOR * step_kw, median, kw)
