@@ -18,6 +18,15 @@ WHOLE = ("capacity_kva", "customers", "multiplier")
 PROSE = ("evidence", "action", "reason", "message", "shortlist", "note")
 CHOICES = ("loss_class", "cause", "check", "warning", "code", "role", "source", "metric", "pattern")
 WIDTH_SAMPLE_ROWS = 200
+MOST_WIDTH = 70  # In characters.
+PAPER_WIDTHS = {
+    "name": 14,
+    "office": 12,
+    "cause": 12,
+    "evidence": 32,
+    "action": 22,
+    "shortlist": 22,
+}
 
 
 def precision(name: str, kind: pl.DataType) -> tuple[int, bool]:
@@ -79,8 +88,8 @@ def _stamp(name: str, kind: pl.DataType) -> str:
     return "%Y-%m" if name == "month" else "%Y-%m-%d" if kind == pl.Date else "%Y-%m-%d %H:%M"
 
 
-def fields_of(rows: pl.DataFrame, headings: Sequence[str], wrap: bool = False) -> list[Field]:
-    """A table's columns for a workbook. With `wrap`, prose runs over several lines."""
+def fields_of(rows: pl.DataFrame, headings: Sequence[str], on_paper: bool = False) -> list[Field]:
+    """A table's columns for a workbook. On paper they are narrow, and long text wraps."""
     fields = []
     for series, heading in zip(rows.head(WIDTH_SAMPLE_ROWS), headings, strict=True):
         name, kind = series.name, series.dtype
@@ -88,7 +97,9 @@ def fields_of(rows: pl.DataFrame, headings: Sequence[str], wrap: bool = False) -
             digits, percent = precision(name, kind)
             decimals = "." + "0" * (digits if percent else max(digits, 2)) if digits else ""
             number_format = f"0{decimals}%" if percent else f"#,##0{decimals}"
-            width = len(f"{series.abs().max() or 0!s}".partition(".")[0]) * 4 // 3 + 5
+            width = len(f"{series.abs().max() or 0!s}".partition(".")[0]) * 4 // 3 + (
+                4 if digits else 1
+            )
         elif kind.is_temporal():
             stamp = _stamp(name, kind).replace("%Y-%m", "yyyy-mm").replace("%d", "dd")
             number_format = stamp.replace("%H:%M", "hh:mm")
@@ -96,10 +107,10 @@ def fields_of(rows: pl.DataFrame, headings: Sequence[str], wrap: bool = False) -
         else:
             number_format = "@"
             width = max(map(_width, series.cast(pl.String).drop_nulls()), default=10)
-        most = 44 if wrap else 70
-        # A heading may take two lines.
-        width = max(width, min(_width(heading) + 2, 13), _width(heading) // 2 + 3)
-        fields.append(Field(heading, number_format, min(width, most) + 2, wrap and width > most))
+        most = PAPER_WIDTHS.get(name, MOST_WIDTH) if on_paper else MOST_WIDTH
+        longest_word = min(max(map(_width, heading.split())) + 1, 14)
+        shown = max(min(width, most), longest_word, _width(heading) // 2 + 2)  # On two lines.
+        fields.append(Field(heading, number_format, shown + 2, on_paper and width > most))
     return fields
 
 

@@ -22,6 +22,9 @@ EPOCH_SERIAL = 25_569  # 1970-01-01 in Excel's count of days.
 ZIP64_CELLS = 10_000_000  # A sheet with more may pass 2 GB. Excel prefers plain entries.
 A4 = 9
 HEADING = {"bold": True, "font_color": "white", "bg_color": "#1F3A54", "text_wrap": True}
+CENTRED = {"align": "center", "valign": "vcenter"}
+LINE_POINTS = 17
+FILLED_SHARE = 0.9  # Of a wrapped line.
 ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {
     chr(code): f"_x{code:04X}_" for code in (*range(9), *range(11, 32), 0xFFFE, 0xFFFF)
 }
@@ -54,12 +57,13 @@ def write_xlsx(path: Path, sheets: Sequence[Sheet]) -> None:
             if name not in members:
                 target.writestr(name, source.read(name))
                 continue
-            rows = parts[members[name]].rows
+            sheet = parts[members[name]]
+            rows = sheet.rows
             before, mark, after = source.read(name).partition(b"</sheetData>")
             extent = f'<dimension ref="A1:{xl_rowcol_to_cell(len(rows), rows.width - 1)}"/>'
             with target.open(name, "w", force_zip64=len(rows) * rows.width > ZIP64_CELLS) as file:
                 file.write(re.sub(rb"<dimension [^>]*>", extent.encode(), before))
-                file.writelines(_rows_xml(rows, styles[members[name]]))
+                file.writelines(_rows_xml(sheet, styles[members[name]]))
                 file.write(mark + after)
 
 
@@ -71,13 +75,16 @@ def _split(sheet: Sheet) -> Iterator[Sheet]:
 
 def _lay_out(book: Workbook, sheet: Sheet) -> list[int]:
     """The sheet without its rows, and the number of each column's cell style."""
-    page, heading = book.add_worksheet(sheet.name), book.add_format(HEADING | {"valign": "top"})
+    page, heading = book.add_worksheet(sheet.name), book.add_format(HEADING | CENTRED)
     styles = []
     for column, field in enumerate(sheet.fields):
         look = {"num_format": field.number_format, "text_wrap": field.wrap, "valign": "top"}
+        if field.number_format == "@" and not field.wrap:
+            look |= {"align": "left", "indent": int(not sheet.ruled)}
         page.set_column(column, column, field.width, book.add_format(look))
         page.write_string(0, column, field.heading, heading)
         styles.append(book.add_format(look | {"border": int(sheet.ruled)})._get_xf_index())
+    page.set_row(0, 2 * LINE_POINTS + 2)
     page.freeze_panes(1, 0)
     page.autofilter(0, 0, len(sheet.rows), len(sheet.fields) - 1)
     page.set_paper(A4)
@@ -89,12 +96,27 @@ def _lay_out(book: Workbook, sheet: Sheet) -> list[int]:
     return styles
 
 
-def _rows_xml(rows: pl.DataFrame, styles: Sequence[int]) -> Iterator[bytes]:
+def _rows_xml(sheet: Sheet, styles: Sequence[int]) -> Iterator[bytes]:
+    rows, height = sheet.rows, _height(sheet)
     cells = [_cell(*column, s) for column, s in zip(rows.schema.items(), styles, strict=True)]
     for start in range(0, len(rows), CHUNK_ROWS):
-        opening = pl.format('<row r="{}">', pl.int_range(pl.len()) + start + 2)
+        opening = pl.format('<row r="{}"{}>', pl.int_range(pl.len()) + start + 2, height)
         row = pl.concat_str(opening, *cells, pl.lit("</row>"))
         yield rows.slice(start, CHUNK_ROWS).select(row.str.join("").cast(pl.Binary)).item()
+
+
+def _height(sheet: Sheet) -> pl.Expr:
+    """Not every spreadsheet makes room for wrapped text. A Chinese character is two wide."""
+    lines = [
+        (text.len_bytes() + text.len_chars()) // 2 // int(field.width * FILLED_SHARE) + 1
+        for name, field in zip(sheet.rows.columns, sheet.fields, strict=True)
+        if field.wrap
+        for text in [pl.col(name).str]
+    ]
+    if not lines:
+        return pl.lit("")
+    points = (pl.max_horizontal(1, *lines) * LINE_POINTS).clip(upper_bound=409)
+    return pl.format(' ht="{}" customHeight="1"', points)
 
 
 def _cell(name: str, kind: pl.DataType, style: int) -> pl.Expr:
