@@ -187,6 +187,13 @@ def test_zero_volts_are_missing_except_in_an_outage():
     }
 
 
+def test_an_hourly_voltage_taken_in_a_short_outage_is_a_true_zero():
+    kw, hourly = loads()[:, :288], volts(72)
+    kw[:, 99:102] = hourly[25] = 0
+    tables = long_table(NAMES, 15, kw=kw), long_table(["m1"], 60, volts=hourly)
+    assert found(METERS, *tables) == {("outage", None): 3}
+
+
 def test_a_lost_phase_is_kept_and_flagged():
     a, b, c = volts((3, 96))
     b[40:50] = 0

@@ -13,11 +13,11 @@ FEWEST_CUSTOMERS = 3  # Without the head meter, so many must show nothing.
 LONGEST_LONE_HOURS = 24  # On one meter's word alone, a longer silence is a dead meter.
 
 
-def outage(area: Area, grid: Grid) -> Mask:
+def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
     """[time]: intervals in which every meter that was read shows no power and no voltage.
 
     Zeros that come at that hour on most days, as a solar plant's do, are no outage. Nor is a
-    time at which nothing was read: that is a gap.
+    time at which nothing was read: that is a gap. With `partly`, any part of an interval counts.
     """
     flows = area.power() or [c for c in area.curves if quantity_of(c.channel) == "amps"]
     if not flows:
@@ -30,7 +30,7 @@ def outage(area: Area, grid: Grid) -> Mask:
     volts = _largest([c for c in area.curves if quantity_of(c.channel) == "volts"], fine)
     heads, customers = (_witnesses(area, flows, role, fine) for role in ("head", "customer"))
     several = customers >= FEWEST_CUSTOMERS
-    quiet &= ~(volts > LIVE_VOLTS) & ((heads > 0) | several)
+    quiet &= (heads > 0) | several
 
     days_read = np.bincount(fine.slot, ~np.isnan(largest), fine.per_day)
     habit = ratio(np.bincount(fine.slot, quiet, fine.per_day), days_read, 0)[fine.slot]
@@ -42,6 +42,9 @@ def outage(area: Area, grid: Grid) -> Mask:
     for start, end in zip(*runs((quiet | np.isnan(largest))[None])[1:], strict=True):
         if not len(seen := start + np.flatnonzero(quiet[start:end])):
             continue
+        # Voltages may come at a longer step, and so reach a little way into an outage.
+        if (volts[seen] > LIVE_VOLTS).mean() > 0.5:
+            continue
         length = seen[-1:] + 1 - seen[0]
         unpowered = (volts[seen] <= LIVE_VOLTS).any()
         sudden = not (largest[[max(start - 1, 0), min(end, len(fine) - 1)]] < reach).all()
@@ -49,7 +52,8 @@ def outage(area: Area, grid: Grid) -> Mask:
         believable = several[seen].any() or (sudden and brief)
         if unpowered or (believable and habit[seen].mean() <= 0.5):
             found[ranges(seen[:1], length)] = 1
-    return restep(found, fine, grid) == 1
+    share = restep(found, fine, grid)
+    return share > 0 if partly else share == 1
 
 
 def _largest(curves: list[Curves], grid: Grid) -> Floats:

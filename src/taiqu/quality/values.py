@@ -96,7 +96,7 @@ def _powered(area: Area, curves: Curves, settings: CheckSettings) -> Curves:
     """Zero volts stand for a missing value, except in an outage or on a lost phase."""
     if quantity_of(curves.channel) != "volts" or not (zero := curves.values == 0).any():
         return curves
-    real = outage(area, curves.grid) | lost_voltage(area, curves, settings)
+    real = outage(area, curves.grid, partly=True) | lost_voltage(area, curves, settings)
     return _without(curves, zero & ~real)
 
 

@@ -57,7 +57,7 @@ def site_of(scenario: Scenario, number: int) -> Site:
     phase = np.where((mean_kw > 1.2) | (panels_kw > 0), THREE_PHASE, random.permutation(count) % 3)
     line_loss = random.uniform(0.01, 0.028)
     if scenario.fault(number) == "technical":
-        line_loss = random.uniform(0.1, 0.12)
+        line_loss = random.uniform(0.125, 0.14)
     district, own = divmod(number, len(OFFICES) * AREAS_PER_OFFICE)
     return Site(
         number,
