@@ -126,7 +126,10 @@ def respond(path: Path) -> None:
             print(f"{label}: {wall:.2f} s ({cpu:.2f} s of the page's CPU)")
 
         done = "main[aria-busy=false]"
-        step("open, with every figure drawn", lambda: page.goto(path.as_uri()), done)
+        step(
+            "open: tiles and lists", lambda: page.goto(path.as_uri(), wait_until="commit"), ".tile"
+        )
+        step("then every figure", lambda: None, done)
         step("list all areas", lambda: page.click("nav a[href='#areas']"), f"{done} th[tabindex]")
         step("sort by name", lambda: page.click("th:nth-child(2)"), "th[aria-sort]")
         step("search", lambda: page.fill("main input", "no such area"), ".empty")

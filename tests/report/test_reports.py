@@ -22,8 +22,8 @@ from taiqu.reporting.notebook import AREA_FIGURES
 
 
 def parts(path):
-    found = re.search(r'id="contents">(.*?)</script>', path.read_text("utf-8"))
-    packed = json.loads(found[1])["packed"]
+    found = re.findall(r'application/json" id="[\w-]+">(.*?)</script>', path.read_text("utf-8"))
+    packed = json.loads(found[0])["packed"] | json.loads(found[1])
     return {name: json.loads(zlib.decompress(base64.b64decode(p))) for name, p in packed.items()}
 
 

@@ -18,7 +18,7 @@ CLASS_COLOURS = {"normal": "#d3dbe2", "high": RED, "negative": SKY, "uncomputabl
 HEIGHT = 260
 MARKED_POINTS = 92
 DAY_MS = 86_400_000
-DIGITS = 4  # Significant ones: finer than a pixel, and a third of the bytes.
+DENSE_POINTS = 400
 
 _AXIS = {"automargin": True, "gridcolor": "#edf0f3", "zerolinecolor": "#9aa5b1"}
 _TICKS = ((DAY_MS - 1, "%H:%M<br>%m-%d"), (27 * DAY_MS, "%m-%d"), (None, "%Y-%m"))
@@ -70,8 +70,9 @@ def plain(text: str) -> str:
 
 
 def numbers(values: pl.Series) -> list[float | None]:
-    values = values.cast(pl.Float64).round_sig_figs(DIGITS + 2).round(DIGITS)
-    return values.fill_nan(None).to_list()
+    """Long curves are most of a page's bytes, so they keep only the digits that a tooltip shows."""
+    dense = len(values) > DENSE_POINTS and (values.abs() > 1).any()
+    return values.cast(pl.Float64).round(2 if dense else 4).fill_nan(None).to_list()
 
 
 def along(when: pl.Series) -> Json:
@@ -90,7 +91,11 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
         "mode": "lines+markers" if len(values) <= MARKED_POINTS and dash == "solid" else "lines",
         "y": numbers(values),
         "name": name,
-        "line": {"color": colour, "width": 1.8 if len(values) <= 400 else 1.2, "dash": dash},
+        "line": {
+            "color": colour,
+            "width": 1.8 if len(values) <= DENSE_POINTS else 1.2,
+            "dash": dash,
+        },
         "marker": {"size": 4 if len(values) > 1 else 9},
     }
 

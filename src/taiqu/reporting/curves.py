@@ -16,7 +16,7 @@ STATES = ("absent", "measured", "estimated", "missing")
 MEASURED = STATES.index("measured")
 CELL = timedelta(minutes=15)
 MAP_METERS = 80
-CURVE_METERS = 4
+CURVE_METERS = 3
 KEYS = ("area", "meter")
 
 

@@ -21,7 +21,7 @@ STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so gre
 DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
 UNITS = {"kw": "kW", "kvar": "kvar", "volts": "V", "amps": "A"}
 PHASES = {"a": ORANGE, "b": GREEN, "c": PURPLE}  # Near the trade's yellow, green and red.
-MOST_CURVES = 6
+MOST_CURVES = 4
 MOST_POINTS = 4032  # Two weeks of five minutes.
 
 

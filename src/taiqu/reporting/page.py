@@ -26,11 +26,13 @@ class Page:
 
     def add(self, name: str, part: Any) -> None:
         text = json.dumps(part, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        self.packed[name] = base64.b64encode(zlib.compress(text.encode(), 4)).decode()
+        self.packed[name] = base64.b64encode(zlib.compress(text.encode())).decode()
         self.packed_bytes += len(self.packed[name])
 
     def write(self, path: Path) -> None:
         views = (name.removeprefix("view/") for name in self.packed if name.startswith("view/"))
+        # Areas' views come last in the file, so that the first screen need not wait for them.
+        late = {name: part for name, part in self.packed.items() if name.startswith("area/")}
         contents = {
             "home": next(views),
             "tabs": self.tabs,
@@ -38,7 +40,7 @@ class Page:
             "words": self.words.templates("page_"),
             "template": TEMPLATE,
             "config": CONFIG,
-            "packed": self.packed,
+            "packed": {name: part for name, part in self.packed.items() if name not in late},
         }
         text = Template(_asset("page.html")).substitute(
             lang="zh-CN" if self.words.lang == "zh" else "en",
@@ -46,12 +48,17 @@ class Page:
             needs_browser=html.escape(self.words("needs_browser")),
             footer=html.escape(self.footer),
             style=_asset("page.css"),
-            # With no "<", an id cannot close the script element.
-            contents=json.dumps(contents, ensure_ascii=False).replace("<", "\\u003c"),
+            contents=_embedded(contents),
+            areas=_embedded(late),
             script=_asset("table.js") + _asset("page.js"),
             plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )
         path.write_text(text, "utf-8")
+
+
+def _embedded(value: Any) -> str:
+    """With no "<", an id cannot close the script element."""
+    return json.dumps(value).replace("<", "\\u003c")
 
 
 def _asset(name: str) -> str:

@@ -18,7 +18,7 @@ from taiqu.reporting.today import today
 
 LISTED_ROWS = 50_000  # Of any list but that of the areas, which is always whole.
 OFFICE_VIEWS = 500  # With more offices, only the plain lists can be filtered by office.
-FRAME_MB = 5.2  # Plotly, and the page's own script.
+FRAME_MB = 5  # Plotly, and the page's own script.
 SHORT_ROWS = 10
 NAMED_FAILURES = 50
 REVISED = ("date", "loss_rate_before", "loss_rate", "loss_class_before", "loss_class")

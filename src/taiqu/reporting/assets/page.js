@@ -2,7 +2,11 @@
 
 const contents = JSON.parse(document.getElementById("contents").textContent);
 const main = document.querySelector("main");
-const plotlyLoaded = new Promise((done) => addEventListener("DOMContentLoaded", done));
+const heard = (name) => new Promise((done) => addEventListener(name, done));
+const plotlyLoaded = heard("plotly");
+const areasLoaded = heard("DOMContentLoaded").then(() => {
+  Object.assign(contents.packed, JSON.parse(document.getElementById("area-views").textContent));
+});
 const unpacked = new Map();
 const states = new Map();
 
@@ -19,7 +23,8 @@ function say(code, values = {}) {
 function unpack(name) {
   if (!unpacked.has(name)) {
     const text = atob(contents.packed[name]);
-    const bytes = new Uint8Array(text.length).map((_, n) => text.charCodeAt(n));
+    const bytes = new Uint8Array(text.length);
+    for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
     const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
     unpacked.set(name, new Response(stream).json());
   }
@@ -131,6 +136,7 @@ async function briefView(area) {
 async function findView({ view, query }) {
   const has = (name) => Object.hasOwn(contents.packed, name);
   if (view === "area" && query.area) {
+    await areasLoaded;
     const filters = { area: query.area };
     if (has(`area/${query.area}`)) return [await unpack(`area/${query.area}`), {}];
     if (has("brief")) return [await briefView(query.area), filters];
