@@ -21,7 +21,9 @@ ODD_IDS = ["</script><script>window.ran=1</script>", "=1+1", "../a&b?c#d %"]
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    return taiqu.demo(out=tmp_path_factory.mktemp("demo"), areas=5, lang="en", workers=1)
+    results = taiqu.demo(out=tmp_path_factory.mktemp("demo"), areas=5, lang="en", workers=1)
+    assert not results.failed, results.manifest["failures"]
+    return results
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +44,9 @@ def odd(tmp_path_factory):
         for rows in tables.values()
     ]
     out, report = tmp_path_factory.mktemp("odd"), {"detailed_areas": 2}
-    return taiqu.run(*inputs, out=out, format="csv", lang="en", workers=1, report=report)
+    results = taiqu.run(*inputs, out=out, format="csv", lang="en", workers=1, report=report)
+    assert not results.failed, results.manifest["failures"]
+    return results
 
 
 @pytest.fixture(scope="module")

@@ -132,7 +132,8 @@ def forecast(area: Detail) -> Figure | None:
         return None
     shapes, settings, reach, note = [], area.settings.forecast, [0.0], ""
     if capacity_kva := area.facts["capacity_kva"]:
-        shares = {"heavy_load": settings.heavy_share, "overload": settings.overload_share}
+        limits = area.settings.loss
+        shares = {"heavy_load": limits.heavy_load_share, "overload": limits.overload_share}
         if any((rows["kw"] < 0).any() for rows in (load, ahead) if len(rows)):
             shares["reverse_overload"] = -settings.reverse_overload_share
         for check, share in shares.items():
