@@ -2,6 +2,7 @@
 
 from taiqu.jobs.forecast.backtest import STUDY
 from taiqu.jobs.forecast.step import FORECAST
+from taiqu.jobs.load import LOAD
 
-STEPS = (FORECAST,)
+STEPS = (FORECAST, LOAD)
 BACKTEST = (STUDY,)

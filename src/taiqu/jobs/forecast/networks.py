@@ -1,6 +1,7 @@
 """The paper's neural comparisons: a back-propagation network and an LSTM, one for each area."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,14 @@ from taiqu.neural.blocks import perceptron
 from taiqu.neural.training import Schedule, predict, train
 
 UNITS = 32
-SCHEDULE = Schedule(epochs=80, batch_rows=64, learning_rate=0.01, patience=12)
+LOAD_SIZE = 0.3
+SCHEDULE = Schedule(epochs=40, batch_rows=64, learning_rate=0.01, patience=10)
+
+
+def _start_at_zero(layer: nn.Module) -> None:
+    """So few windows would never train away a random start."""
+    for weights in layer.parameters():
+        nn.init.zeros_(weights)
 
 
 class Perceptron(nn.Module):
@@ -21,6 +29,7 @@ class Perceptron(nn.Module):
         super().__init__()
         inputs = windows.inputs.shape[1] + windows.day_types.shape[1]
         self.layers = perceptron(inputs, UNITS, windows.outputs.shape[1])
+        _start_at_zero(self.layers[-1])
 
     def forward(self, loads: Tensor, day_types: Tensor) -> Tensor:
         return self.layers(torch.cat([loads, day_types], dim=1))
@@ -34,6 +43,7 @@ class Recurrent(nn.Module):
         self.points = max(windows.per_day // 24, 1)
         self.cells = nn.LSTM(self.points, UNITS, batch_first=True)
         self.output = nn.Linear(UNITS + windows.day_types.shape[1], windows.outputs.shape[1])
+        _start_at_zero(self.output)
 
     def forward(self, loads: Tensor, day_types: Tensor) -> Tensor:
         hours = loads[:, loads.shape[1] % self.points :].reshape(len(loads), -1, self.points)
@@ -47,15 +57,22 @@ def _loss(net: nn.Module, loads: Tensor, day_types: Tensor, wanted: Tensor) -> T
 def _trained(
     kind: Callable[[Windows], nn.Module], name: str, windows: Windows, seed: int
 ) -> Floats:
-    """The validation days stop the training. Values are centred, so that it starts at the mean."""
+    """The validation days say how long to train. The final network learns from them too."""
     count, mean = windows.training, windows.outputs[: windows.training].mean(axis=0)
-    inputs = (windows.inputs - windows.inputs[:count].mean(axis=0), windows.day_types)
-    rows = (*(column[:-1] for column in inputs), windows.outputs - mean)
+    size = np.sqrt(windows.outputs[:count].var(axis=0).mean()) or 1
+    # The many load inputs are kept small, or they would drown the few day types.
+    loads = (windows.inputs - windows.inputs[:count].mean(axis=0)) / size * LOAD_SIZE
+    inputs = (loads, windows.day_types)
+    rows = (*(column[:-1] for column in inputs), (windows.outputs - mean) / size)
     taught, held_out = zip(*(np.split(column, [count]) for column in rows), strict=True)
-    net = train(
-        partial(kind, windows), _loss, taught, SCHEDULE, seed=seed, name=name, held_out=held_out
-    ).net
-    return mean + predict(net, *(column[count:] for column in inputs), chunk_rows=32)
+    run = partial(train, partial(kind, windows), _loss, seed=seed, name=name)
+    tried = run(taught, SCHEDULE, held_out=held_out)
+    final = run(rows, replace(SCHEDULE, epochs=tried.epochs))
+    found = [
+        predict(trained.net, *(column[days] for column in inputs), chunk_rows=32)
+        for trained, days in ((tried, slice(count, -1)), (final, slice(-1, None)))
+    ]
+    return mean + size * np.concatenate(found)
 
 
 BP = Windowed(partial(_trained, Perceptron, "bp"))

@@ -152,7 +152,7 @@ FORECAST = Step(
     "forecast",
     Scope.TOTALS,
     _run,
-    publishes=("forecast", "forecast_peaks", "forecast_offices", "load"),
+    publishes=("forecast", "forecast_peaks", "forecast_offices"),
     after=(LOAD,),
     reads=("load",),
     lacks=lacks,
