@@ -19,7 +19,8 @@ from taiqu.reporting.words import Words
 
 STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so grey prints show them.
 DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
-UNITS = {"kw": "kW", "kvar": "kvar", "volts": "V", "amps": "A"}
+UNITS = {"kw": "kW", "volts": "V", "amps": "A", "kvar": "kvar"}  # In order of interest.
+BY_INTEREST = sorted(CHANNELS, key=lambda name: list(UNITS).index(quantity_of(name)))
 PHASES = {"a": ORANGE, "b": GREEN, "c": PURPLE}  # Near the trade's yellow, green and red.
 MOST_CURVES = 4
 MOST_POINTS = 4032  # Two weeks of five minutes.
@@ -107,7 +108,7 @@ def repaired_curves(area: Detail) -> Figure | None:
         return None
     words, candidates = area.words, []
     for rows in area["curves"].partition_by("meter"):
-        own = [name for name in CHANNELS if name in rows.columns and rows[name].count()]
+        own = [name for name in BY_INTEREST if name in rows.columns and rows[name].count()]
         for place, name in enumerate(own):
             if not place or (rows[f"{name}_source"] == "estimated").any():
                 candidates.append((place, name, rows))
