@@ -110,11 +110,10 @@ class DailyModel:
 
     def _place_covariance(self, ledger: Ledger) -> Floats:
         effects = ledger.gross_kwh * self.load
-        covariance = effects.T @ effects
         # Only what the plain regression cannot follow is sized, and only that is kept.
-        apart = np.eye(len(ledger)) - self.shapes.T @ self.shapes
-        covariance = apart @ covariance @ apart
-        return PLACE_VARIANCE * ratio(covariance, np.diag(covariance).mean(keepdims=True), 0)
+        apart = effects - (effects @ self.shapes.T) @ self.shapes
+        size = (np.square(apart).sum() + 1e-6 * np.square(effects).sum()) / len(ledger) + TINY
+        return PLACE_VARIANCE / size * (apart.T @ apart)
 
     def _unit(self) -> float:
         """The plain noise's variance, from the smaller of the loss's steps from day to day."""

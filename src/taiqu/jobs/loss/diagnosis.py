@@ -17,16 +17,17 @@ from taiqu.core.tables import DATE, NUMBER, PROBLEMS, TEXT, Tables
 from taiqu.jobs.loss.balance import daily_sums, lacks_meters
 from taiqu.jobs.loss.classes import class_limits
 from taiqu.jobs.loss.energy import meter_days
-from taiqu.jobs.loss.finding import FINDINGS, Finding, Limits
+from taiqu.jobs.loss.finding import FINDINGS, SETTLED_CHANCE, Finding, Limits
 from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.jobs.loss.ledger import LEAST_DAYS, Ledger, metered_ledger
 from taiqu.jobs.loss.level import level_finding
 from taiqu.jobs.loss.partners import RESIDUALS, STRANGERS, residual_row, stranger_rows
-from taiqu.jobs.loss.search import Explanation, Search, Verdict
-from taiqu.jobs.loss.silence import missing_reads
-from taiqu.jobs.loss.verdicts import HARMLESS, finding_of, merged
+from taiqu.jobs.loss.search import HARMLESS, Explanation, Search, Verdict
+from taiqu.jobs.loss.silence import missing_reads, stopped_head
+from taiqu.jobs.loss.verdicts import finding_of, merged
 from taiqu.jobs.loss.voltage import PHASES, wiring
 
+SIDE_EFFECT_SHARE = 0.03
 BASELINE = {"date": DATE, "baseline_kwh": NUMBER, "excess_kwh": NUMBER}
 WIRING = {
     "meter": TEXT,
@@ -111,15 +112,19 @@ def _conclusions(
             baseline_kwh += kwh
         if finding := finding_of(verdict, size, kwh, ledger, limits):
             findings.append(finding)
-        if (finding and finding.meter) or verdict.term.cause == "clock_offset":
+        sure = finding and finding.meter and finding.confidence >= SETTLED_CHANCE
+        if sure or verdict.term.cause == "clock_offset":
             settled.append(verdict)
-        if verdict.term.cause not in HARMLESS and len(verdict.term.shapes):
+        if verdict.term.cause not in (*HARMLESS, "clock_offset"):
             rest_kwh -= kwh
             plain_days &= ~verdict.term.days
     if level := level_finding(ledger, rest_kwh, plain_days, limits):
         findings.append(level)
         if level.cause != "technical":  # The fit has taken this fault for physics.
             baseline_kwh -= level.kwh_per_day * ledger.supply_kwh / ledger.supply_kwh.mean()
+    # A large fault also bends the technical loss, by a few per cent of itself.
+    least_kwh = SIDE_EFFECT_SHARE * max((abs(found.kwh_per_day) for found in findings), default=0)
+    findings = [found for found in findings if abs(found.kwh_per_day) >= least_kwh]
     return findings, baseline_kwh.clip(0), settled
 
 
@@ -166,7 +171,10 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
             wired.append((area.id, columns))
             foreign = np.isin(area.meters.ids, columns["meter"][~columns["belongs"]])
         energy = meter_days(area)
-        for finding in missing_reads(area, energy, settings):
+        for finding in [
+            *missing_reads(area, energy, settings),
+            *stopped_head(area, energy, settings),
+        ]:
             book.add(area.id, finding)
         sums = daily_sums(area, energy)
         if (days := sums.computable(settings)).any():

@@ -4,6 +4,8 @@ An estimate that drew on the head meter would hide the very loss that is being m
 """
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,22 +35,28 @@ class Flow:
 class MeterDays:
     imported: Flow
     exported: Flow
-    exports: Mask  # [meter]: whether it has an export register, or a curve with reverse flow.
 
-    @property
-    def net_kwh(self) -> Floats:
-        return self.imported.kwh - self.exported.kwh
-
-    @property
+    @cached_property
     def estimated_kwh(self) -> Floats:
         return self.imported.estimated_kwh + self.exported.estimated_kwh
 
-    @property
+    @cached_property
     def source(self) -> Ints:
         return np.maximum(self.imported.source, self.exported.source)
 
 
+_weights = lru_cache(maxsize=8)(like_day_weights)
+_KNOWN: WeakKeyDictionary[Area, MeterDays] = WeakKeyDictionary()
+
+
 def meter_days(area: Area) -> MeterDays:
+    """Worked out once for an area, since the balance and the diagnosis both start from it."""
+    if area not in _KNOWN:
+        _KNOWN[area] = _meter_days(area)
+    return _KNOWN[area]
+
+
+def _meter_days(area: Area) -> MeterDays:
     exports = _ever_read(area, area.exported)
     noise_share = LEAST_REVERSE_SHARE * _ever_read(area, area.imported)
     for curves in area.power():
@@ -59,7 +67,6 @@ def meter_days(area: Area) -> MeterDays:
     return MeterDays(
         _flow(area, area.imported, 1, listed),
         _flow(area, area.exported, -1, listed & exports[:, None]),
-        exports,
     )
 
 
@@ -83,7 +90,7 @@ def _estimate(
     unread = np.isnan(flow.kwh[rows])
     measured, kwh, whole = _from_curves(area, rows, sign)
     kwh = np.where(unread, kwh, np.where(due, flow.kwh[rows], np.nan))
-    weights = like_day_weights(area.days)
+    weights = _weights(area.days)
     kwh = _like_days(kwh, weights)
     source = np.where(whole, CURVE, ESTIMATED)
     if energy:
@@ -117,7 +124,8 @@ def _from_curves(area: Area, rows: Ints, sign: int) -> tuple[Floats, Floats, Mas
 
 
 def _like_days(kwh: Floats, weights: Floats) -> Floats:
-    known = ~np.isnan(kwh)
+    if (known := ~np.isnan(kwh)).all():
+        return kwh
     return np.where(known, kwh, ratio(np.where(known, kwh, 0) @ weights, known @ weights))
 
 

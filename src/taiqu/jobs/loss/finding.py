@@ -20,6 +20,7 @@ FINDINGS = {
     "partner_area": TEXT,
 }
 SHORTLIST = 5
+SETTLED_CHANCE = 0.999  # A less sure finding gives way to a meter from another area.
 
 
 @dataclass(frozen=True)

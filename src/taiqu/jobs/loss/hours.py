@@ -26,7 +26,7 @@ class Hours:
     shared: Floats  # The squared sum, and the sum of squares.
     own: Floats  # Each large customer's load times the sum; then each one's squared load.
     daily_squares: Floats  # [term, day]: `shared` and `own` as plain means of whole days.
-    midnight: Floats  # [day + 1]: the sum of the customers' squared loads as each day turns.
+    midnight: Floats  # [2, day + 1]: as each day turns, the load, and the sum of squared loads.
     lag_hours: float  # How much later the head's curve runs than its customers'.
 
 
@@ -47,6 +47,8 @@ def hours_of(area: Area, days: Mask, energy_kwh: Floats) -> Hours | None:
     summed_squares = squares.sum(axis=0)
     lag = lag_of(np.nan_to_num(np.diff(head_kw.ravel())), np.diff(sold_kw.ravel()), grid)
     loss_kw = _earlier(head_kw.ravel(), lag).reshape(head_kw.shape) - sold_kw
+
+    load_kw = np.where(np.isnan(head_kw) | (lag != 0), sold_kw, head_kw)
 
     # Noise grows with the load. Its size is read from the steps of the loss between intervals.
     noise = (1 + _relative(sold_kw**2) + _relative(summed_squares)) / 3
@@ -73,7 +75,7 @@ def hours_of(area: Area, days: Mask, energy_kwh: Floats) -> Hours | None:
         shared=hourly_terms[:2],
         own=hourly_terms[2:],
         daily_squares=terms.mean(axis=2),
-        midnight=np.r_[summed_squares[:, 0], summed_squares[-1, -1]].astype(float),
+        midnight=np.array([np.r_[a[:, 0], a[-1, -1]] for a in (load_kw, summed_squares)], float),
         lag_hours=lag * grid.step_hours,
     )
 

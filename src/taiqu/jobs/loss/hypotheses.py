@@ -33,6 +33,7 @@ METER_FAULTS = {
 # A sound customer at the far end adds line loss that follows its readings too. Its a is about
 # the area's loss rate, give or take this much in logs.
 FAR_END_SPREAD, LEAST_RATE, MOST_RATE = 0.7, 0.015, 0.12
+FAR_END_LEFT = 0.5  # The most of it that the curves' own fit may miss.
 FAR_END_STEP = 0.2
 FAR_END_SCORES = np.arange(2.2, 6, FAR_END_STEP)[:, None, None]  # The daily model has nearer ones.
 HEAD_FAULT = Prior(TINY, 0.01, 0.001)  # An older one is told by the loss's level instead.
@@ -45,9 +46,12 @@ CLOCK_ODDS, LATE_READ_ODDS, ODD_DAY_ODDS = 0.5, 0.002, 0.01  # The last two are 
 HABIT_SPREAD = 0.1  # A sound customer's use shifts by about this share.
 HABIT_DAYS = 3  # Its whims last about so long.
 LOAD_MEMORY = 0.5
+SIZE_COST = 2  # The log odds that a coefficient of unknown size costs.
+SPELL_LOG_ODDS = -15  # Below this, a set of days is not worth weighing with care.
 VARIANCES = np.r_[
     0, 2.0 ** np.arange(-1, 16)
 ]  # Tried for an added noise, in units of the plain one.
+CUSTOMERS, HEAD = slice(-1), slice(-1, None)  # Of the rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +85,15 @@ class Hypotheses:
         count, (shift, spread) = len(self._ledger.ids), habit_shifts(self._ledger, self._sets)
         found = {}
         for cause, (low, high, prior) in METER_FAULTS.items():
-            gain = self._gain.clip(low, high)
-            density = (1 + gain) ** -2 if cause == "meter_under" else 1 / (high - low)
-            odds = self._evidence(gain, density)[:-1] + self._log_prior(prior) - log(max(count, 1))
+            gain = self._gain[CUSTOMERS].clip(low, high)
+            density = 1 / (1 + gain) ** 2 if cause == "meter_under" else 1 / (high - low)
+            odds = (
+                self._evidence(gain, density, CUSTOMERS)
+                + self._log_prior(prior)
+                - log(max(count, 1))
+            )
             if cause != "wrong_area":  # The meter's own readings must have shifted to match.
-                share = 1 + gain[:-1]
+                share = 1 + gain
                 wider = np.sqrt(spread**2 + 1 / (self._precision[:-1] * share**2))
                 match = log_student(shift + np.log(share), wider) - log_student(shift, spread)
                 odds += np.nan_to_num(match)
@@ -97,7 +105,8 @@ class Hypotheses:
     def far_end(self, taken: list[int]) -> Option:
         """The sound customer whose load, or its square, brings the most line loss of its own."""
         fit, kwh = self._fit, self._ledger.gross_kwh
-        squares = kwh**2 * ratio(np.square(kwh).sum(axis=1), (kwh**3).sum(axis=1), 0)[:, None]
+        # Squares are scaled to a slope of 1 at the loads that weigh most in them.
+        squares = kwh**2 * ratio(np.square(kwh).sum(axis=1), 2 * (kwh**3).sum(axis=1), 0)[:, None]
         shapes = np.array([self._rows[:-1], squares])
         product, information = shapes @ fit.weighted, (shapes @ fit.precision * shapes).sum(axis=2)
         # Its a is a multiple of the rate that the others are left with.
@@ -105,9 +114,9 @@ class Hypotheses:
         rates = self._rate / (1 + multiples * np.abs(self._shares[:-1, 0]))
         gains = multiples * rates.clip(LEAST_RATE, MOST_RATE)
         odds = fit.gain(gains * (2 * product - gains * information)) - FAR_END_SCORES**2 / 2
-        if self._curves:  # Whatever of it the curves' own fit has left.
+        if self._curves:
             value, variance = self._curves.value[:-1, 0], self._curves.variance[:-1, 0]
-            odds += agreement(value, variance, np.minimum(gains, value.clip(0)))
+            odds += agreement(value, variance, np.minimum(FAR_END_LEFT * gains, value.clip(0)))
         odds += log(FAR_END_STEP / (2 * np.sqrt(2 * np.pi)))
         odds[..., taken] = -np.inf
         _, kind, row = np.unravel_index(odds.argmax(), odds.shape)
@@ -120,8 +129,8 @@ class Hypotheses:
 
     def head(self) -> Option:
         low, least, high = HEAD_GAINS
-        gain = np.copysign(np.abs(self._gain).clip(least), self._gain).clip(low, high)
-        odds = self._evidence(gain, 1.0)[-1] + self._log_prior(HEAD_FAULT)
+        gain = np.copysign(np.abs(self._gain[HEAD]).clip(least), self._gain[HEAD]).clip(low, high)
+        odds = self._evidence(gain, 1.0, HEAD)[0] + self._log_prior(HEAD_FAULT)
         days, sold_kwh = self._sets[odds.argmax()] > 0, self._ledger.sold_kwh
         # The head also misreads the technical loss.
         bend = sold_kwh**2 - sold_kwh * (sold_kwh[days] ** 2).sum() / (sold_kwh[days].sum() + TINY)
@@ -137,7 +146,8 @@ class Hypotheses:
         near = flat > flat.max() - 2
         options = []
         starts = {0, int(flat.argmax()), _first_unrest(self._rest_kwh), *rivals}
-        for chosen in sorted({*starts, *range(len(ones.T), len(sets))}):
+        likely = np.flatnonzero(flat[len(ones.T) :] > SPELL_LOG_ODDS) + len(ones.T)
+        for chosen in sorted({*starts, *likely.tolist()}):
             days = sets[chosen] > 0
             cause, shape = ("unseen", 1.0 * days) if chosen else ("wander", None)
             odds, term = _unseen(fit, cause, days, shape, 0, typical_kwh)
@@ -146,16 +156,17 @@ class Hypotheses:
             options.append(Option(odds + prior[chosen] + spread, term))
         return options
 
-    def _evidence(self, gain: Floats, density: Floats | float) -> Floats:
+    def _evidence(self, gain: Floats, density: Floats | float, rows: slice) -> Floats:
         """The log Bayes factor of a coefficient near `gain`, by Laplace's approximation."""
-        curves = self._curves
-        return (
-            self._fit.gain(gain * (2 * self._products - gain * self._information))
-            + (agreement(curves.value, curves.variance, gain) if curves else 0)
-            + np.log(np.minimum(density * np.sqrt(2 * np.pi / self._precision), 1))
-            + log_plausible(self._rate - gain * self._shares)
-            - log_plausible(np.array(self._rate))
-        )
+        explained = gain * (2 * self._products[rows] - gain * self._information[rows])
+        odds = self._fit.gain(explained)
+        odds += np.log(np.minimum(density * np.sqrt(2 * np.pi / self._precision[rows]), 1))
+        if curves := self._curves:
+            odds += agreement(curves.value[rows], curves.variance[rows], gain)
+        left = log_plausible(self._rate - gain * self._shares[rows])
+        level = left - log_plausible(np.array(self._rate))
+        # A hidden load would explain a high level just as well, so that earns a meter nothing.
+        return odds + np.where(gain > 0, np.minimum(level, 0), level)
 
     def _log_prior(self, prior: Prior) -> Floats:
         count = self._sets.shape[1]
@@ -196,12 +207,15 @@ def clock(ledger: Ledger, fit: Fit) -> Option:
     """Meters that are read at different times move some of midnight's load between the days."""
     count = len(ledger)
     moved = np.eye(count, count + 1, 1) - np.eye(count, count + 1)
-    if ledger.hours and (midnight := ledger.hours.midnight).any():
-        moved *= np.sqrt(0.25 + 0.75 * midnight / midnight.mean())
-    gains, *_ = _with_noise(fit, moved, np.zeros(count))
+    shapes, odds = np.zeros((0, count)), log(CLOCK_ODDS / len(VARIANCES))
+    if ledger.hours:  # Their common delay moves the whole load; their own delays, each one's.
+        load_kw, squares = ledger.hours.midnight
+        moved *= np.sqrt(0.1 + 0.9 * squares / (squares.mean() + TINY))
+        shapes, odds = np.diff(load_kw)[None], odds - SIZE_COST
+    gains, *_ = _with_noise(fit, moved, shapes.sum(axis=0))
     noise = VARIANCES[gains.argmax()] * moved @ moved.T
-    term = Term("clock_offset", np.ones(count, bool), np.zeros((0, count)), noise=noise)
-    return Option(log_sum(gains[1:]) + log(CLOCK_ODDS / len(VARIANCES)), term)
+    term = Term("clock_offset", np.ones(count, bool), shapes, noise=noise)
+    return Option(log_sum(gains[not len(shapes) :]) + odds, term)
 
 
 def one_offs(fit: Fit) -> list[Option]:
@@ -212,7 +226,7 @@ def one_offs(fit: Fit) -> list[Option]:
         ("odd_day", eye, ODD_DAY_ODDS),
     ):
         information = np.einsum("sd,sd->s", shapes @ fit.precision, shapes) + TINY
-        gains = fit.gain((shapes @ fit.weighted) ** 2 / information) - 2  # For its unknown size.
+        gains = fit.gain((shapes @ fit.weighted) ** 2 / information) - SIZE_COST
         best = shapes[gains.argmax()]
         options.append(Option(log_sum(gains) + log(odds), Term(cause, best != 0, best[None])))
     return options

@@ -41,6 +41,10 @@ class Ledger:
     def __len__(self) -> int:
         return len(self.dates)
 
+    @property
+    def drift_kwh(self) -> Floats:
+        return (self.gross_kwh * self.drifts).sum(axis=0)
+
     @cached_property
     def habits(self) -> Floats:
         """[customer, day]: the log of its use over its usual use, beside its neighbours'; 0 on
@@ -51,7 +55,9 @@ class Ledger:
             return (logs - ratio((logs * used).sum(axis=1), used.sum(axis=1), 0)[:, None]) * used
 
         logs = centred(np.log(np.where(used, self.gross_kwh, 1)))
-        return centred(logs - np.median(logs, axis=0)) if len(logs) >= LEAST_NEIGHBOURS else logs
+        if len(logs) < LEAST_NEIGHBOURS:
+            return logs
+        return centred(logs - np.sort(logs, axis=0)[len(logs) // 2])
 
 
 def metered_ledger(area: Area, energy: MeterDays, days: Mask) -> Ledger:

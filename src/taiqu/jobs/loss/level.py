@@ -35,7 +35,10 @@ def level_finding(
     if sun_kwh > least_kwh and not ratio_like:
         evidence = Message("loss.generation_at_midday", when=when, kwh=round(sun_kwh, 1))
         return Finding("unregistered_generation", since, -sun_kwh, MIDDAY_CHANCE, evidence)
-    if not limits.abnormal(rate) or abs(kwh) < least_kwh or -METER_TOLERANCE < rate < 0:
+    # A silent meter's estimate may be wholly wrong, so the loss must be out of limits regardless.
+    drift_kwh = min(ledger.drift_kwh[recent].mean(), abs(kwh))
+    sure_rate = (kwh - np.sign(kwh) * drift_kwh) / max(supply_kwh, TINY)
+    if not limits.abnormal(sure_rate) or abs(kwh) < least_kwh or -METER_TOLERANCE < rate < 0:
         return None
 
     possible = {

@@ -1,7 +1,7 @@
 """Explain an area's loss one term at a time, then weigh each term again beside the others."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,11 @@ from taiqu.jobs.loss.intraday import Gains, Intraday
 from taiqu.jobs.loss.ledger import Ledger
 from taiqu.jobs.loss.spells import high_days, slow_days
 
+HARMLESS = ("far_end", "wander")
 MOST_TERMS = 6
 LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
 SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
+SCREEN_COEFFICIENT, SCREEN_SHARE, SCREEN_ODD_WEIGHT = 0.2, 0.003, 0.7
 LEAST_MEMORY = 0.25
 
 
@@ -30,8 +32,9 @@ class Verdict:
     chances: dict[tuple[str, int | None], float]
     strangers: list[Option]  # Customers who may be fed elsewhere.
 
-    def chance_of_fault(self, harmless: Collection[str]) -> float:
-        sound = sum(chance for (cause, _), chance in self.chances.items() if cause in harmless)
+    @property
+    def chance_of_fault(self) -> float:
+        sound = sum(chance for (cause, _), chance in self.chances.items() if cause in HARMLESS)
         return float(1 - np.exp(-np.logaddexp(0, self.log_odds)) - sound)
 
 
@@ -71,7 +74,7 @@ class Search:
                 break
             verdicts.append(verdict)
             fit = self.model.fit([*terms, verdict.term])
-        if len(verdicts) > 1:
+        if len(verdicts) > 1 and any(verdict.term.cause not in HARMLESS for verdict in verdicts):
             verdicts = self._reweighed(verdicts)
             fit = self.model.fit([verdict.term for verdict in verdicts])
             strangers += [option for verdict in verdicts for option in verdict.strangers]
@@ -81,11 +84,8 @@ class Search:
         done: list[Verdict] = []
         for position in range(len(verdicts)):
             others = [verdict.term for verdict in (*done, *verdicts[position + 1 :])]
-            if (
-                others == [verdict.term for verdict in verdicts[:position]]
-                and len(done) == len(verdicts) - 1
-            ):
-                done.append(verdicts[position])
+            if len(done) == len(verdicts) - 1 and _same_days(done, verdicts):
+                done.append(verdicts[position])  # It was weighed beside these very terms.
             elif (verdict := self._weigh(others, self.model.fit(others))).log_odds > LEAST_LOG_ODDS:
                 done.append(verdict)
         return done
@@ -113,27 +113,38 @@ class Search:
         ledger, steps = self._ledger, self._steps
         rows = np.vstack([ledger.net_kwh, ledger.sold_kwh, np.ones(len(ledger))])
         products, information = (rows * fit.weighted) @ steps.T, fit.information(rows, steps)
-        odd = fit.weighted**2 / (np.diag(fit.precision) + TINY)
-        best = fit.gain(np.array([(products**2 / information).max(), odd.max()])).max()
+        # What could only be a small matter, or a sound customer's line loss, does not count.
+        least = np.r_[
+            np.full(len(rows) - 1, SCREEN_COEFFICIENT), SCREEN_SHARE * ledger.supply_kwh.mean()
+        ]
+        size = np.maximum(np.abs(products) / information, least[:, None])
+        explained = (size * (2 * np.abs(products) - size * information)).max()
+        odd = (fit.weighted**2 / (np.diag(fit.precision) + TINY)).max() * SCREEN_ODD_WEIGHT
+        best = fit.gain(np.array(max(explained, odd))).max()
         if curves := self._curves(terms, fit, steps):
             unit = fit.squares / fit.freedom
             score = products[:-1] / unit + curves.value / curves.variance
             both = score**2 / (information[:-1] / unit + 1 / curves.variance) / 2
-            best = max(best, both.max(), SCREEN_GAIN + self._slow_days(fit, curves)[1])
-        return bool(best > SCREEN_GAIN or self._foreign.any())
+            best = max(best, both.max())
+        if best > SCREEN_GAIN or self._foreign.any():
+            return True
+        return self._slow_days(fit, curves)[1] > 0
 
     def _weigh(self, terms: list[Term], fit: Fit) -> Verdict:
         ledger, high = self._ledger, high_days(self.model, terms, fit)
-        slow, _ = self._slow_days(fit, self._curves(terms, fit, self._steps))
+        slow, gained = self._slow_days(fit, self._curves(terms, fit, self._steps))
         # A set that is just a step, or no more than an odd day, is weighed as that.
         spells = [
             days
-            for days in np.unique([high, ~high, slow], axis=0)
+            for days in (high, ~high, slow & (gained > 0 and (slow != high).any()))
             if 2 <= days.sum() <= len(days) - 2 and (days[:-1] > days[1:]).any()
         ]
         sets = np.vstack([self._steps, *spells])
         hypotheses = Hypotheses(ledger, fit, sets, self._curves(terms, fit, sets))
         meters = hypotheses.meters()
+        stops = stopped(ledger, fit)
+        # A meter that falls to zero as the loss rises would also fit a stranger that has left.
+        meters["wrong_area"][[option.term.row for option in stops if option.log_odds > 0]] = -np.inf
         meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + 3
         named = [term for term in terms if term.row is not None and term.cause != "head_ratio"]
         taken = [term.row for term in named if term.cause != "far_end"]
@@ -148,7 +159,7 @@ class Search:
                 chosen = int(odds[row].argmax())
                 options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
                 rivals.append((summed[row], chosen))
-        for option in stopped(ledger, fit):
+        for option in stops:
             if option.term.row not in taken:
                 options.append(option)
                 rivals.append(
@@ -161,6 +172,11 @@ class Search:
         if not any(term.cause == "clock_offset" and term.noise is not None for term in terms):
             options.append(clock(ledger, fit))
         return _verdict(options, rest)
+
+
+def _same_days(now: list[Verdict], before: list[Verdict]) -> bool:
+    pairs = [(a.term, b.term) for a, b in zip(now, before, strict=False)]
+    return all((a.cause, a.row) == (b.cause, b.row) and (a.days == b.days).all() for a, b in pairs)
 
 
 def _memory(fit: Fit) -> float:

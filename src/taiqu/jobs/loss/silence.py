@@ -1,4 +1,4 @@
-"""Meters that have not been read up to the last day: the first thing to check."""
+"""Meters that have said nothing up to the last day: the first thing to check."""
 
 import numpy as np
 
@@ -6,8 +6,9 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import ratio
 from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
-from taiqu.jobs.loss.energy import ESTIMATED, MISSING, MeterDays
+from taiqu.jobs.loss.energy import CURVE, ESTIMATED, MISSING, MeterDays
 from taiqu.jobs.loss.finding import Finding
+from taiqu.jobs.loss.ledger import REGISTER_STEP_KWH
 
 LISTED_METERS = 20
 
@@ -39,3 +40,21 @@ def missing_reads(area: Area, energy: MeterDays, settings: LossSettings) -> list
         since = area.days.dates[-longest]
         found.append(Finding("missing_reads", since, kwh, 1, evidence, meter, shortlist))
     return found
+
+
+def stopped_head(area: Area, energy: MeterDays, settings: LossSettings) -> list[Finding]:
+    """A head meter that shows nothing while its customers use energy. Such days have no rate."""
+    meters, kwh = area.meters, energy.imported.kwh + energy.exported.kwh
+    heads = np.flatnonzero((meters.role == "head") & meters.listed[:, -1])
+    if len(heads) != 1 or kwh[heads[0], -1]:
+        return []
+    sold_kwh = (meters.role == "customer") @ (energy.imported.kwh - energy.exported.kwh)
+    still = (kwh[heads[0]] == 0) & (energy.source[heads[0]] <= CURVE)
+    days = int(np.logical_and.accumulate(still[::-1]).sum())
+    # A register behind a large multiplier may not move on a quiet day.
+    least_kwh = settings.least_kwh_per_day + REGISTER_STEP_KWH * meters.multiplier[heads[0], -1]
+    if not days or not (lost_kwh := sold_kwh[-days:].mean()) > least_kwh:
+        return []
+    evidence = Message("loss.head_stopped", days=days, kwh=round(lost_kwh, 1))
+    since, head = area.days.dates[-days], str(meters.ids[heads[0]])
+    return [Finding("meter_stopped", since, -lost_kwh, 1, evidence, head)]

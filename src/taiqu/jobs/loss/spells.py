@@ -13,7 +13,8 @@ ROUNDS = 5
 EXCESS_SHARE = 0.3  # A day belongs to a fault if it has this much of the fault's usual excess.
 GAINS = (0.3, 20)
 EARLY_LOG_ODDS = -2.5  # Of a faulty day before the fault has shown itself twice.
-FINALISTS = 3
+LEAST_SCORE = 2.8  # Without curves, some use must fall this clearly as the loss rises.
+CANDIDATES, FINALISTS = 16, 3
 
 
 def description(days: Mask) -> float:
@@ -36,13 +37,19 @@ def high_days(model: DailyModel, terms: list[Term], fit: Fit) -> Mask:
 def slow_days(kwh: Floats, habits: Floats, fit: Fit, curves: Gains | None) -> tuple[Mask, float]:
     """The days on which some one meter looks slow, and the log likelihood that they gain.
 
-    For all customers at once: a day joins a customer's set if the loss is high, the meter's own
-    use is low, and the loss follows its curve. Its gain is then fitted again to the set.
+    For the customers who use least when the loss is high: a day joins a customer's set if the loss
+    is high, the meter's use is low, and the loss follows its curve. Its gain is then fitted again.
     """
-    if not len(kwh):
-        return np.zeros(len(fit.weighted), bool), 0
     diagonal = np.diag(fit.precision) + TINY**2
-    days = _standard(fit.weighted / diagonal) > _standard(habits) + 0.5
+    excess, use = _standard(fit.weighted / diagonal), _standard(habits)
+    scores = use @ excess / np.sqrt(len(excess))
+    if not curves and scores.min(initial=0) > -LEAST_SCORE:
+        return np.zeros(len(excess), bool), 0
+    rows = np.argsort(scores, kind="stable")[:CANDIDATES]
+    kwh, habits, days = kwh[rows], habits[rows], excess > use[rows] + 0.5
+    score, curvature = (
+        (curves.score[rows], curves.information[rows]) if curves else (0 * kwh, 0 * kwh)
+    )
     for remaining in reversed(range(ROUNDS)):
         shape = kwh * days
         pulled = shape @ fit.precision
@@ -51,9 +58,7 @@ def slow_days(kwh: Floats, habits: Floats, fit: Fit, curves: Gains | None) -> tu
         explained = gain * (2 * product - gain * information)
         variance = np.maximum(fit.squares - explained, TINY)[:, None] / fit.freedom
         gain, drop = gain[:, None], np.log1p(gain)[:, None]
-        by_curve = (
-            gain * (curves.score[:-1] - gain * curves.information[:-1] / 2) if curves else 0 * shape
-        )
+        by_curve = gain * (score - gain * curvature / 2)
         if not remaining:
             break
         pull = fit.weighted - gain * (pulled - shape * diagonal)

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import HOUR, Floats
+from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.energy import MISSING, SOURCES, MeterDays
 from taiqu.jobs.loss.frames import Columns, stacked
 
-NEAR_MIDNIGHT = 6 * HOUR
+DAY_MICROS = 86_400_000_000
+NEAR_MIDNIGHT = DAY_MICROS // 4
 FIGURES = (
     *("import_kwh", "export_kwh", "estimated_kwh", "multiplier"),
     *("import_start", "import_end", "export_start", "export_end"),
@@ -59,20 +60,21 @@ def _columns(area: Area, energy: MeterDays, period: slice, first_row: int) -> Co
         "export_start": exports[:, :-1],
         "export_end": exports[:, 1:],
     }
-    listed = area.meters.listed[:, period]
-    rows, days = np.nonzero(listed)
-    keys = {"row": rows + first_row, "date": area.days.dates[period][days]}
-    return keys | {name: values[:, period][listed] for name, values in columns.items()}
+    listed, dates = area.meters.listed[:, period], area.days.dates[period].astype(np.int32)
+    rows = np.arange(first_row, first_row + len(listed), dtype=np.uint32)
+    flat = {"row": np.repeat(rows, len(dates)), "date": np.tile(dates, len(rows))}
+    flat |= {name: values[:, period].ravel() for name, values in columns.items()}
+    return flat if listed.all() else {name: a[listed.ravel()] for name, a in flat.items()}
 
 
 def _face(area: Area, register: Floats) -> Floats:
     """[meter, day + 1]: what the register showed nearest to each midnight, as it came."""
-    edges = midnights(area.days.span, area.timezone)
+    edges = midnights(area.days.span, area.timezone).view(np.int64)
     shown = np.full((len(area.meters), len(edges)), np.nan)
     read = np.flatnonzero(~np.isnan(register))
-    times = area.registers.times[read]
-    day = np.searchsorted(edges[:-1], times - NEAR_MIDNIGHT)
-    apart = np.abs(times - edges[day])
+    micros = area.registers.times.view(np.int64)[read]
+    day = np.rint((micros - edges[0]) / DAY_MICROS).astype(np.int64).clip(0, len(edges) - 1)
+    apart = np.abs(micros - edges[day])
     if apart.any():  # The nearest is written last.
         order = np.argsort(-apart, kind="stable")[np.count_nonzero(apart > NEAR_MIDNIGHT) :]
         read, day = read[order], day[order]

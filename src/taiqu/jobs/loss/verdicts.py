@@ -7,21 +7,22 @@ import numpy as np
 
 from taiqu.core.arrays import Floats, Mask
 from taiqu.core.messages import Message
-from taiqu.jobs.loss.finding import SHORTLIST, Finding, Limits
+from taiqu.jobs.loss.daily import Term
+from taiqu.jobs.loss.finding import SETTLED_CHANCE, SHORTLIST, Finding, Limits
 from taiqu.jobs.loss.hours import TINY
 from taiqu.jobs.loss.ledger import Ledger
 from taiqu.jobs.loss.level import midday_dip_kwh
-from taiqu.jobs.loss.search import Explanation, Verdict
+from taiqu.jobs.loss.search import HARMLESS, Explanation, Verdict
 
 CUSTOMER_CAUSES = ("meter_under", "meter_over", "meter_stopped", "wrong_area")
-HARMLESS = ("far_end", "wander")
 LEAST_CHANCE = 0.9  # That something is wrong at all.
 SHORTLIST_CHANCE = 0.02
 LEAST_GAIN = 0.12
 DRIFT_FACTOR = 2
 SETTLED_DAYS = 3  # A younger fault is listed only if the day is high or negative.
+BRIEF_SHARE = 0.02  # And if it makes this share of the supply.
 QUIET_DAYS = 7  # Without a sign for this long, a fault has ended.
-ERRATIC_SPREAD = 0.7  # A load's ups and downs, as a share of its mean.
+STEADY_SHARE = 0.3  # A load shows at least this much of its mean on four days in five.
 SUNSHINE_SPREAD = 0.2  # Solar output varies from day to day by more than this.
 
 
@@ -31,18 +32,26 @@ def merged(explanation: Explanation) -> list[tuple[Verdict, float, Floats]]:
     fit = explanation.fit
     kept: list[tuple[Verdict, float, Floats]] = []
     each = zip(explanation.verdicts, fit.sizes, fit.effects.copy(), strict=True)
-    for verdict, size, kwh in sorted(each, key=lambda found: -found[0].term.days.sum()):
-        hosts = [
-            host_kwh
-            for host, _, host_kwh in kept
-            if host.term.cause in ("unseen", "meter_stopped")
-            and host.term.days[verdict.term.days].all()
-        ]
-        if hosts and verdict.term.cause in ("unseen", "odd_day"):
+    for verdict, size, kwh in sorted(
+        each, key=lambda found: (-found[0].term.days.sum(), found[0].term.row is not None)
+    ):
+        if hosts := [host_kwh for host, _, host_kwh in kept if _part_of(verdict, host.term)]:
             hosts[0] += kwh
         else:
             kept.append((verdict, size, kwh))
     return kept
+
+
+def _part_of(verdict: Verdict, host: Term) -> bool:
+    term = verdict.term
+    if host.cause not in ("unseen", "meter_stopped") or not host.days[term.days].all():
+        return False
+    # A meter that seems to fail just as a load appears is more likely to resemble that load.
+    together = term.days.argmax() - host.days.argmax() <= SETTLED_DAYS and host.cause == "unseen"
+    doubtful = (
+        term.cause in CUSTOMER_CAUSES and verdict.chances[term.cause, term.row] < SETTLED_CHANCE
+    )
+    return bool(term.cause in ("unseen", "odd_day") or (together and doubtful))
 
 
 def finding_of(
@@ -52,7 +61,7 @@ def finding_of(
     by_cause: dict[str, float] = defaultdict(float)
     for (cause, _), chance in chances.items():
         by_cause[cause] += chance * (cause not in HARMLESS)
-    if term.cause in HARMLESS or (wrong := verdict.chance_of_fault(HARMLESS)) < LEAST_CHANCE:
+    if term.cause in HARMLESS or (wrong := verdict.chance_of_fault) < LEAST_CHANCE:
         return None
     kwh, first = effect_kwh[term.days], int(term.days.argmax())
     since = slice(first, int(np.flatnonzero(term.days)[-1]) + 1)
@@ -92,7 +101,7 @@ def finding_of(
         likely = [meter for meter, chance in suspects.items() if chance >= SHORTLIST_CHANCE]
         found = replace(found, shortlist=tuple(likely[:SHORTLIST]))
         # An estimate for a silent meter may be far out, and that meter is listed already.
-        drift_kwh = np.median((ledger.gross_kwh * ledger.drifts).sum(axis=0)[term.days])
+        drift_kwh = np.median(ledger.drift_kwh[term.days])
         least_kwh = max(limits.least_kwh(ledger.supply_kwh.mean()), DRIFT_FACTOR * drift_kwh)
     return _placed(found, term.days, least_kwh, ledger, limits)
 
@@ -106,7 +115,8 @@ def _placed(
     shown = np.flatnonzero(days)
     if len(shown) < SETTLED_DAYS and not found.meter:
         rates = ledger.loss_kwh[days] / ledger.supply_kwh[days]
-        if not any(map(limits.abnormal, rates)):
+        large = abs(found.kwh_per_day) > BRIEF_SHARE * ledger.supply_kwh[days].mean()
+        if not (large and any(map(limits.abnormal, rates))):
             return None
     quiet_days = 1 if len(shown) < SETTLED_DAYS else max(QUIET_DAYS, 2 * np.diff(shown).max())
     return replace(found, lesser="ended_loss_finding") if not days[-quiet_days:].any() else found
@@ -173,7 +183,7 @@ def _unseen(found: Finding, kwh: Floats, days: Mask, when: Message, ledger: Ledg
         kwh.std() / (abs(mean_kwh) + TINY),
         {"when": when, "kwh": round(abs(mean_kwh), 1)},
     )
-    if mean_kwh > 0 and spread < ERRATIC_SPREAD:
+    if mean_kwh > 0 and np.quantile(kwh, 0.2) > STEADY_SHARE * mean_kwh:
         return replace(
             found, cause="unmetered_load", evidence=Message("loss.unmetered_load", **values)
         )

@@ -10,7 +10,7 @@ from taiqu.core.messages import Message
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import TEXT, Tables
 from taiqu.jobs.loss.diagnosis import DIAGNOSIS, Casebook, limits_by_area
-from taiqu.jobs.loss.finding import FINDINGS
+from taiqu.jobs.loss.finding import FINDINGS, SETTLED_CHANCE
 from taiqu.jobs.loss.ledger import totals_ledger
 from taiqu.jobs.loss.partners import matches
 from taiqu.jobs.loss.totals import LOSS, lacks_totals
@@ -75,9 +75,13 @@ def _with_pairs(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     rows = pl.concat(sides)
     # A guess that is far larger than the moved meters is some other fault.
     moved = rows.group_by("area").agg(moved_kwh=pl.col("kwh_per_day").abs().sum())
-    guessed = METER.is_null() & ~CAUSE.is_in(["missing_reads", "clock_offset"])
+    guessed = METER.is_null() | (CAUSE == "head_ratio") | (pl.col("confidence") < SETTLED_CHANCE)
+    guessed &= ~CAUSE.is_in(["missing_reads", "clock_offset"])
+    small = pl.col("kwh_per_day").abs() < 2 * pl.col("moved_kwh")
     kept = findings.join(rows, on=["area", "meter"], how="anti").join(moved, on="area", how="left")
-    kept = kept.remove(guessed & (pl.col("kwh_per_day").abs() < 4 * pl.col("moved_kwh")))
+    kept = kept.remove(
+        guessed & (small | ((CAUSE == "technical") & pl.col("moved_kwh").is_not_null()))
+    )
     return pl.concat([kept.drop("moved_kwh"), rows], how="diagonal")
 
 
