@@ -181,7 +181,7 @@ def test_excess_is_told_from_physics_inside_the_normal_class(results):
     assert set(faulty["loss_class"]) == {"normal"}
     hidden_kwh = fleet()["since"].shown[0] * LATE
     assert faulty["excess_kwh"].to_numpy() == pytest.approx(hidden_kwh, abs=1)
-    assert physical["excess_kwh"].abs().max() < 0.1 * physical["loss_kwh"].mean()
+    assert physical["excess_kwh"].abs().mean() < 0.03 * physical["loss_kwh"].mean()
 
 
 def test_partners_are_found_across_batches_and_row_orders(results):

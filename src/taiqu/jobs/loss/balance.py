@@ -141,14 +141,14 @@ def _monthly(
     return keys | _figures(area, Sums(**totals), settings)
 
 
-def _figures(area: Area, sums: Sums, settings: LossSettings) -> dict[str, Floats]:
+def _figures(area: Area, sums: Sums, settings: LossSettings) -> Columns:
     obstacles, share = sums.obstacles(settings), sums.estimated_share
     head_read = ~obstacles["head_unread"]
     has_sales = ~(obstacles["customers_unread"] | obstacles["no_multiplier"])
     remarks = obstacles | {"some_missing": sums.missing_customers > 0}
     applies = np.array(list(remarks.values()))
     reasons, codes = np.full(len(share), None), list(remarks)
-    for index in np.flatnonzero(applies.any(axis=0)):
+    for index in np.flatnonzero(applies.any(axis=0)).tolist():
         code = codes[applies[:, index].argmax()]
         reasons[index] = _reason(code, area, sums, index, share[index], settings).record()
     return {

@@ -15,6 +15,8 @@ from taiqu.jobs.loss.hours import TINY
 from taiqu.jobs.loss.ledger import Ledger
 
 PLACE_VARIANCE = 3.0  # Of the customers' random effects together, in units of the plain noise.
+PLACE_SPREAD = 2.0  # The widest that they can vary, as a multiple of the area's loss rate.
+LEAST_RATE, MOST_RATE = 0.015, 0.12  # Technical loss is taken to lie between these.
 DRIFT_MEMORY = 0.9  # From one day to the next, in the error of a silent meter's estimate.
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its supply.
 
@@ -62,23 +64,40 @@ def fading(count: int, memory: float) -> Floats:
 
 class DailyModel:
     def __init__(self, ledger: Ledger, technical: Floats | None) -> None:
-        self.loss_kwh = ledger.loss_kwh
+        self._loss_kwh = ledger.loss_kwh
         through_kwh = ledger.sold_kwh + 2 * ledger.fed_in_kwh
-        self.load = load = through_kwh / (through_kwh.mean() + TINY)
+        load = through_kwh / (through_kwh.mean() + TINY)
         shapes = [np.ones(len(load)), load, load**2, ledger.swing, technical]
         if ledger.fed_in_kwh.any():
             shapes += [ledger.fed_in_kwh, ledger.fed_in_kwh**2]
         self.shapes = _independent(np.array([s for s in shapes if s is not None]))
-        self._places = self._place_covariance(ledger)
+        # Of each customer's effect, only what the plain regression cannot follow is kept.
+        effects = ledger.gross_kwh * load
+        apart = effects - (effects @ self.shapes.T) @ self.shapes
+        self._place_size = (np.square(apart).sum() + 1e-6 * np.square(effects).sum()) / len(load)
+        self._places = apart.T @ apart / (self._place_size + TINY)
+        self._supply_kwh = ledger.supply_kwh.mean()
         self._floor = (FINEST_SHARE * ledger.supply_kwh.mean()) ** 2
-        self.covariance = np.diag(0.5 + 0.5 * load**2) + self._places
+        self._noise = np.diag(0.5 + 0.5 * load**2)
         if len(doubted := np.flatnonzero(ledger.doubt_kwh.any(axis=1))):
             doubt, drifts = ledger.doubt_kwh[doubted], ledger.drifts[doubted]
             drift = (doubt * drifts).T @ (doubt * drifts) * fading(len(load), DRIFT_MEMORY)
-            self.covariance += (np.diag(np.square(doubt).sum(axis=0)) + drift) / self._unit()
+            self._noise += (np.diag(np.square(doubt).sum(axis=0)) + drift) / self._unit()
 
     def fit(self, terms: Sequence[Term], ignored: Mask | None = None) -> Fit:
-        covariance = self.covariance + sum(t.noise for t in terms if t.noise is not None)
+        """The customers' effects make up most of the noise, as far as line loss can reach."""
+        fit = self._fit(terms, ignored, PLACE_VARIANCE)
+        rest_kwh = self._loss_kwh - fit.effects.sum(axis=0)
+        variance = np.square(rest_kwh - (self.shapes @ rest_kwh) @ self.shapes).mean() + TINY
+        rate = np.clip(rest_kwh.mean() / self._supply_kwh, LEAST_RATE, MOST_RATE)
+        share = (PLACE_SPREAD * rate) ** 2 * self._place_size / variance
+        if share > PLACE_VARIANCE / (1 + PLACE_VARIANCE) or not self._place_size:
+            return fit
+        return self._fit(terms, ignored, share / (1 - share))
+
+    def _fit(self, terms: Sequence[Term], ignored: Mask | None, place_variance: float) -> Fit:
+        places = place_variance * self._places
+        covariance = self._noise + places + sum(t.noise for t in terms if t.noise is not None)
         if ignored is not None:
             covariance = covariance + np.diag(ignored * 1e6)
         shapes = np.concatenate([self.shapes, *(term.shapes for term in terms)])
@@ -86,8 +105,8 @@ class DailyModel:
         weighted = shapes @ inverse
         gram = weighted @ shapes.T
         solver = np.linalg.solve(gram + np.diag(np.diag(gram) * 1e-11 + TINY**3), weighted)
-        coefficients = solver @ self.loss_kwh
-        residual = self.loss_kwh - coefficients @ shapes
+        coefficients = solver @ self._loss_kwh
+        residual = self._loss_kwh - coefficients @ shapes
         pull, own = inverse @ residual, len(self.shapes)
         firsts = np.cumsum([own, *(len(term.shapes) for term in terms)])
         effects = np.zeros((len(terms), len(pull)))
@@ -105,19 +124,12 @@ class DailyModel:
                 for term, first in zip(terms, firsts, strict=False)
             ],
             effects=effects,
-            baseline_kwh=coefficients[:own] @ self.shapes + self._places @ pull,
+            baseline_kwh=coefficients[:own] @ self.shapes + places @ pull,
         )
-
-    def _place_covariance(self, ledger: Ledger) -> Floats:
-        effects = ledger.gross_kwh * self.load
-        # Only what the plain regression cannot follow is sized, and only that is kept.
-        apart = effects - (effects @ self.shapes.T) @ self.shapes
-        size = (np.square(apart).sum() + 1e-6 * np.square(effects).sum()) / len(ledger) + TINY
-        return PLACE_VARIANCE / size * (apart.T @ apart)
 
     def _unit(self) -> float:
         """The plain noise's variance, from the smaller of the loss's steps from day to day."""
-        residual = self.loss_kwh - (self.shapes @ self.loss_kwh) @ self.shapes
+        residual = self._loss_kwh - (self.shapes @ self._loss_kwh) @ self.shapes
         steps = np.sort(np.abs(np.diff(residual)))
         return float(
             (2.2 * steps[len(steps) // 4]) ** 2 / (1 + PLACE_VARIANCE) + self._floor + TINY

@@ -113,7 +113,9 @@ def _conclusions(
         if finding := finding_of(verdict, size, kwh, ledger, limits):
             findings.append(finding)
         sure = finding and finding.meter and finding.confidence >= SETTLED_CHANCE
-        if sure or verdict.term.cause == "clock_offset":
+        if (
+            sure and (verdict.term.cause != "meter_under" or not verdict.term.days.all())
+        ) or verdict.term.cause == "clock_offset":
             settled.append(verdict)
         if verdict.term.cause not in (*HARMLESS, "clock_offset"):
             rest_kwh -= kwh

@@ -71,7 +71,8 @@ def _meter_days(area: Area) -> MeterDays:
 
 
 def _ever_read(area: Area, energy: Energy | None) -> Mask:
-    return ~np.isnan(energy.total_kwh).all(axis=1) if energy else np.zeros(len(area.meters), bool)
+    total_kwh = energy.total_kwh if energy else np.zeros((len(area.meters), 0))
+    return np.count_nonzero(~np.isnan(total_kwh), axis=1) > 0
 
 
 def _flow(area: Area, energy: Energy | None, sign: int, due: Mask) -> Flow:

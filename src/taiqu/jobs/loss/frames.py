@@ -1,15 +1,14 @@
 """One table from the arrays of many areas."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from taiqu.core.tables import TEXT, Schema
 
-Columns: TypeAlias = Mapping[str, NDArray[Any]]
+Columns: TypeAlias = dict[str, Any]  # Arrays of one length.
 
 
 def stacked(parts: Sequence[tuple[str, Columns]], schema: Schema) -> pl.DataFrame:

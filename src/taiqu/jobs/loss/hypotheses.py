@@ -1,16 +1,17 @@
-"""Every way to explain what is left of an area's loss, with its odds against no fault at all."""
+"""Scan every meter and start day for a fault, with its odds against no fault at all."""
 
 from dataclasses import dataclass
-from functools import cache
 from math import log
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Mask, ratio
-from taiqu.jobs.loss.daily import Fit, Term, fading
+from taiqu.core.arrays import Floats, ratio
+from taiqu.jobs.loss.daily import LEAST_RATE, MOST_RATE, Fit, Term
+from taiqu.jobs.loss.hidden import hidden_load
 from taiqu.jobs.loss.hours import TINY
 from taiqu.jobs.loss.intraday import DILUTION, Gains, agreement
 from taiqu.jobs.loss.ledger import Ledger
+from taiqu.jobs.loss.odds import Option, log_plausible, log_student, log_sum
 from taiqu.jobs.loss.spells import description
 
 
@@ -32,32 +33,17 @@ METER_FAULTS = {
 }
 # A sound customer at the far end adds line loss that follows its readings too. Its a is about
 # the area's loss rate, give or take this much in logs.
-FAR_END_SPREAD, LEAST_RATE, MOST_RATE = 0.7, 0.015, 0.12
+FAR_END_SPREAD = 0.7
 FAR_END_LEFT = 0.5  # The most of it that the curves' own fit may miss.
 FAR_END_STEP = 0.2
 FAR_END_SCORES = np.arange(2.2, 6, FAR_END_STEP)[:, None, None]  # The daily model has nearer ones.
 HEAD_FAULT = Prior(TINY, 0.01, 0.001)  # An older one is told by the loss's level instead.
 HEAD_GAINS = (-0.9, 0.1, 2.0)  # The lowest a, the least in size, and the highest.
 UNSEEN = Prior(0.3, 0.03, 0.02)  # An older one is any wandering of the loss.
-STOPPED_ODDS = 0.05  # Against an empty home, for a meter that has gone to zero.
-STOPPED_SPREAD = 0.35  # Of the use that it hides, around its earlier use.
-ZERO_SHARE = 0.02
-CLOCK_ODDS, LATE_READ_ODDS, ODD_DAY_ODDS = 0.5, 0.002, 0.01  # The last two are per day.
 HABIT_SPREAD = 0.1  # A sound customer's use shifts by about this share.
 HABIT_DAYS = 3  # Its whims last about so long.
-LOAD_MEMORY = 0.5
-SIZE_COST = 2  # The log odds that a coefficient of unknown size costs.
 SPELL_LOG_ODDS = -15  # Below this, a set of days is not worth weighing with care.
-VARIANCES = np.r_[
-    0, 2.0 ** np.arange(-1, 16)
-]  # Tried for an added noise, in units of the plain one.
 CUSTOMERS, HEAD = slice(-1), slice(-1, None)  # Of the rows.
-
-
-@dataclass(frozen=True, eq=False)
-class Option:
-    log_odds: float
-    term: Term
 
 
 class Hypotheses:
@@ -69,6 +55,7 @@ class Hypotheses:
         self._products = (rows * fit.weighted) @ sets.T
         self._information = fit.information(rows, sets)
         self._curves = curves
+        self._habit_odds: dict[str, Floats] = {}
         self._rest_kwh = ledger.loss_kwh - fit.effects.sum(axis=0)
         self._rate = self._rest_kwh.sum() / ledger.supply_kwh.sum()
         self._shares = rows @ sets.T / ledger.supply_kwh.sum()
@@ -96,11 +83,17 @@ class Hypotheses:
                 share = 1 + gain
                 wider = np.sqrt(spread**2 + 1 / (self._precision[:-1] * share**2))
                 match = log_student(shift + np.log(share), wider) - log_student(shift, spread)
-                odds += np.nan_to_num(match)
+                self._habit_odds[cause] = np.nan_to_num(match)
+                odds += self._habit_odds[cause]
             found[cause] = odds
         unread = 2 * (self._ledger.read @ self._sets.T) <= self._sets.sum(axis=1)
         unknown = unread | (self._shares[:-1] == 0)
         return {cause: np.where(unknown, -np.inf, odds) for cause, odds in found.items()}
+
+    def habit_odds(self, term: Term, chosen: int) -> float:
+        """The part of a log odds from `meters` that is owed to the meter's own readings."""
+        odds = self._habit_odds.get(term.cause)
+        return 0 if odds is None else float(odds[term.row, chosen])
 
     def far_end(self, taken: list[int]) -> Option:
         """The sound customer whose load, or its square, brings the most line loss of its own."""
@@ -150,7 +143,7 @@ class Hypotheses:
         for chosen in sorted({*starts, *likely.tolist()}):
             days = sets[chosen] > 0
             cause, shape = ("unseen", 1.0 * days) if chosen else ("wander", None)
-            odds, term = _unseen(fit, cause, days, shape, 0, typical_kwh)
+            odds, term = hidden_load(fit, cause, days, shape, 0, typical_kwh)
             # Starts that fit nearly as well add to the odds.
             spread = log(near.sum()) if near[chosen] and chosen == flat.argmax() else 0
             options.append(Option(odds + prior[chosen] + spread, term))
@@ -183,96 +176,6 @@ def _first_unrest(kwh: Floats) -> int:
     return int(calm[cost.argmin()]) + 1
 
 
-def stopped(ledger: Ledger, fit: Fit) -> list[Option]:
-    """For each meter that has gone to zero: has the loss risen by what it used to show?"""
-    options = []
-    for row, days, usual_kwh in zero_runs(ledger):
-        odds, term = _unseen(fit, "meter_stopped", days, usual_kwh, 1, STOPPED_SPREAD, row)
-        options.append(Option(odds + log(STOPPED_ODDS), term))
-    return options
-
-
-def zero_runs(ledger: Ledger) -> list[tuple[int, Mask, Floats]]:
-    """Each customer whose use has ended: the days since, and its usual kWh on those days."""
-    kwh, found = ledger.gross_kwh * ledger.read, []
-    active = kwh > ZERO_SHARE * ratio(kwh.sum(axis=1), (kwh > 0).sum(axis=1), 0)[:, None]
-    since = ~np.logical_or.accumulate(active[:, ::-1], axis=1)[:, ::-1]
-    for row in np.flatnonzero((since & ledger.read).any(axis=1) & active.any(axis=1)):
-        usual_kwh = ledger.net_kwh[row, active[row]][-21:].mean()
-        found.append((int(row), since[row], usual_kwh * since[row]))
-    return found
-
-
-def clock(ledger: Ledger, fit: Fit) -> Option:
-    """Meters that are read at different times move some of midnight's load between the days."""
-    count = len(ledger)
-    moved = np.eye(count, count + 1, 1) - np.eye(count, count + 1)
-    shapes, odds = np.zeros((0, count)), log(CLOCK_ODDS / len(VARIANCES))
-    if ledger.hours:  # Their common delay moves the whole load; their own delays, each one's.
-        load_kw, squares = ledger.hours.midnight
-        moved *= np.sqrt(0.1 + 0.9 * squares / (squares.mean() + TINY))
-        shapes, odds = np.diff(load_kw)[None], odds - SIZE_COST
-    gains, *_ = _with_noise(fit, moved, shapes.sum(axis=0))
-    noise = VARIANCES[gains.argmax()] * moved @ moved.T
-    term = Term("clock_offset", np.ones(count, bool), shapes, noise=noise)
-    return Option(log_sum(gains[not len(shapes) :]) + odds, term)
-
-
-def one_offs(fit: Fit) -> list[Option]:
-    """A single late reading, and a single odd day."""
-    eye, options = np.eye(len(fit.weighted)), []
-    for cause, shapes, odds in (
-        ("clock_offset", np.diff(eye, axis=0), LATE_READ_ODDS),
-        ("odd_day", eye, ODD_DAY_ODDS),
-    ):
-        information = np.einsum("sd,sd->s", shapes @ fit.precision, shapes) + TINY
-        gains = fit.gain((shapes @ fit.weighted) ** 2 / information) - SIZE_COST
-        best = shapes[gains.argmax()]
-        options.append(Option(log_sum(gains) + log(odds), Term(cause, best != 0, best[None])))
-    return options
-
-
-def _unseen(
-    fit: Fit,
-    cause: str,
-    days: Mask,
-    shape: Floats | None,
-    usual: float,
-    spread: float,
-    row: int | None = None,
-) -> tuple[float, Term]:
-    """A load with a level of about `usual` times `shape`, and unknown ups and downs of its own."""
-    factor = np.zeros((len(days), int(days.sum())))
-    factor[days] = _fading_root(len(days))[: len(factor.T), : len(factor.T)]
-    gains, level, error = _with_noise(fit, factor, 0.0 * days if shape is None else shape)
-    if shape is not None:
-        width = np.hypot(spread, error)
-        gains = (
-            gains
-            + np.log(np.sqrt(2 * np.pi) * error)
-            + log_student(level - usual, width, 2 + 4 * usual)
-        )
-    noise = VARIANCES[gains.argmax()] * factor @ factor.T
-    shapes = np.zeros((0, len(days))) if shape is None else shape[None]
-    odds = log_sum(gains[1:] if shape is None else gains) - log(len(VARIANCES))
-    return odds, Term(cause, days, shapes, row, noise)
-
-
-def _with_noise(fit: Fit, factor: Floats, shape: Floats) -> tuple[Floats, Floats, Floats]:
-    """With each of `VARIANCES` times `factor @ factor.T` added to the covariance: the log
-    likelihood gained, and the coefficient of `shape` with its standard error."""
-    roots, axes = np.linalg.eigh(factor.T @ fit.precision @ factor)
-    pulled = fit.precision @ shape
-    loss, own = (axes.T @ (factor.T @ values) for values in (fit.weighted, pulled))
-    widened = 1 + np.outer(VARIANCES, roots.clip(0))
-    shrink = VARIANCES[:, None] / widened
-    product = shape @ fit.weighted - shrink @ (loss * own)
-    information = np.maximum(shape @ pulled - shrink @ own**2, TINY)
-    explained = shrink @ loss**2 + product**2 / information
-    error = np.sqrt(np.maximum(fit.squares - explained, TINY) / fit.freedom / information)
-    return fit.gain(explained) - np.log(widened).sum(axis=1) / 2, product / information, error
-
-
 def habit_shifts(ledger: Ledger, sets: Floats) -> tuple[Floats, Floats]:
     """[customer, set]: the log ratio of a customer's use on those days to its use on the others,
     beside its neighbours'; and the spread that chance would give. NaN with no days to compare."""
@@ -286,23 +189,3 @@ def habit_shifts(ledger: Ledger, sets: Floats) -> tuple[Floats, Floats]:
     lasting = np.minimum(sets.sum(axis=1) / spells, HABIT_DAYS)
     variance = within.clip(0) / np.maximum(counts - 2, 1) * thinness * lasting
     return shift, np.sqrt(variance + HABIT_SPREAD**2 / spells)
-
-
-def log_plausible(rate: Floats) -> Floats:
-    """How likely a technical loss rate is, up to a factor: a few per cent, and seldom below 0."""
-    return -2 * np.log1p(((rate - 0.03) / 0.06) ** 2) - 3 * np.clip(-rate / 0.005, 0, 1)
-
-
-def log_student(value: Floats, spread: Floats, freedom: float = 4) -> Floats:
-    """Student's log density. Its constant, nearly the same for any freedom, is taken as 0.37."""
-    return np.log(0.37 / spread) - (freedom + 1) / 2 * np.log1p((value / spread) ** 2 / freedom)
-
-
-def log_sum(logs: Floats) -> float:
-    top = logs.max(initial=-1 / TINY)
-    return float(top + np.log(np.exp(logs - top).sum() + TINY))
-
-
-@cache
-def _fading_root(count: int) -> Floats:
-    return np.linalg.cholesky(fading(count, LOAD_MEMORY))

@@ -43,7 +43,8 @@ class Ledger:
 
     @property
     def drift_kwh(self) -> Floats:
-        return (self.gross_kwh * self.drifts).sum(axis=0)
+        """[day]: how much the silent meters' customers can use, going by their largest days."""
+        return self.gross_kwh.max(axis=1) @ self.drifts
 
     @cached_property
     def habits(self) -> Floats:

@@ -13,9 +13,9 @@ import polars as pl
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.hours import TINY
-from taiqu.jobs.loss.hypotheses import log_plausible
 from taiqu.jobs.loss.intraday import GAIN_ERROR, SCORE_PER_DAY, agreement
 from taiqu.jobs.loss.ledger import Ledger
+from taiqu.jobs.loss.odds import log_plausible
 from taiqu.jobs.loss.search import Explanation, Verdict
 
 SERIES = pl.List(pl.Float32())  # Over the recent days; 0 on those that are uncomputable.

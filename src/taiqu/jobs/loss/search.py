@@ -1,7 +1,7 @@
 """Explain an area's loss one term at a time, then weigh each term again beside the others."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from taiqu.core.arrays import Floats, Mask
 from taiqu.jobs.loss.daily import DailyModel, Fit, Term
 from taiqu.jobs.loss.finding import SHORTLIST
+from taiqu.jobs.loss.hidden import clock, lookalikes, one_offs, stopped
 from taiqu.jobs.loss.hours import TINY
-from taiqu.jobs.loss.hypotheses import Hypotheses, Option, clock, log_sum, one_offs, stopped
+from taiqu.jobs.loss.hypotheses import Hypotheses
 from taiqu.jobs.loss.intraday import Gains, Intraday
 from taiqu.jobs.loss.ledger import Ledger
+from taiqu.jobs.loss.odds import Option, log_sum
 from taiqu.jobs.loss.spells import high_days, slow_days
 
 HARMLESS = ("far_end", "wander")
@@ -20,6 +22,7 @@ MOST_TERMS = 6
 LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
 SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
 SCREEN_COEFFICIENT, SCREEN_SHARE, SCREEN_ODD_WEIGHT = 0.2, 0.003, 0.7
+FOREIGN_LOG_ODDS = 3  # With these, a meter whose voltage is foreign is as likely misplaced as not.
 LEAST_MEMORY = 0.25
 
 
@@ -139,15 +142,15 @@ class Search:
             for days in (high, ~high, slow & (gained > 0 and (slow != high).any()))
             if 2 <= days.sum() <= len(days) - 2 and (days[:-1] > days[1:]).any()
         ]
-        sets = np.vstack([self._steps, *spells])
+        sets = np.vstack([self._steps, *spells], dtype=float)
         hypotheses = Hypotheses(ledger, fit, sets, self._curves(terms, fit, sets))
         meters = hypotheses.meters()
-        stops = stopped(ledger, fit)
+        named = [term for term in terms if term.cause != "head_ratio"]
+        taken = _rows(term for term in named if term.cause != "far_end")
+        stops = [stop for stop in stopped(ledger, fit) if stop.term.row not in taken]
         # A meter that falls to zero as the loss rises would also fit a stranger that has left.
-        meters["wrong_area"][[option.term.row for option in stops if option.log_odds > 0]] = -np.inf
-        meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + 3
-        named = [term for term in terms if term.row is not None and term.cause != "head_ratio"]
-        taken = [term.row for term in named if term.cause != "far_end"]
+        meters["wrong_area"][_rows(stop.term for stop in stops if stop.log_odds > 0)] = -np.inf
+        meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + FOREIGN_LOG_ODDS
         options, rivals, rest = [], [], {}
         for cause, odds in meters.items():
             odds[taken] = -np.inf
@@ -159,19 +162,26 @@ class Search:
                 chosen = int(odds[row].argmax())
                 options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
                 rivals.append((summed[row], chosen))
-        for option in stops:
-            if option.term.row not in taken:
-                options.append(option)
-                rivals.append(
-                    (option.log_odds, min(int(option.term.days.argmax()) + 1, len(ledger) - 1))
-                )
+        if rivals and max(rivals)[0] > 0:
+            fault = options[rivals.index(max(rivals))]
+            habit_odds = hypotheses.habit_odds(fault.term, max(rivals)[1])
+            steady = [term for term in terms if term.cause != "wander"]
+            with_fault = self.model.fit([*steady, fault.term])
+            options += lookalikes(ledger, with_fault, fault, habit_odds, stops)
+        options += stops
+        # A hidden load may start the day after a home falls empty.
+        rivals += [(s.log_odds, min(int(s.term.days.argmax()) + 1, len(ledger) - 1)) for s in stops]
         options += [hypotheses.head(), *one_offs(fit)]
         if len(ledger.ids):
-            options.append(hypotheses.far_end([term.row for term in named]))
+            options.append(hypotheses.far_end(_rows(named)))
         options += hypotheses.unseen([max(rivals)[1]] if rivals else [])
         if not any(term.cause == "clock_offset" and term.noise is not None for term in terms):
             options.append(clock(ledger, fit))
         return _verdict(options, rest)
+
+
+def _rows(terms: Iterable[Term]) -> list[int]:
+    return [term.row for term in terms if term.row is not None]
 
 
 def _same_days(now: list[Verdict], before: list[Verdict]) -> bool:

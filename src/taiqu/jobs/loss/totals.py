@@ -121,7 +121,7 @@ def _bad_run(number: pl.Expr) -> pl.Expr:
 
 def _class_days(days: pl.DataFrame) -> pl.DataFrame:
     return days.group_by("area", month=pl.col("date").dt.month_start()).agg(
-        (name == CLASS).sum().cast(COUNT).alias(f"{name}_days") for name in CLASSES[1:]
+        CLASS.eq(name).sum().cast(COUNT).alias(f"{name}_days") for name in CLASSES[1:]
     )
 
 
@@ -135,7 +135,7 @@ def _by_office(rows: pl.LazyFrame, areas: pl.LazyFrame, period: str) -> pl.LazyF
         .agg(
             *(pl.when(counted).then(name).sum().round(KWH_DIGITS) for name in energies),
             pl.len().cast(COUNT).alias("areas"),
-            *((name == CLASS).sum().cast(COUNT).alias(f"{name}_areas") for name in CLASSES),
+            *(CLASS.eq(name).sum().cast(COUNT).alias(f"{name}_areas") for name in CLASSES),
         )
     )
     return sums.select(

@@ -46,12 +46,12 @@ def _part_of(verdict: Verdict, host: Term) -> bool:
     term = verdict.term
     if host.cause not in ("unseen", "meter_stopped") or not host.days[term.days].all():
         return False
+    if term.cause not in CUSTOMER_CAUSES:
+        return term.cause in ("unseen", "odd_day")
     # A meter that seems to fail just as a load appears is more likely to resemble that load.
-    together = term.days.argmax() - host.days.argmax() <= SETTLED_DAYS and host.cause == "unseen"
-    doubtful = (
-        term.cause in CUSTOMER_CAUSES and verdict.chances[term.cause, term.row] < SETTLED_CHANCE
-    )
-    return bool(term.cause in ("unseen", "odd_day") or (together and doubtful))
+    together = term.days.argmax() - host.days.argmax() <= SETTLED_DAYS
+    chance = verdict.chances[term.cause, term.row]
+    return chance < (SETTLED_CHANCE if together and host.row is None else LEAST_CHANCE)
 
 
 def finding_of(
@@ -100,9 +100,11 @@ def finding_of(
     if not found.meter and found.cause != "clock_offset":
         likely = [meter for meter, chance in suspects.items() if chance >= SHORTLIST_CHANCE]
         found = replace(found, shortlist=tuple(likely[:SHORTLIST]))
-        # An estimate for a silent meter may be far out, and that meter is listed already.
-        drift_kwh = np.median(ledger.drift_kwh[term.days])
-        least_kwh = max(limits.least_kwh(ledger.supply_kwh.mean()), DRIFT_FACTOR * drift_kwh)
+        least_kwh = limits.least_kwh(ledger.supply_kwh.mean())
+    loose = found.meter is None or term.days.all() or found.confidence < SETTLED_CHANCE
+    # A silent meter's estimate may be far out, and that meter is listed already.
+    if abs(found.kwh_per_day) < DRIFT_FACTOR * np.median(ledger.drift_kwh[term.days]) and loose:
+        return None
     return _placed(found, term.days, least_kwh, ledger, limits)
 
 

@@ -95,7 +95,7 @@ def _phases(steps: Floats, head: Floats, listed: Texts) -> Texts:
     apart, anchors = (
         _unit(series - (series @ common.T) * common) for series in (steps, head * anchored)
     )
-    likeness = apart @ (anchors if anchored else _seeds(apart)).T
+    likeness: Floats = apart @ (anchors if anchored else _seeds(apart)).T
     for _ in range(ROUNDS):
         member = likeness.argmax(axis=1) == np.arange(len(PHASES))[:, None]
         centres = member.astype(np.float32) @ apart + anchors * np.float32(len(steps) / 6 + 1)

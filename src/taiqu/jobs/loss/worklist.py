@@ -74,15 +74,18 @@ def _with_pairs(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
         )
     rows = pl.concat(sides)
     # A guess that is far larger than the moved meters is some other fault.
-    moved = rows.group_by("area").agg(moved_kwh=pl.col("kwh_per_day").abs().sum())
+    moved = rows.group_by("area").agg(
+        moved_kwh=pl.col("kwh_per_day").abs().sum(), moved_since=pl.min("since")
+    )
     guessed = METER.is_null() | (CAUSE == "head_ratio") | (pl.col("confidence") < SETTLED_CHANCE)
+    guessed |= (CAUSE == "meter_under") & (pl.col("since") <= pl.col("moved_since"))
     guessed &= ~CAUSE.is_in(["missing_reads", "clock_offset"])
     small = pl.col("kwh_per_day").abs() < 2 * pl.col("moved_kwh")
     kept = findings.join(rows, on=["area", "meter"], how="anti").join(moved, on="area", how="left")
     kept = kept.remove(
         guessed & (small | ((CAUSE == "technical") & pl.col("moved_kwh").is_not_null()))
     )
-    return pl.concat([kept.drop("moved_kwh"), rows], how="diagonal")
+    return pl.concat([kept.drop("moved_kwh", "moved_since"), rows], how="diagonal")
 
 
 def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
