@@ -162,3 +162,21 @@ def test_studies_are_drawn_from_their_folders():
     drivers = dict(blocks["What drives load and voltage"]["variants"])["Active power"]
     assert drivers["data"][0]["y"][0] == "Current"
     assert len(results.plot("backtest").data) == len(scores)
+
+
+def test_monthly_totals_alone_give_the_months_figures():
+    months = [date(2024, month, 1) for month in range(1, 13)]
+    monthly = pl.DataFrame({"month": months, "supply_kwh": 1000.0, "sales_kwh": 880.0})
+    results = taiqu.run(monthly.join(pl.DataFrame({"area": ["A", "B"]}), how="cross"), lang="en")
+    assert not results.failed
+    tiles = parts(results.folder / "report.html")["view/today"]["blocks"][0]["tiles"]
+    found = {tile["label"]: tile["value"] for tile in tiles}
+    assert (found["Loss rate · 2024-12"], found["High loss"]) == ("12.00%", "2")
+
+
+def test_times_are_drawn_on_the_local_clock():
+    kw = np.arange(24.0 * 3)[None] % 24 + 1
+    readings = long_table(["m"], 60, start=datetime(2025, 7, 1), kw=kw)
+    results = taiqu.repair(readings, timezone="Asia/Shanghai", method="linear", lang="en")
+    curve = results.plot("repaired").data[0]
+    assert (curve.x0, curve.y[:2]) == ("2025-07-01 00:00:00", (1, 2))

@@ -149,6 +149,9 @@ def over_time(traces: list[Json], unit: str, stamp: str = "%Y-%m-%d", **layout: 
     stops = [{"dtickrange": [None, most], "value": shown} for most, shown in _TICKS]
     xaxis: Json = {"type": "date", "hoverformat": stamp, "tickformatstops": stops, "tickangle": 0}
     points = max(len(trace.get("y", ())) for trace in traces)
+    for trace in traces:
+        if trace["type"] == "bar" and len(trace["y"]) == 1:  # Else it is a millisecond wide.
+            trace["width"] = 0.8 * DAY_MS * (1 if "%d" in stamp else 30)
     if "%H" not in stamp and 0 < points < 10:  # Else ticks would fall between the points.
         xaxis["dtick"] = DAY_MS if "%d" in stamp else "M1"
     yaxis |= layout.pop("yaxis", {})
