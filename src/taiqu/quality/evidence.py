@@ -9,7 +9,7 @@ import polars as pl
 from taiqu.core.area import NO_AREA
 from taiqu.core.grid import local_clock
 from taiqu.core.settings import Settings
-from taiqu.core.tables import CHANNELS, Tables, quantity_of
+from taiqu.core.tables import CHANNELS, NUMBER, Tables, conform, quantity_of
 from taiqu.readers.numbers import is_sentinel
 from taiqu.readers.piece import SIDE_UNKNOWN
 
@@ -126,7 +126,7 @@ def head_shown(tables: Tables, settings: Settings, timezone: str | None) -> dict
     )
     names = meters.select("series", "area", "meter").unique()
     for rows, fewest in ((tables["readings"], 6), (days, 3)):
-        means = rows.group_by("series").agg(_total(rows, "kw", settings).alias("mean"))
+        means = _means(rows, ["series"], settings).select("series", mean="kw")
         means = means.drop_nulls().join(names, on="series")
         others = pl.sum("mean").over("area") - pl.col("mean")
         fits = (pl.col("mean") / others).is_between(0.7, 1.5) & (pl.len().over("area") > 2)
@@ -157,25 +157,24 @@ def _follows_sum(values: pl.DataFrame, series: int, fewest: int) -> bool:
 
 
 def _hourly(readings: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Mean `kw` and `amps` over all phases, by `series` and hour."""
-    return readings.group_by("series", TIME.dt.truncate("1h")).agg(
-        kw=_total(readings, "kw", settings),
-        amps=_total(readings, "amps", settings),
-        unknown=pl.any(SIDE_UNKNOWN) if SIDE_UNKNOWN in readings.columns else pl.lit(False),
-    )
+    return _means(readings.with_columns(TIME.dt.truncate("1h")), ["series", "time"], settings)
 
 
-def _total(rows: pl.DataFrame, quantity: str, settings: Settings) -> pl.Expr:
-    """Within a group: the mean of the quantity, or else the sum of its phases' means."""
-    names = [name for name in CHANNELS if quantity_of(name) == quantity and name in rows.columns]
-    means = {name: _valid(name, settings).mean() for name in names}
-    whole = means.pop(quantity, pl.lit(None, pl.Float64))
-    if not means:
-        return whole
-    phases = list(means.values())
-    return whole.fill_null(
-        pl.when(pl.coalesce(phases).is_not_null()).then(pl.sum_horizontal(phases))
-    )
+def _means(rows: pl.DataFrame, keys: list[str], settings: Settings) -> pl.DataFrame:
+    """Mean `kw` and `amps` of each group, or else the sums of their phases' means."""
+    names = [n for n in CHANNELS if quantity_of(n) in ("kw", "amps") and n in rows.columns]
+    unknown = pl.col(SIDE_UNKNOWN) if SIDE_UNKNOWN in rows.columns else pl.lit(False)
+    valid = rows.select(*keys, *(_valid(name, settings) for name in names), unknown=unknown)
+    valid = valid.filter(pl.any_horizontal(False, pl.col(names).is_not_null()))
+    means = valid.group_by(keys).agg(pl.col(names).mean(), pl.any("unknown"))
+    means = conform(means, dict.fromkeys(CHANNELS, NUMBER))
+
+    def total(name: str) -> pl.Expr:
+        phases = pl.col(f"^{name}_.$")
+        summed = pl.when(pl.coalesce(phases).is_not_null()).then(pl.sum_horizontal(phases))
+        return pl.coalesce(name, summed)
+
+    return means.select(*keys, "unknown", total("kw"), total("amps"))
 
 
 def _valid(name: str, settings: Settings) -> pl.Expr:

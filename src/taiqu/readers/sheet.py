@@ -63,7 +63,7 @@ def check_width(count: int, place: str) -> None:
 
 
 def is_date(cell: str) -> bool:
-    return bool(_DATE.fullmatch(folded(cell)))
+    return not cell.replace(".", "", 1).isdigit() and bool(_DATE.fullmatch(folded(cell)))
 
 
 def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:

@@ -26,6 +26,8 @@ _REWRITES = {
     rf"^{_YEAR}{_MONTH}{_DAY}([ t]\d\d?:|$)": "$1-$2-$3$4",
     rf"^{_YEAR}{_MONTH}{_DAY}[ t]?([0-2]\d)(\d\d)?(\d\d)?(z?)$": "$1-$2-$3 $4:$5:$6$7",
 }
+_YEAR_FIRST = r"^[12][0-9]{3}[-/][0-9]+[-/][0-9]+([ T][0-9]+:[0-5][0-9](:[0-5][0-9])?)?$"
+_PADDING = {0: " 00:00:00", 1: ":00", 2: ""}  # By the number of colons.
 _STAMP = (
     r"^(?<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?<b>\d{1,4}|[a-z]{3,9})(?: ?[-/., ] ?(?<c>\d{1,4}))?"
     r"(?:(?:,? |[t_])(?<hour>\d\d?)(?:[:.](?<minute>\d\d?)?(?:[:.](?<second>\d\d?(?:\.\d+)?)?)?)?"
@@ -43,12 +45,13 @@ def by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) ->
     return parse(distinct)[places]
 
 
-def iso_stamps(cells: pl.Series) -> pl.DataFrame | None:
-    """As `parse_stamps`, for the commonest spelling and ten times as fast. None for others."""
-    if not cells.str.contains(r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:[0-5]\d)?)?$").all():
+def year_first_stamps(cells: pl.Series) -> pl.DataFrame | None:
+    """As `parse_stamps`, but faster, for the commonest spellings. None for others."""
+    if not cells.str.contains(_YEAR_FIRST).all():
         return None
-    padding = pl.lit("0000-00-00 00:00:00").str.slice(pl.first().str.len_bytes())
-    text = (pl.first().str.replace("T", " ") + padding).alias("time")
+    text = pl.first().str.replace_many(["T", "/"], [" ", "-"])
+    padding = text.str.count_matches(":", literal=True).replace_strict(_PADDING, default=None)
+    text = (text + padding).alias("time")
     found = cells.to_frame().select(
         text.str.to_datetime("%F %T", time_unit="us", strict=False),
         pl.lit(None, pl.Int16).alias(OFFSET),

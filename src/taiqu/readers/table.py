@@ -23,10 +23,10 @@ from taiqu.readers.sheet import OVERFLOW, ROW, Sheet
 from taiqu.readers.stamps import (
     by_distinct,
     clock_text,
-    iso_stamps,
     orders_fitting,
     parse_stamps,
     stamp_parts,
+    year_first_stamps,
 )
 
 
@@ -40,6 +40,7 @@ class Table:
         self.faults = Faults()
         self.notes: list[Message] = []
         self.used: set[int] = set()
+        self._parsed = pl.Series([None], dtype=pl.Date), pl.DataFrame()
         self._quantities = Quantities(options, self.faults)
 
     def refusal(self, code: str, **values: Any) -> InputError:
@@ -90,12 +91,16 @@ class Table:
             return cells.cast(TIME).to_frame("time")
 
         def parse(distinct: pl.Series) -> pl.DataFrame:
-            if (quick := iso_stamps(distinct)) is not None:
+            if (quick := year_first_stamps(distinct)) is not None:
                 return quick
             parts = stamp_parts(distinct)
             return parse_stamps(parts, self._date_order if parts["open"].any() else None)
 
-        return by_distinct(cells.cast(pl.String), parse)
+        if not cells.equals(
+            self._parsed[0], check_dtypes=True
+        ):  # A small file's passes all meet the same cells.
+            self._parsed = cells, by_distinct(cells.cast(pl.String), parse)
+        return self._parsed[1]
 
     def _stamps(self, raw: pl.DataFrame) -> pl.DataFrame:
         assert self.columns.when
