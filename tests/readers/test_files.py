@@ -101,6 +101,7 @@ def test_every_sheet_is_read_and_one_shows_the_date_order_of_all(read, tmp_path)
     path = workbook(
         tmp_path / "a.xlsx",
         notes=[["Exported by the metering office"]],
+        unfilled=[["area", "month", "supply_kwh"]],
         first=[header, ["m", "01/02/2025 00:00", 1]],
         second=[header, ["m", "13/02/2025 00:00", "NULL"], ["m", "13/02/2025 00:15", 2.5]],
     )

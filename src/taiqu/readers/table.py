@@ -96,9 +96,8 @@ class Table:
             parts = stamp_parts(distinct)
             return parse_stamps(parts, self._date_order if parts["open"].any() else None)
 
-        if not cells.equals(
-            self._parsed[0], check_dtypes=True
-        ):  # A small file's passes all meet the same cells.
+        # A small file's passes all meet the same cells.
+        if not cells.equals(self._parsed[0], check_dtypes=True):
             self._parsed = cells, by_distinct(cells.cast(pl.String), parse)
         return self._parsed[1]
 

@@ -65,7 +65,9 @@ def grid_sheets(file: Member, grids: Grids, options: ReadingOptions) -> Iterator
             rows = cells.with_row_index(ROW, 1).slice(heading.first_row)
             kind = (*heading.headers, quantity_in(f"{heading.titles} {name}"))
             alike[kind].append((name, heading, rows))
-    for parts in alike.values():
+    # A sheet with only its header is a fault only if the whole workbook is so.
+    filled = [parts for parts in alike.values() if any(len(rows) for *_, rows in parts)]
+    for parts in filled or alike.values():
         names = [meaning_of(header).name for header in parts[0][1].headers]
         stamps = [str(n) for n, name in enumerate(names) if name in ("time", "date", "clock")]
         openings = {
