@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[2]
 
 def check(*tables, **options):
     results = taiqu.check(*tables, workers=1, **options)
-    assert not results.failed
+    assert not results.failed, results.manifest["failures"]
     for record in results["problems"]["message_record"]:
         assert Message.from_record(record).text("zh")
     return results
@@ -314,3 +314,22 @@ def test_real_data_raises_few_alarms(name):
     if not (path := ROOT.parent / f"shared/data/{name}.parquet").exists():
         pytest.skip("needs the shared data")
     assert len(check(path)["problems"]) < 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scraps_of_data_fail_no_area(seed):
+    random, tables, meters = np.random.default_rng(seed), [], []
+    for number in range(60):
+        meter, role = f"m{number}", str(random.choice(["head", "customer", "generator"]))
+        meters.append((meter, f"a{number % 20}", role, random.choice([1.0, 40.0, None])))
+        for name in random.choice(["kw", "kw_a", "volts", "volts_b", "amps_c", "import_kwh"], 2):
+            step = int(random.choice([1440, 720] if "kwh" in name else [1, 8, 15, 45, 60]))
+            pool = random.choice([0, 0, 1.5, 230, -9999, -4, 1e9, np.nan], random.integers(1, 4))
+            values = random.choice(pool, random.choice([1, 2, 5, 5 if "kwh" in name else 150]))
+            start = START + timedelta(minutes=int(random.choice([0, 7, 1439, 3000])))
+            tables.append(long_table([meter], step, start, **{str(name): values}))
+    rows = pl.concat(tables, how="diagonal")
+    dials = rows.select("meter", "time", "import_kwh").drop_nulls()
+    archive = pl.DataFrame(meters[:57], ["meter", "area", "role", "multiplier"], orient="row")
+    success = check(archive, dials, rows.drop("import_kwh"))["read_success"]
+    assert success["rate"].is_between(0, 1).all() and success["area"].n_unique() > 10
