@@ -8,9 +8,10 @@ import taiqu
 
 
 def spells(capacity_kva=100, country="CN", loss=None, **channels):
-    readings = long_table(["A"], 60, **channels).rename({"meter": "area"})
+    readings = long_table(["A"], 60, **channels)
+    meters = pl.DataFrame({"meter": ["A", "c"], "area": "A", "role": ["head", "customer"]})
     areas = pl.DataFrame({"area": ["A"], "capacity_kva": [capacity_kva]})
-    results = taiqu.loss(readings, areas, workers=1, country=country, loss=loss)
+    results = taiqu.loss(readings, meters, areas, workers=1, country=country, loss=loss)
     assert not results.failed
     table = results.operating.with_columns(hour=(pl.col("start") - START).dt.total_hours())
     assert (table["end"] - table["start"] == table["hours"] * timedelta(hours=1)).all()
