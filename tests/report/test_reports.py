@@ -180,3 +180,11 @@ def test_times_are_drawn_on_the_local_clock():
     results = taiqu.repair(readings, timezone="Asia/Shanghai", method="linear", lang="en")
     curve = results.plot("repaired").data[0]
     assert (curve.x0, curve.y[:2]) == ("2025-07-01 00:00:00", (1, 2))
+
+
+def test_a_failed_area_is_announced_with_its_cause(totals, tmp_path):
+    failures = {"A": {"step": "loss", "cause": Message("fleet.fault", error="no luck").record()}}
+    found = redrawn(Results(totals.folder, totals.manifest | {"failures": failures}), tmp_path)
+    assert "failed: 1" in found["view/today"]["blocks"][0]["title"]
+    assert found["area/A"]["blocks"][0]["title"].endswith("no luck")
+    assert found["area/B"]["blocks"][0]["kind"] == "tiles"

@@ -6,7 +6,7 @@ import polars as pl
 
 from taiqu.reporting import charts
 from taiqu.reporting.area_figures import daily_loss
-from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PURPLE, Figure, Json
+from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, Figure, Json
 from taiqu.reporting.details import SEEN_BY_HOUR, Detail
 from taiqu.reporting.stored import gapless
 
@@ -104,7 +104,10 @@ def _mean_day(area: Detail) -> Json | None:
 def _loss_against_supply(area: Detail, rows: pl.DataFrame) -> Figure:
     """Technical loss grows with the square of the load."""
     words, rows = area.words, rows.drop_nulls("loss_kwh")
-    series = {"loss_kwh": ("loss", BLUE, "circle"), "baseline_kwh": ("baseline", ORANGE, "x-thin")}
+    series = {
+        "loss_kwh": ("loss", BLUE, "circle-open"),
+        "baseline_kwh": ("baseline", RED, "x-thin"),
+    }
     traces = [
         {
             "type": "scatter",

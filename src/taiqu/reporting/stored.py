@@ -28,9 +28,9 @@ class Stored:
         self._counts: dict[str, int] = {}
 
     def _whole(self, name: str) -> pl.LazyFrame:
-        names = (name, "loss_problems") if name == "problems" else (name,)
-        found = [self.results.scan(one) for one in names if one in self.results]
-        return pl.concat(found, how="diagonal_relaxed") if found else NOTHING.lazy()
+        if name == "problems" and name not in self.results:
+            name = "loss_problems"  # All that `taiqu loss` writes; `run` has them among the rest.
+        return self.results.scan(name) if name in self.results else NOTHING.lazy()
 
     def count(self, name: str) -> int:
         if name not in self._counts:
