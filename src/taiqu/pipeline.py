@@ -74,7 +74,7 @@ def redraw(out: Path, areas: Sequence[str], options: dict[str, Any]) -> Results:
     open_results(out)  # Refuses another kind of folder before anything is written there.
     with writing(out, []) as folder:
         results = Results(out)
-        settings = validated(results.manifest["settings"] | options)
+        settings = validated(results.manifest["settings"] | options, stored=True)
         write_reports(results, settings, folder.staged, areas)
         names = ", ".join(sorted(path.name for path in folder.staged.iterdir()))
         notes = [*folder.set_aside(), Message("fleet.written", folder=out, files=names)]

@@ -44,3 +44,10 @@ def test_registers_give_the_days_supply_before_curves_do():
         50,
         48,
     ]
+
+
+def test_what_customers_feed_in_is_supply_too():
+    registers = long_table(
+        ["0", "1"], 1440, import_kwh=[[0, 600], [0, 870]], export_kwh=[[0, 200], [0, 500]]
+    )
+    assert load_of(registers, roles("head", "customer"))["load_daily"]["supply_kwh"][0] == 1100

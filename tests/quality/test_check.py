@@ -58,7 +58,7 @@ def volts(count):
 def test_sound_data_has_no_problems_and_is_shown_as_read():
     results = check(METERS, curves(loads()), registers(loads()))
     assert results["problems"].is_empty()
-    assert_frame_equal(results["readings"].drop("area", "rejected"), curves(loads()))
+    assert_frame_equal(results["readings"].drop("area", "kw_raw"), curves(loads()))
     assert set(results["read_success"]["meters", "due", "read", "rate"].rows()) == {
         (5, 120, 120, 1)
     }
@@ -168,7 +168,8 @@ def test_only_sentinels_and_impossible_values_become_gaps():
     cleaned = batch_of(METERS, curves(kw))[0].areas[0].curves[0]
     np.testing.assert_array_equal(cleaned.values[1, 5:9], [np.nan, np.nan, 45, -2])
     np.testing.assert_array_equal(cleaned.rejected[1, 5:9], [-9999, 3e6, np.nan, np.nan])
-    assert check(METERS, curves(kw))["readings"].filter("rejected")["kw"].to_list() == [-9999, 3e6]
+    rejected = check(METERS, curves(kw))["readings"].drop_nulls("kw_raw")
+    assert rejected.select("kw", "kw_raw").rows() == [(None, -9999), (None, 3e6)]
 
 
 def test_a_load_beyond_a_mistyped_capacity_is_kept():

@@ -9,6 +9,7 @@ from taiqu.core.fill import by_rules
 from taiqu.core.grid import Grid, restep
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
+from taiqu.jobs.loss.energy import meter_days
 
 MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
 CURVE = {
@@ -54,7 +55,10 @@ def _sums(area: Area, curves: Curves, estimate: bool) -> tuple[Floats, Floats, F
 
 
 def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Floats, Mask]:
-    """Each day's kWh into the area, and whether any of it is estimated. Registers come first."""
+    """Each day's supply in kWh, and whether any of it is estimated. Registers come first.
+
+    As in the balance, what customers feed in is supply too.
+    """
     supply_kwh, estimated = np.full(len(area.days), np.nan), np.zeros(len(area.days), bool)
     if load:
         grid, kw, guessed = load
@@ -64,13 +68,17 @@ def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Fl
         )
         supply_kwh[grid.daily_sum(gaps) > grid.per_day / 4] = np.nan
         estimated = grid.daily_sum(gaps | guessed) > 0
+    heads, customers = area.meters.role == "head", area.meters.role == "customer"
     if area.imported:
-        heads = area.meters.role == "head"
-        rows = heads if heads.any() else area.meters.role == "customer"
+        rows = heads if heads.any() else customers
         listed = area.meters.listed[rows]
         read_kwh = np.where(listed, area.imported.daily_kwh[rows], 0).sum(axis=0)
         read = ~np.isnan(read_kwh) & listed.any(axis=0)
         supply_kwh, estimated = np.where(read, read_kwh, supply_kwh), estimated & ~read
+    if heads.any() and customers.any():
+        fed_in = meter_days(area).exported
+        supply_kwh = supply_kwh + fed_in.kwh[customers].sum(axis=0)
+        estimated |= fed_in.estimated_kwh[customers].any(axis=0)
     return supply_kwh, estimated
 
 

@@ -53,7 +53,7 @@ def plot(
     results: Results, name: str | None, area: str | None, choice: str | None, lang: Language | None
 ) -> Any:
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
-    stored = Stored(results, validated(settings))
+    stored = Stored(results, validated(settings, stored=True))
     fleet = _fleet_figures(stored)
     if area is None and len(stored.directory) == 1 and name in AREA_FIGURES:
         area = stored.directory["area"][0]

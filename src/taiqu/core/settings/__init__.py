@@ -128,9 +128,10 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in found.items()}
 
 
-def validated(values: Mapping[str, Any]) -> Settings:
+def validated(values: Mapping[str, Any], stored: bool = False) -> Settings:
+    """`stored` values may be an earlier release's, with keys that are no longer used."""
     try:
-        return Settings.model_validate(values)
+        return Settings.model_validate(values, extra="ignore" if stored else "forbid")
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))

@@ -12,7 +12,8 @@ from taiqu.core.tables import NUMBER, SCHEMAS
 
 
 def readings_table(areas: Sequence[Area], period: Span, channels: Sequence[str]) -> pl.DataFrame:
-    schema = {**SCHEMAS["readings"], **dict.fromkeys(channels, NUMBER), "rejected": pl.Boolean()}
+    names = [*channels, *(f"{channel}_raw" for channel in channels)]
+    schema = {**SCHEMAS["readings"], **dict.fromkeys(names, NUMBER)}
     parts = [part for area in areas for part in _area_rows(area, period)]
     return pl.concat([pl.DataFrame(schema=schema), *parts], how="diagonal", rechunk=False)
 
@@ -33,27 +34,20 @@ def _area_rows(area: Area, period: Span) -> Iterator[pl.DataFrame]:
 def _rows(area: Area, rows: Ints, own: list[Curves], days: slice) -> pl.DataFrame:
     grid = area.grid(int(np.gcd.reduce([curves.grid.step_minutes for curves in own])))
     times, tables = grid.times[grid.index(days)], {}
-    read, rejected = np.zeros((2, len(rows), len(times)), bool)
+    read = np.zeros((len(rows), len(times)), bool)
     for curves in own:
         cells = np.searchsorted(curves.rows, rows), curves.grid.index(days)
-        values = curves.values[cells]
-        columns: slice | Ints = slice(None)
-        if curves.grid.step_minutes != grid.step_minutes:
-            columns = np.searchsorted(times, curves.grid.times[cells[1]])
-        if curves.rejected is not None:
-            raw = curves.rejected[cells]
-            values = np.where(np.isnan(values), raw, values)
-            rejected[:, columns] |= ~np.isnan(raw)
-        if values.shape != read.shape:
-            values, coarse = np.full(read.shape, np.nan), values
-            values[:, columns] = coarse
-        tables[curves.channel] = values
-        read |= ~np.isnan(values)
+        given = {curves.channel: curves.values, f"{curves.channel}_raw": curves.rejected}
+        for name, values in ((name, a[cells]) for name, a in given.items() if a is not None):
+            if values.shape != read.shape:
+                values, coarse = np.full(read.shape, np.nan), values
+                values[:, np.searchsorted(times, curves.grid.times[cells[1]])] = coarse
+            tables[name] = values
+            read |= ~np.isnan(values)
     owner = np.repeat(np.arange(len(rows), dtype=np.uint32), np.count_nonzero(read, axis=1))
     keys = {
         "area": area.id,
         "meter": pl.Series(area.meters.ids[rows]).gather(owner),
         "time": np.tile(times, len(rows))[read.ravel()],
-        "rejected": rejected[read],
     }
-    return pl.DataFrame(keys | {channel: values[read] for channel, values in tables.items()})
+    return pl.DataFrame(keys | {name: values[read] for name, values in tables.items()})
