@@ -203,6 +203,28 @@ def test_ready_totals_name_no_meter():
     assert found.worklist.select("cause", "meter", "since").rows() == [("head_ratio", None, SINCE)]
 
 
+def test_a_slow_meter_that_was_taken_out_is_not_listed():
+    def leave(kwh):
+        kwh[0, 40:] = 0
+
+    area = sound(3, change=leave)
+    area.shown[0] *= 0.3
+    area.shown[0, 40:] = np.nan
+    registers, meters, _ = tables({"A": area})
+    removed = pl.when(pl.col("meter") == "A-0").then(START.date() + timedelta(40))
+    found = taiqu.loss(registers, meters.with_columns(removed=removed), workers=1)
+    assert listed(found, "A") == []
+    assert found.loss_problems.select("code", "meter").rows() == [("ended_loss_finding", "A-0")]
+
+
+def test_customers_who_were_never_read_do_not_implicate_the_head():
+    area = sound(4)
+    area.shown[:3] = np.nan
+    registers, meters, _ = tables({"A": area})
+    registers = registers.remove(pl.col("meter").is_in(["A-0", "A-1", "A-2"]))
+    assert listed(taiqu.loss(registers, meters, workers=1), "A") == [("missing_reads", None)]
+
+
 def test_odd_areas_do_not_fail():
     level = np.ones((3, DAYS))
     areas = {

@@ -16,13 +16,14 @@ from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, PROBLEMS, TEXT, Tables
 from taiqu.jobs.loss.balance import daily_sums, lacks_meters
 from taiqu.jobs.loss.classes import class_limits
+from taiqu.jobs.loss.daily import Term
 from taiqu.jobs.loss.energy import meter_days
 from taiqu.jobs.loss.finding import FINDINGS, SETTLED_CHANCE, Finding, Limits
 from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.jobs.loss.ledger import LEAST_DAYS, Ledger, metered_ledger
 from taiqu.jobs.loss.level import level_finding
 from taiqu.jobs.loss.partners import RESIDUALS, STRANGERS, residual_row, stranger_rows
-from taiqu.jobs.loss.search import HARMLESS, Explanation, Search, Verdict
+from taiqu.jobs.loss.search import Explanation, Search, Verdict
 from taiqu.jobs.loss.silence import missing_reads, stopped_head
 from taiqu.jobs.loss.verdicts import finding_of, merged
 from taiqu.jobs.loss.voltage import PHASES, wiring
@@ -78,7 +79,8 @@ class Casebook:
         explanation = Search(ledger, foreign).run()
         findings, baseline_kwh, settled = _conclusions(explanation, ledger, limits)
         for finding in findings:
-            if finding.meter or finding.cause == "clock_offset" or not blind:
+            started = finding.meter and finding.since > ledger.dates[0]
+            if not blind or started or finding.cause in ("clock_offset", "wrong_area"):
                 self.add(area, finding)
         columns = (ledger.dates, baseline_kwh, ledger.loss_kwh - baseline_kwh)
         self._baselines.append((area, dict(zip(BASELINE, columns, strict=True))))
@@ -112,12 +114,9 @@ def _conclusions(
             baseline_kwh += kwh
         if finding := finding_of(verdict, size, kwh, ledger, limits):
             findings.append(finding)
-        sure = finding and finding.meter and finding.confidence >= SETTLED_CHANCE
-        if (
-            sure and (verdict.term.cause != "meter_under" or not verdict.term.days.all())
-        ) or verdict.term.cause == "clock_offset":
+        if _settled(verdict.term, finding):
             settled.append(verdict)
-        if verdict.term.cause not in (*HARMLESS, "clock_offset"):
+        if (finding or verdict.term.cause == "odd_day") and verdict.term.cause != "clock_offset":
             rest_kwh -= kwh
             plain_days &= ~verdict.term.days
     if level := level_finding(ledger, rest_kwh, plain_days, limits):
@@ -128,6 +127,14 @@ def _conclusions(
     least_kwh = SIDE_EFFECT_SHARE * max((abs(found.kwh_per_day) for found in findings), default=0)
     findings = [found for found in findings if abs(found.kwh_per_day) >= least_kwh]
     return findings, baseline_kwh.clip(0), settled
+
+
+def _settled(term: Term, finding: Finding | None) -> bool:
+    """A slow meter with no start might only resemble a meter from another area."""
+    if term.cause == "clock_offset":
+        return True
+    sure = finding and finding.meter and finding.confidence >= SETTLED_CHANCE
+    return bool(sure) and not (term.cause == "meter_under" and term.days.all())
 
 
 def _brief(ledger: Ledger, limits: Limits) -> Finding | None:

@@ -21,9 +21,10 @@ HARMLESS = ("far_end", "wander")
 MOST_TERMS = 6
 LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
 SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
-SCREEN_COEFFICIENT, SCREEN_SHARE, SCREEN_ODD_WEIGHT = 0.2, 0.003, 0.7
+SCREEN_COEFFICIENT, SCREEN_SHARE = 0.2, 0.003  # The least size: of a meter's use, and of supply.
+SCREEN_ODD_WEIGHT = 0.7  # Sound areas have odd days, so one must stand out more.
 FOREIGN_LOG_ODDS = 3  # With these, a meter whose voltage is foreign is as likely misplaced as not.
-LEAST_MEMORY = 0.25
+LEAST_MEMORY = 0.25  # Residuals that alternate this much hint at mistimed readings.
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,16 +134,21 @@ class Search:
             return True
         return self._slow_days(fit, curves)[1] > 0
 
-    def _weigh(self, terms: list[Term], fit: Fit) -> Verdict:
-        ledger, high = self._ledger, high_days(self.model, terms, fit)
+    def _sets(self, terms: list[Term], fit: Fit) -> Floats:
+        """[set, day]: the steps from each day on, and the likeliest sets of scattered days."""
+        high = high_days(self.model, terms, fit)
         slow, gained = self._slow_days(fit, self._curves(terms, fit, self._steps))
+        proposed = [high, ~high, *([slow] if gained > 0 and (slow != high).any() else [])]
         # A set that is just a step, or no more than an odd day, is weighed as that.
         spells = [
             days
-            for days in (high, ~high, slow & (gained > 0 and (slow != high).any()))
+            for days in proposed
             if 2 <= days.sum() <= len(days) - 2 and (days[:-1] > days[1:]).any()
         ]
-        sets = np.vstack([self._steps, *spells], dtype=float)
+        return np.vstack([self._steps, *spells], dtype=float)
+
+    def _weigh(self, terms: list[Term], fit: Fit) -> Verdict:
+        ledger, sets = self._ledger, self._sets(terms, fit)
         hypotheses = Hypotheses(ledger, fit, sets, self._curves(terms, fit, sets))
         meters = hypotheses.meters()
         named = [term for term in terms if term.cause != "head_ratio"]
@@ -151,17 +157,9 @@ class Search:
         # A meter that falls to zero as the loss rises would also fit a stranger that has left.
         meters["wrong_area"][_rows(stop.term for stop in stops if stop.log_odds > 0)] = -np.inf
         meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + FOREIGN_LOG_ODDS
-        options, rivals, rest = [], [], {}
-        for cause, odds in meters.items():
+        for odds in meters.values():
             odds[taken] = -np.inf
-            top = odds.max(axis=1, initial=-1 / TINY)
-            summed = top + np.log(np.exp(odds - top[:, None]).sum(axis=1) + TINY)
-            order = np.argsort(-summed, kind="stable")
-            rest[cause] = log_sum(summed[order[SHORTLIST:]])
-            for row in order[:SHORTLIST].tolist():
-                chosen = int(odds[row].argmax())
-                options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
-                rivals.append((summed[row], chosen))
+        options, rivals, rest = _likeliest(hypotheses, meters)
         if rivals and max(rivals)[0] > 0:
             fault = options[rivals.index(max(rivals))]
             habit_odds = hypotheses.habit_odds(fault.term, max(rivals)[1])
@@ -178,6 +176,24 @@ class Search:
         if not any(term.cause == "clock_offset" and term.noise is not None for term in terms):
             options.append(clock(ledger, fit))
         return _verdict(options, rest)
+
+
+def _likeliest(
+    hypotheses: Hypotheses, meters: dict[str, Floats]
+) -> tuple[list[Option], list[tuple[float, int]], dict[str, float]]:
+    """By cause, the likeliest few meters; each one's log odds and best set of days; and the log
+    odds of all the others together."""
+    options, rivals, rest = [], [], {}
+    for cause, odds in meters.items():
+        top = odds.max(axis=1, initial=-1 / TINY)
+        summed = top + np.log(np.exp(odds - top[:, None]).sum(axis=1) + TINY)
+        order = np.argsort(-summed, kind="stable")
+        rest[cause] = log_sum(summed[order[SHORTLIST:]])
+        for row in order[:SHORTLIST].tolist():
+            chosen = int(odds[row].argmax())
+            options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
+            rivals.append((summed[row], chosen))
+    return options, rivals, rest
 
 
 def _rows(terms: Iterable[Term]) -> list[int]:

@@ -17,8 +17,8 @@ from taiqu.jobs.loss.search import HARMLESS, Explanation, Verdict
 CUSTOMER_CAUSES = ("meter_under", "meter_over", "meter_stopped", "wrong_area")
 LEAST_CHANCE = 0.9  # That something is wrong at all.
 SHORTLIST_CHANCE = 0.02
-LEAST_GAIN = 0.12
-DRIFT_FACTOR = 2
+LEAST_GAIN = 0.12  # What a fault adds to the loss, as a share of its meter's reading.
+DRIFT_FACTOR = 2  # A silent meter may hide this many times its largest day.
 SETTLED_DAYS = 3  # A younger fault is listed only if the day is high or negative.
 BRIEF_SHARE = 0.02  # And if it makes this share of the supply.
 QUIET_DAYS = 7  # Without a sign for this long, a fault has ended.
@@ -105,7 +105,9 @@ def finding_of(
     # A silent meter's estimate may be far out, and that meter is listed already.
     if abs(found.kwh_per_day) < DRIFT_FACTOR * np.median(ledger.drift_kwh[term.days]) and loose:
         return None
-    return _placed(found, term.days, least_kwh, ledger, limits)
+    # A faulty meter that has been taken out no longer shows anything.
+    shown = term.days & (effect_kwh != 0) if found.cause in CUSTOMER_CAUSES else term.days
+    return _placed(found, shown, least_kwh, ledger, limits)
 
 
 def _placed(
