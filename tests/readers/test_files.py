@@ -54,6 +54,7 @@ def test_a_single_byte_encoding_must_be_named(read_text):
     [
         ROWS.replace(",", "\t"),
         ROWS.replace(",", "|"),
+        ROWS.replace("(kW)", "(kW),Sub Metering 1"),
         ROWS.replace(",", ", "),
         ROWS.replace("\n", "\r"),
         ROWS.replace("\n", ",\r\n"),

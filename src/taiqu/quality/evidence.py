@@ -112,7 +112,7 @@ def side_shown(curves: pl.DataFrame, rises: pl.DataFrame) -> str | None:
             reach=pl.min_horizontal(pl.col("multiplier").log().abs().min() / 3, 0.6),
         )
     )
-    votes = {side: (meters[side] < meters["reach"]).sum() for side in ("primary", "secondary")}
+    votes = {side: int((meters[side] < meters["reach"]).sum()) for side in ("primary", "secondary")}
     side = max(votes, key=lambda side: votes[side])
     return side if votes[side] and votes[side] >= AGREEMENT * sum(votes.values()) else None
 

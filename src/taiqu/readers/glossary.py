@@ -95,6 +95,10 @@ def plain_unit(name: str | None) -> Unit | None:
 def meaning_of(header: str) -> Meaning:
     if len(header) > LONGEST_HEADER:
         return Meaning(None)
+    # Beside a current, (A) is the unit and not a phase.
+    amps = _named(key_of(re.sub(r"[(\[]a[)\]]$", "", folded(header))))
+    if amps and amps.name == "amps":
+        return amps
     if found := _named(key_of(header)):
         return found
     if (unit := unit_of(header)) and unit.kind in ("kw", "kvar", "kwh"):

@@ -17,8 +17,9 @@ OVERFLOW = "#overflow"  # In a chunk of text: the first cell beyond the header.
 TOP_ROWS = 60  # The header must be among these.
 MOST_COLUMNS = 20_000
 
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = re.compile(
-    rf"(?!{EXCEL_DAY})(\d{{1,4}}|[a-z]{{3}})[-/.年 ](\d\d?|[a-z]{{3,9}})[-/.月, ]+\d{{1,4}}"
+    rf"(?!{EXCEL_DAY})(\d{{1,4}}|{_MONTH})[-/.年 ](\d\d?|{_MONTH})[-/.月, ]+\d{{1,4}}"
     r"(日.*|[ t]\d\d?:.*|)"
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
