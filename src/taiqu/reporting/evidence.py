@@ -6,7 +6,7 @@ import polars as pl
 
 from taiqu.reporting import charts
 from taiqu.reporting.area_figures import daily_loss
-from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, Figure, Json
+from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, RED, SKY, Figure, Json
 from taiqu.reporting.details import SEEN_BY_HOUR, Detail
 from taiqu.reporting.stored import gapless
 
@@ -69,7 +69,7 @@ def _meters(area: Detail, finding: dict[str, Any]) -> list[Json]:
     net_kwh = pl.col("import_kwh") - pl.col("export_kwh").fill_null(0)
     days = days.with_columns(kwh=pl.when(pl.col("source") != "estimated").then(net_kwh))
     traces = []
-    for rows, colour in zip(days.partition_by("meter"), (BLUE, GREEN, PURPLE), strict=False):
+    for rows, colour in zip(days.partition_by("meter"), (BLUE, INK, SKY), strict=False):
         name = area.words("meter_named", meter=charts.plain(rows["meter"][0]))
         every = gapless(rows, "date", "1d")
         traces.append(charts.line(every["date"], every["kwh"], name, colour))

@@ -10,7 +10,7 @@ from taiqu.core.arrays import ratio
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.jobs.loss import voltage_limits
 from taiqu.reporting import charts
-from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, PALE, PURPLE, Figure, Json
+from taiqu.reporting.charts import BLUE, INK, ORANGE, PALE, Figure, Json
 from taiqu.reporting.curves import MAP_METERS, STATES, StateMap, measured
 from taiqu.reporting.details import Detail
 from taiqu.reporting.fleet_figures import CLOCK
@@ -21,7 +21,7 @@ STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so gre
 DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
 UNITS = {"kw": "kW", "volts": "V", "amps": "A", "kvar": "kvar"}  # In order of interest.
 BY_INTEREST = sorted(CHANNELS, key=lambda name: list(UNITS).index(quantity_of(name)))
-PHASES = {"a": ORANGE, "b": GREEN, "c": PURPLE}  # Near the trade's yellow, green and red.
+PHASES = {"a": ORANGE, "b": BLUE, "c": INK}  # The trade's green and red look alike to some.
 MOST_CURVES = 4
 MOST_POINTS = 4032  # Two weeks of five minutes.
 
