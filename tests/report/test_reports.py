@@ -73,6 +73,8 @@ def test_a_long_sheet_is_split_and_a_shortened_history_says_so(totals, tmp_path,
     redrawn(totals, tmp_path, report={"workbook_rows": 5})
     assert sheet(path, "Daily loss")["Date"].dt.day().to_list() == [3, 4, 3, 4]
     assert "Daily loss starts at 2025-01-03" in sheet(path, "About").item(0, 0)
+    parts = sorted((tmp_path / "report-loss.xlsx").iterdir())
+    assert [len(pl.read_excel(part)) for part in parts] == [5, 3]
 
 
 def test_the_worst_areas_get_the_detail_and_all_are_listed(totals, tmp_path):

@@ -5,10 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import polars.selectors as cs
-
 from taiqu.core.settings import Settings
-from taiqu.fleet.outward import RECORD
 from taiqu.fleet.results import Results
 from taiqu.reporting.exports import export
 from taiqu.reporting.listings import Listings
@@ -35,7 +32,7 @@ def write_reports(
 
 def export_table(results: Results, name: str, settings: Settings, folder: Path) -> None:
     """Write one table into `folder` in `settings.format`, as one file or one folder."""
-    export(results.scan(name).drop(cs.ends_with(RECORD)), folder / f"{name}.{settings.format}")
+    export(results.scan(name), folder / f"{name}.{settings.format}")
 
 
 def page_name(area: str) -> str:

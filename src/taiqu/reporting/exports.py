@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
+from taiqu.fleet.outward import RECORD
 from taiqu.reporting import xlsx
 from taiqu.reporting.columns import fields_of
 
@@ -20,6 +21,7 @@ UNHARMED = r"^[1-9][0-9]{0,10}$"  # As a number, it still shows the same.
 def export(table: pl.LazyFrame, target: Path) -> None:
     """One file, or a folder of files if one is more than Excel can open."""
     write: Callable[[pl.DataFrame, Path], None] = _csv if target.suffix == ".csv" else _xlsx
+    table = table.drop(cs.ends_with(RECORD))
     count = table.select(pl.len()).collect().item()
     if count <= xlsx.SHEET_ROWS:
         write(table.collect(), target)

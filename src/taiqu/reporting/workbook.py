@@ -7,6 +7,7 @@ import polars as pl
 
 from taiqu.evaluate.metrics import BACKTEST
 from taiqu.reporting.columns import fields_of, worded
+from taiqu.reporting.exports import export
 from taiqu.reporting.listings import BALANCE, WHO, Listings
 from taiqu.reporting.scopes import CLASS_COUNTS
 from taiqu.reporting.stored import NOTHING, Stored, filled
@@ -20,20 +21,21 @@ CURVE = ("time", "kw", "kw_p10", "kw_p90")
 
 def write_workbook(listings: Listings, path: Path) -> None:
     stored, words, sheets = listings.stored, listings.stored.words, []
-    notes: list[str] = []
-    for name, rows in _tables(listings, notes):
+    overflow: dict[str, str] = {}  # The tables too long for one workbook, and what About says.
+    for name, rows in _tables(listings, overflow):
         on_paper = name == "worklist"
         if len(rows) or (rows.width and name in ("worklist", "warnings")):
             rows = worded(rows, words)
             fields = fields_of(rows, [words.heading(column) for column in rows.columns], on_paper)
             sheets.append(Sheet(words(f"sheet_{name}"), rows, fields, ruled=on_paper))
-    notes += [words("workbook_note"), *stored.run_notes]
-    about = pl.DataFrame({"note": notes})
+    for name in overflow:
+        export(stored.results.scan(name), path.with_stem(f"{path.stem}-{name}"))
+    about = pl.DataFrame({"note": [*overflow.values(), words("workbook_note"), *stored.run_notes]})
     sheets.append(Sheet(words("sheet_about"), about, [Field(words("notes"), "@", 130, True)]))
     write_xlsx(path, sheets)
 
 
-def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
+def _tables(listings: Listings, overflow: dict[str, str]) -> Iterator[tuple[str, pl.DataFrame]]:
     stored = listings.stored
     if listings.worklist.width:
         blank = {name: pl.lit(None, pl.String) for name in TO_FILL_IN}
@@ -42,9 +44,9 @@ def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.Data
     yield "warnings", filled(listings.warnings, listings.warnings.columns)
     yield "areas", listings.areas
     day = ("date", *BALANCE, "loss_class", "bad_days", "reason")
-    yield "loss", _history(stored, "loss", day, notes)
+    yield "loss", _history(stored, "loss", day, overflow)
     month = ("month", *BALANCE, "loss_class", *MONTH_DAYS, "reason")
-    yield "loss_monthly", _history(stored, "loss_monthly", month, notes)
+    yield "loss_monthly", _history(stored, "loss_monthly", month, overflow)
     if len(offices := stored.read("loss_offices")):
         for period, when in (("day", "date"), ("month", "month")):
             rows = offices.filter(period=period).rename({"date": when})
@@ -52,11 +54,9 @@ def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.Data
     yield "operating", filled(listings.operating, listings.operating.columns)
     yield "peaks", filled(listings.peaks, listings.peaks.columns)
     if stored.count("forecast") > stored.settings.report.workbook_rows:
-        notes.append(
-            stored.words("workbook_left_out", table="forecast", count=stored.count("forecast"))
-        )
+        overflow["forecast"] = stored.words("workbook_left_out", table="forecast")
     else:
-        yield "forecast", _history(stored, "forecast", CURVE, notes)
+        yield "forecast", _history(stored, "forecast", CURVE, overflow)
     yield "supply", listings.supply
     yield "supply_offices", listings.supply_offices
     yield "outlook", listings.outlook
@@ -64,7 +64,9 @@ def _tables(listings: Listings, notes: list[str]) -> Iterator[tuple[str, pl.Data
     yield "relations", filled(stored.read("relations"), (*WHO, "target", "driver", *MEASURES))
 
 
-def _history(stored: Stored, name: str, columns: tuple[str, ...], notes: list[str]) -> pl.DataFrame:
+def _history(
+    stored: Stored, name: str, columns: tuple[str, ...], overflow: dict[str, str]
+) -> pl.DataFrame:
     """A table by area and by `columns[0]`: whole, or from a date that leaves few enough rows."""
     if name not in stored:
         return NOTHING
@@ -74,6 +76,6 @@ def _history(stored: Stored, name: str, columns: tuple[str, ...], notes: list[st
         first = counts[when][max((counts["len"].cum_sum() <= most).sum() - 1, 0)]  # type: ignore[index]
         rows = rows.filter(pl.col(when) >= first)
         sheet = stored.words(f"sheet_{name}")
-        notes.append(stored.words("workbook_from", sheet=sheet, first=first, table=name))
+        overflow[name] = stored.words("workbook_from", sheet=sheet, first=first, table=name)
     table = stored.collect(stored.named(rows)).sort("area", when)
     return filled(table, (*WHO, *columns))

@@ -15,4 +15,4 @@ class ReportSettings(Section):
     curve_days: int = Field(14, ge=1, le=62)
     """The days in an area's meter curves, voltages and map of estimates."""
     workbook_rows: int = Field(3_200_000, ge=1)
-    """A history with more rows keeps its latest whole days in `report.xlsx`, which says so."""
+    """A longer table goes beside `report.xlsx`, which keeps only its latest days."""
