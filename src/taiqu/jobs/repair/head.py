@@ -86,8 +86,9 @@ def _fit_loss(
             top, bottom = (np.nan_to_num(grid.to_days(x)) for x in (trust * left_kw, trust))
             kernels = (like_day_weights(days), near * (apart > 0))
             habits = [grid.from_days(ratio(k @ top, k @ bottom, 0)) for k in kernels]
-        for _ in range(2):  # A step counts by the share of its variance that is the head's own.
-            says = (usable * noise / (doubt + noise)) ** 2
+        for _ in range(2):
+            # Steps that are mostly estimated hardly count: their surprises are the customers'.
+            says = (usable * noise / (doubt + noise)) ** 4
             excess = near @ grid.daily_sum(says * (left_kw**2 - doubt) / shape)
             noise = (
                 shape
