@@ -21,6 +21,7 @@ HARMLESS = ("far_end", "wander")
 MOST_TERMS = 6
 LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
 SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
+SCREEN_HANDICAP = 2.0  # More is asked of all but a possible stranger.
 SCREEN_COEFFICIENT, SCREEN_SHARE = 0.2, 0.003  # The least size: of a meter's use, and of supply.
 SCREEN_ODD_WEIGHT = 0.7  # Sound areas have odd days, so one must stand out more.
 FOREIGN_LOG_ODDS = 3  # With these, a meter whose voltage is foreign is as likely misplaced as not.
@@ -122,9 +123,12 @@ class Search:
             np.full(len(rows) - 1, SCREEN_COEFFICIENT), SCREEN_SHARE * ledger.supply_kwh.mean()
         ]
         size = np.maximum(np.abs(products) / information, least[:, None])
-        explained = (size * (2 * np.abs(products) - size * information)).max()
+        explained = size * (2 * np.abs(products) - size * information)
+        # Another area may bear a stranger out, so it needs less to go on.
+        strange = explained[products[:, 0] < 0, 0].max(initial=0)
         odd = (fit.weighted**2 / (np.diag(fit.precision) + TINY)).max() * SCREEN_ODD_WEIGHT
-        best = fit.gain(np.array(max(explained, odd))).max()
+        gains = fit.gain(np.array([strange, max(explained.max(), odd)]))
+        best = max(gains[0], gains[1] - SCREEN_HANDICAP)
         if curves := self._curves(terms, fit, steps):
             unit = fit.squares / fit.freedom
             score = products[:-1] / unit + curves.value / curves.variance
