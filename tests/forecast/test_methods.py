@@ -47,8 +47,7 @@ def test_the_papers_methods_learn_the_weekend_through_gaps_and_spikes(name):
     given = kw.copy()
     given[20, 3:9], given[50, 12] = np.nan, 5000
     found = forecast(history_of(given), name)
-    # Friday's load would miss by 0.17. The short training of bp and lstm gets part of the way.
-    assert miss(found, kw[-1]) < (0.05 if "rbf" in name else 0.13)
+    assert miss(found, kw[-1]) < 0.05  # Friday's load would miss by 0.17.
     assert (found == forecast(history_of(given), name)).all()
 
 

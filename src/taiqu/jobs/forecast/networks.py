@@ -16,6 +16,7 @@ from taiqu.neural.training import Schedule, predict, train
 UNITS = 32
 LOAD_SIZE = 0.3
 SCHEDULE = Schedule(epochs=40, batch_rows=64, learning_rate=0.01, patience=10)
+LEAST_STEPS = 200  # A short history has few batches in an epoch, so it gets more epochs.
 
 
 def _start_at_zero(layer: nn.Module) -> None:
@@ -66,7 +67,8 @@ def _trained(
     rows = (*(column[:-1] for column in inputs), (windows.outputs - mean) / size)
     taught, held_out = zip(*(np.split(column, [count]) for column in rows), strict=True)
     run = partial(train, partial(kind, windows), _loss, seed=seed, name=name)
-    tried = run(taught, SCHEDULE, held_out=held_out)
+    epochs = max(SCHEDULE.epochs, LEAST_STEPS // max(count // SCHEDULE.batch_rows, 1))
+    tried = run(taught, replace(SCHEDULE, epochs=epochs, patience=epochs // 4), held_out=held_out)
     final = run(rows, replace(SCHEDULE, epochs=tried.epochs))
     found = [
         predict(trained.net, *(column[days] for column in inputs), chunk_rows=32)
