@@ -59,16 +59,14 @@ def test_neither_row_order_nor_a_second_repair_changes_anything(area):
 
 
 def test_a_simulated_fleet_is_repaired_alike_in_any_batches_with_honest_bands():
-    fleet = simulate(
-        Scenario(areas=3, meters=12, days=21, gap_share=0.05, faults=()), true_readings=True
-    )
-    results = taiqu.repair(*fleet.tables.values(), workers=1)
-    assert_same_results(results, taiqu.repair(*fleet.tables.values(), workers=1, batch_rows=1))
-    rows = results.read("repaired").join(fleet.truth["readings"], on=["meter", "time"])
+    others = simulate(Scenario(areas=3, meters=12, days=21, incidents=False)).tables
+    read = others.pop("readings")
+    hidden = pl.Series(np.random.default_rng(0).random(len(read)) < 0.05)
+    tables = read.filter(~hidden), *others.values()
+    results = taiqu.repair(*tables, workers=1)
+    assert_same_results(results, taiqu.repair(*tables, workers=1, batch_rows=1))
+    rows = results.read("repaired").join(read.filter(hidden), on=["meter", "time"])
     for channel in ("kw", "volts"):
-        filled = rows.filter(pl.col(f"{channel}_source") == "estimated")
-        true = filled[f"{channel}_right"]
-        assert (
-            0.68 < true.is_between(filled[f"{channel}_p10"], filled[f"{channel}_p90"]).mean() < 0.92
-        )
-        assert filled[channel].sum() == pytest.approx(true.sum(), rel=0.01)
+        true, filled = rows[f"{channel}_right"], rows[channel]
+        assert 0.7 < true.is_between(rows[f"{channel}_p10"], rows[f"{channel}_p90"]).mean() < 0.92
+        assert filled.sum() == pytest.approx(true.sum(), rel=0.005)

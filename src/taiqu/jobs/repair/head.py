@@ -10,7 +10,7 @@ from taiqu.jobs.repair.sums import Sums, totals
 
 FEWEST_STEPS = 24
 BEST_ACCURACY = 5e-4  # No head meter is trusted beyond this share of its reading.
-FIRST_ACCURACY = 0.01
+FIRST_ACCURACY = 0.002  # Where the estimate of its noise starts.
 FADE_DAYS = 1.5
 ROUNDS = 3
 LEAST_SLOPE = 0.2  # A head that follows its customers less than this is not theirs.
