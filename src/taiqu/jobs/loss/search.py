@@ -128,7 +128,8 @@ class Search:
         strange = explained[products[:, 0] < 0, 0].max(initial=0)
         odd = (fit.weighted**2 / (np.diag(fit.precision) + TINY)).max() * SCREEN_ODD_WEIGHT
         gains = fit.gain(np.array([strange, max(explained.max(), odd)]))
-        best = max(gains[0], gains[1] - SCREEN_HANDICAP)
+        # Once a meter is in question, a further term might clear it.
+        best = max(gains[0], gains[1] - (0 if _rows(terms) else SCREEN_HANDICAP))
         if curves := self._curves(terms, fit, steps):
             unit = fit.squares / fit.freedom
             score = products[:-1] / unit + curves.value / curves.variance
