@@ -118,7 +118,7 @@ def _lines(given: list[pl.DataFrame]) -> pl.DataFrame:
     lines = lines.filter(~undated | pl.col("dated").is_null() | (other & pl.col("dates")))
     differ = pl.any_horizontal(pl.col("role", "multiplier").drop_nulls().n_unique() > 1)
     lines = lines.group_by(*PAIR, "installed").agg(
-        _agreed(values), pl.max("removed"), conflict=differ | pl.any("conflict")
+        _agreed(values), pl.max("removed"), conflict=differ | pl.col("conflict").any()
     )
     return lines.with_columns(multiplier=pl.when(~pl.col("conflict")).then(MULTIPLIER))
 

@@ -24,9 +24,9 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, float]:
+def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, int]:
     """The same for the same rows in any order: their hashes are summed, and the sum wraps."""
-    return frame.columns, len(frame), frame.hash_rows().sum()
+    return frame.columns, len(frame), int(frame.hash_rows().sum())
 
 
 @cache

@@ -8,12 +8,11 @@ import polars as pl
 from taiqu.core.tables import DATE, TEXT, TIME, WHEN
 from taiqu.fleet.cache import building, scan
 from taiqu.fleet.intake import Intake
-from taiqu.fleet.routing import EVERYWHERE, METERED, Router
+from taiqu.fleet.routing import METERED, Router
 from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS
 
 ROW_GROUP_ROWS = 32_768  # The least that a batch must decode from a part.
 MOST_RUNS = 4  # More sorted runs than this are merged, so that a batch opens few files.
-SLOT_LIMIT = EVERYWHERE + 1
 INDEX = {
     "table": TEXT,
     "part": TEXT,
@@ -56,16 +55,14 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
 
 
 def read_rows(index: pl.DataFrame, folder: Path) -> pl.DataFrame:
-    """The rows that index lines name. A part's lines for one month must be a range of slots."""
-    end = (pl.col("offset") + pl.col("rows")).max()
-    slices = index.group_by("part", "month").agg(pl.min("offset"), end=end).sort("month", "part")
-    return pl.concat(
-        (
-            scan(folder / part).slice(start, end - start)
-            for part, _, start, end in slices.iter_rows()
-        ),
-        how="diagonal",
-    ).collect()
+    """The rows that index lines name. Lines that follow one another are read as one slice."""
+    part, offset = pl.col("part"), pl.col("offset")
+    apart = (part != part.shift()) | (offset != (offset + pl.col("rows")).shift())
+    runs = index.sort("part", "offset").group_by(run=apart.fill_null(True).cum_sum())
+    slices = runs.agg(part.first(), offset.min(), pl.sum("rows"), pl.min("first"))
+    in_time_order = slices.sort("first", "run").select("part", "offset", "rows").iter_rows()
+    scans = (scan(folder / name).slice(start, rows) for name, start, rows in in_time_order)
+    return pl.concat(scans, how="diagonal").collect()
 
 
 def _spans(routes: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
@@ -92,16 +89,23 @@ def _write(rows: pl.DataFrame, table: str, path: Path) -> pl.DataFrame:
     when = pl.col(WHEN[table]).cast(TIME)
     first, last = rows.select(a=_month(when.min()), b=_month(when.max())).row(0)
     month = pl.lit(first) if first == last else _month(when)
-    owner = pl.col("series") if table in METERED else pl.col("area").hash()
-    # One integer sorts several times faster than three columns.
-    rows = rows.with_columns(group=month.cast(pl.Int64) * SLOT_LIMIT + pl.col("slot"))
-    order = pl.col("group") * 2**24 + (owner % 2**24).cast(pl.Int64)
-    rows = rows.sort(order, maintain_order=True)
+    rows = rows.with_columns(group=_group(table, month))
+    order = pl.col("group") * 2**24 + (pl.col("series") % 2**24).cast(pl.Int64)
+    rows = rows.sort(order if table in METERED else "group", maintain_order=True)
     rows.drop("group").write_parquet(
         path, compression_level=1, statistics=False, row_group_size=ROW_GROUP_ROWS
     )
     index = _index(rows, when).with_columns(table=pl.lit(table), part=pl.lit(path.name))
     return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
+
+
+def _group(table: str, month: pl.Expr) -> pl.Expr:
+    """Month and slot as one integer, which sorts several times faster than two columns.
+
+    Totals are read for all months at once, so their slot comes first.
+    """
+    month, slot = month.cast(pl.Int64), pl.col("slot").cast(pl.Int64)
+    return month * 2**15 + slot if WHEN[table] == "time" else slot * 2**23 + month
 
 
 def _month(when: pl.Expr) -> pl.Expr:
@@ -113,29 +117,29 @@ def _index(rows: pl.DataFrame, when: pl.Expr) -> pl.DataFrame:
     has_value = pl.any_horizontal(pl.lit(False), pl.col(pl.Float64).is_not_null())
     facts = rows.select(
         pl.col("group").set_sorted(),
+        "slot",
         when=when,
         valued=pl.when(has_value).then(when),
         digest=content.hash_rows(),
         day_unknown=DAY_UNKNOWN if DAY_UNKNOWN in rows.columns else False,
     )
     index = facts.group_by("group", maintain_order=True).agg(
+        pl.first("slot"),
         pl.sum("digest"),
-        pl.any("day_unknown"),
+        pl.col("day_unknown").any(),
         rows=pl.len(),
         first=pl.min("when"),
         last=pl.max("when"),
         last_value=pl.max("valued"),
     )
     return index.with_columns(
-        month=pl.col("group") // SLOT_LIMIT,
-        slot=pl.col("group") % SLOT_LIMIT,
-        offset=pl.col("rows").cum_sum() - pl.col("rows"),
+        month=_month(pl.col("first")), offset=pl.col("rows").cum_sum() - pl.col("rows")
     )
 
 
 def _merged(runs: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
     """Sorted runs that each span all slots, as parts that each hold a range of them."""
-    sizes = runs.group_by("month", "slot").agg(pl.sum("rows")).sort("month", "slot")
+    sizes = runs.group_by("month", "slot").agg(pl.sum("rows")).sort(_group(table, pl.col("month")))
     sizes = sizes.select("month", "slot", target=pl.col("rows").cum_sum() // PIECE_ROWS)
     targets = runs.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
     merged = [

@@ -96,11 +96,7 @@ class Store:
                 k: v for k, v in schema.items() if k not in ("area", "meter")
             }
         lines = self.index.filter(table=table)
-        # Weather for no area in particular lies apart from the batch's own slots.
-        groups = [group for _, group in lines.group_by(pl.col("slot") == EVERYWHERE)]
-        rows = pl.concat(
-            [pl.DataFrame(), *(read_rows(group, self.folder) for group in groups)], how="diagonal"
-        )
+        rows = read_rows(lines, self.folder) if len(lines) else pl.DataFrame()
         return conform(rows.drop("slot", strict=False), schema)
 
     def _bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:

@@ -50,7 +50,7 @@ class ReadingOptions(Section):
     """Whether a utility's curves already carry the multiplier."""
     sentinels: tuple[float, ...] = (-9999, 999999.99)
     """Numbers that stand for a missing value."""
-    max_unpacked_gb: float = Field(20, gt=0)
+    max_unpacked_gb: float = Field(default=20, gt=0)
     """The most that one zip or gzip file may hold."""
 
     @field_validator("timezone")
@@ -79,9 +79,9 @@ class Settings(ReadingOptions):
     """The job that `backtest` scores."""
     as_of: date | None = None
     """The last day of readings to use."""
-    days: int = Field(1, ge=1, le=14)
+    days: int = Field(default=1, ge=1, le=14)
     """Days of load to forecast."""
-    months: int = Field(1, ge=1, le=24)
+    months: int = Field(default=1, ge=1, le=24)
     """Months of supply to forecast."""
     country: str | None = None
     """The holiday calendar, as a code such as CN."""
@@ -93,19 +93,19 @@ class Settings(ReadingOptions):
     """The format of result tables."""
     lang: Language = Field(default_factory=locale_language)
     """The language of messages and reports."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every random choice."""
-    workers: int | None = Field(None, ge=1, le=256)
+    workers: int | None = Field(default=None, ge=1, le=256)
     """Local processes; by default one per core, where the work is large enough."""
     scheduler: str | None = None
     """The address of a Dask scheduler."""
     refit: bool = False
     """Fit the pooled models again, even if the stored ones are fresh."""
-    refit_days: int = Field(28, ge=1)
+    refit_days: int = Field(default=28, ge=1)
     """The age, in days of data, at which a stored model is fitted again."""
-    recent_days: int = Field(70, ge=14, le=190)
+    recent_days: int = Field(default=70, ge=14, le=190)
     """The days of meter data that diagnosis, fitting and back-tests look at."""
-    batch_rows: int = Field(4_000_000, ge=1)
+    batch_rows: int = Field(default=4_000_000, ge=1)
     """About how many input rows one worker holds at a time."""
 
     check: CheckSettings = CheckSettings()

@@ -6,33 +6,33 @@ from taiqu.core.settings.section import Section
 
 
 class CheckSettings(Section):
-    impossible_load_ratio: float = Field(3, gt=1)
+    impossible_load_ratio: float = Field(default=3, gt=1)
     """Power beyond this many times the transformer's capacity can be impossible."""
-    largest_area_kw: float = Field(5000, gt=0)
+    largest_area_kw: float = Field(default=5000, gt=0)
     """The same limit, in kW, for an area of unknown capacity."""
-    register_slack_minutes: float = Field(30, ge=0, le=720)
+    register_slack_minutes: float = Field(default=30, ge=0, le=720)
     """A register read this near to midnight counts for midnight."""
-    runaway_factor: float = Field(20, gt=1)
+    runaway_factor: float = Field(default=20, gt=1)
     """A register runs away when it advances this many times faster than is usual for it."""
-    silent_days: int = Field(2, ge=1)
+    silent_days: int = Field(default=2, ge=1)
     """A meter that sends nothing for this long is reported as silent."""
-    stuck_hours: float = Field(6, gt=0)
+    stuck_hours: float = Field(default=6, gt=0)
     """A curve that repeats one value for this long can be stuck."""
-    dead_hours: float = Field(24, ge=12)
+    dead_hours: float = Field(default=24, ge=12)
     """A meter that shows no power for this long can be dead."""
-    vacancy_days: int = Field(7, ge=1)
+    vacancy_days: int = Field(default=7, ge=1)
     """Premises that use nothing for this long are reported as vacant."""
-    spike_factor: float = Field(4, gt=1)
+    spike_factor: float = Field(default=4, gt=1)
     """A spike is this many times the meter's usual daily peak."""
-    spike_floor_kw: float = Field(3, ge=0)
+    spike_floor_kw: float = Field(default=3, ge=0)
     """A spike is also at least this far above that peak."""
-    mismatch_share: float = Field(0.3, gt=0, lt=1)
+    mismatch_share: float = Field(default=0.3, gt=0, lt=1)
     """A day's curve and registers disagree when they differ by this share of the larger."""
-    mismatch_days: int = Field(4, ge=1)
+    mismatch_days: int = Field(default=4, ge=1)
     """They are reported after disagreeing the same way for this many days."""
-    lost_phase_share: float = Field(0.7, gt=0, lt=1)
+    lost_phase_share: float = Field(default=0.7, gt=0, lt=1)
     """A phase is lost when its voltage is under this share of the meter's highest."""
-    lost_phase_hours: float = Field(1, gt=0)
+    lost_phase_hours: float = Field(default=1, gt=0)
     """How long that must last."""
-    named_meters: int = Field(5, ge=1)
+    named_meters: int = Field(default=5, ge=1)
     """A problem of collection that strikes more of an area's meters than this gets one row."""

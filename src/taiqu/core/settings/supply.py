@@ -6,13 +6,13 @@ from taiqu.core.settings.section import Section
 
 
 class SupplySettings(Section):
-    stale_months: int = Field(6, ge=1, le=36)
+    stale_months: int = Field(default=6, ge=1, le=36)
     """An area with no supply figure in so many last months gets a reason, not a forecast."""
-    gan_steps: int = Field(600, ge=10)
+    gan_steps: int = Field(default=600, ge=10)
     """Training steps of the GAN in `gan-resnet`."""
-    network_steps: int = Field(300, ge=10)
+    network_steps: int = Field(default=300, ge=10)
     """Training steps of the residual network and the CNN, at most."""
-    backtest_months: int = Field(6, ge=1, le=24)
+    backtest_months: int = Field(default=6, ge=1, le=24)
     """The last months that `backtest` forecasts, each from the month before it."""
-    backtest_network_areas: int = Field(2, ge=1)
+    backtest_network_areas: int = Field(default=2, ge=1)
     """The areas of a `backtest` whose `--method` trains a network for each area and month."""
