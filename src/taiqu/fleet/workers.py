@@ -26,6 +26,12 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
 )
+# On Linux, workers keep freed memory for the next batch: faulting it in again took a tenth of a run.
+ALLOCATOR = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "POLARS_THP": "1",
+}
 
 
 def one_thread(call: Call) -> Any:
@@ -109,7 +115,7 @@ class Workers(ExitStack):
     def _processes(self) -> Executor:
         """Fresh interpreters. Unlike multiprocessing's, they do not rerun the caller's script."""
         threads = dict.fromkeys(THREAD_VARIABLES, str(max(loky.cpu_count() // self.count, 1)))
-        executor = loky.ProcessPoolExecutor(self.count, timeout=IDLE_S, env=threads)
+        executor = loky.ProcessPoolExecutor(self.count, timeout=IDLE_S, env=threads | ALLOCATOR)
         self.callback(executor.shutdown, kill_workers=True)
         return executor
 
