@@ -26,7 +26,7 @@ THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
 )
-# On Linux, workers keep freed memory for the next batch: faulting it in again took a tenth of a run.
+# On Linux, workers keep freed memory for the next batch: faulting it in costs a tenth of a run.
 ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
