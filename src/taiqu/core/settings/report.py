@@ -6,7 +6,7 @@ from taiqu.core.settings.section import Section
 
 
 class ReportSettings(Section):
-    detailed_areas: int = Field(default=300, ge=0, le=5000)
+    detailed_areas: int = Field(default=200, ge=0, le=5000)
     """The areas, worst first, whose views `report.html` holds."""
     page_mb: float = Field(default=28, ge=6, le=500)
     """The size at which `report.html` takes no more areas' views."""

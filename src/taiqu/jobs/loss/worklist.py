@@ -13,7 +13,7 @@ from taiqu.jobs.loss.diagnosis import DIAGNOSIS, Casebook, limits_by_area
 from taiqu.jobs.loss.finding import FINDINGS, SETTLED_CHANCE
 from taiqu.jobs.loss.ledger import totals_ledger
 from taiqu.jobs.loss.partners import matches
-from taiqu.jobs.loss.totals import LOSS, lacks_totals
+from taiqu.jobs.loss.totals import KWH_DIGITS, LOSS, lacks_totals
 
 AREA, CAUSE, METER = pl.col("area"), pl.col("cause"), pl.col("meter")
 
@@ -99,6 +99,7 @@ def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     return (
         baseline.join(shift, on=["area", "date"], how="left")
         .select("area", "date", pl.col("baseline_kwh") - moved, pl.col("excess_kwh") + moved)
+        .with_columns(pl.col("baseline_kwh", "excess_kwh").round(KWH_DIGITS))
         .sort("area", "date")
         .collect()
     )

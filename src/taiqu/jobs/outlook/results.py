@@ -13,6 +13,7 @@ from taiqu.jobs.outlook.cases import UNCOMPUTABLE, cases_of, classes_of, with_da
 from taiqu.jobs.outlook.methods import Method
 
 RATES = ("loss_rate", "loss_rate_p10", "loss_rate_p90")
+DIGITS = 7  # The last bits of a matrix product depend on how many areas share a batch.
 
 
 def outlook_table(
@@ -25,6 +26,7 @@ def outlook_table(
     found = method.predict(cases[fresh], model)
     rates, chances = np.full((3, len(areas)), np.nan), np.full((len(areas), len(CLASSES)), np.nan)
     rates[:, fresh], chances[fresh] = found.rates.clip(max=1), found.chances
+    rates, chances = rates.round(DIGITS), chances.round(DIGITS)
     classes = classes_of(rates[0], areas, settings.loss)
     if found.classes is None:
         classes[chances[:, UNCOMPUTABLE] > 0.5] = UNCOMPUTABLE

@@ -54,5 +54,6 @@ def totals(supply: pl.DataFrame, keys: list[str], shared: float) -> pl.DataFrame
             supply_kwh_p10=total - reach("supply_kwh_p10"),
             supply_kwh_p90=total + reach("supply_kwh_p90"),
         )
+        .with_columns(pl.col(pl.Float64).round(3))  # The last bits depend on the order of the sum.
         .sort(keys, nulls_last=True)
     )
