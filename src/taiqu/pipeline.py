@@ -46,9 +46,9 @@ def execute(verb: str, inputs: Sequence[Any], out: Path, settings: Settings) -> 
         notes = [*reading_notes(fleet), *runner.notes, *gathered.notes, *skipped]
         manifest = _manifest(verb, fleet, runner.failures)
         notes += _revisions(folder, _staged(folder, manifest, notes))
-        with contained("report", runner.failures):
+        with contained("report", runner.failures), folder.all_or_none() as scratch:
             new = _staged(folder, manifest, notes + failure_notes(runner.failures))
-            _present(new, settings, folder, reports=verb == "run")
+            _present(new, settings, scratch, reports=verb == "run")
         results = _commit(folder, manifest, notes + failure_notes(runner.failures), out)
         runner.tidy()
     return results
@@ -147,16 +147,16 @@ def _revisions(folder: Folder, new: Results) -> list[Message]:
     return [Message("fleet.revised", count=len(table))]
 
 
-def _present(new: Results, settings: Settings, folder: Folder, reports: bool) -> None:
+def _present(new: Results, settings: Settings, folder: Path, reports: bool) -> None:
     if settings.format != "parquet":
         from taiqu.reporting import export_table
 
         for name in new:
-            export_table(new, name, settings, folder.staged)
+            export_table(new, name, settings, folder)
     if reports:
         from taiqu.reporting import write_reports
 
-        write_reports(new, settings, folder.staged)
+        write_reports(new, settings, folder)
 
 
 def _commit(folder: Folder, manifest: dict[str, Any], notes: list[Message], out: Path) -> Results:

@@ -1,6 +1,5 @@
 """The results folder loses nothing."""
 
-import errno
 import hashlib
 import json
 from pathlib import Path
@@ -70,15 +69,15 @@ def test_a_second_writer_is_refused(export, tmp_path):
         taiqu.check(export(), out=tmp_path / "out")
 
 
-def test_a_full_disk_leaves_the_earlier_results_whole(export, tmp_path, monkeypatch):
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("place", ["staged", "pieces"])
+def test_a_full_disk_leaves_the_earlier_results_whole(export, tmp_path, monkeypatch, place):
     out = tmp_path / "out"
     taiqu.check(export(0, 20, days=21), out=out)
     inputs, before, write = export(20, 21), contents(out), pl.DataFrame.write_parquet
 
     def until_full(frame, file, **options):
-        if Path(file).name == "problems.parquet" and Path(file).parent.name == "staged":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(frame, file, **options)
+        write(frame, "/dev/full" if place in Path(file).parts else file, **options)
 
     monkeypatch.setattr(pl.DataFrame, "write_parquet", until_full)
     with pytest.raises(taiqu.InputError, match="No space left"):

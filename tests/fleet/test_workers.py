@@ -105,7 +105,12 @@ def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monk
 
 
 def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
-    monkeypatch.setattr(reporting, "write_reports", lambda *given: 1 / 0)
+    def halfway(results, settings, folder):
+        (folder / "report.html").write_text("<html>")
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(reporting, "write_reports", halfway)
     results = taiqu.run(export(), workers=1)
     assert list(results.failed) == ["*report"]
+    assert not (results.folder / "report.html").exists()
     assert len(results.read("loss")) == 6 * 21

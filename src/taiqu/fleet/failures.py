@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from polars.exceptions import PolarsError
+
 from taiqu.core.messages import InputError, Message
 
 Failures: TypeAlias = dict[str, dict[str, str]]  # By area: its `step`, `cause` and `trace`.
@@ -18,12 +20,19 @@ def failure(step: str, error: BaseException) -> dict[str, str]:
     return {"step": step, "cause": cause.record(), "trace": trace}
 
 
+def is_disk_error(error: BaseException) -> bool:
+    """Polars reports a full disk as a fault of the format, with the system's words inside."""
+    return isinstance(error, OSError) or (
+        isinstance(error, PolarsError) and "(os error " in str(error)
+    )
+
+
 @contextmanager
 def contained(step: str, failures: Failures) -> Iterator[None]:
     """Record a fault in work for the whole fleet, so that the other steps' results are kept."""
     try:
         yield
-    except (InputError, OSError):
-        raise
     except Exception as error:
+        if isinstance(error, InputError) or is_disk_error(error):
+            raise
         failures[WHOLE_FLEET + step] = failure(step, error)

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from taiqu.core.messages import InputError, Message
 from taiqu.fleet.cache import digest, file_sha256, remove, write_json
+from taiqu.fleet.failures import is_disk_error
 from taiqu.fleet.results import MANIFEST, Results, read_manifest
 
 WORK = ".taiqu"
@@ -61,6 +63,14 @@ class Folder:
         models.mkdir(exist_ok=True)
         (models / WORK).touch()
         return models
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[Path]:
+        """A folder whose files are staged only if the block ends well."""
+        with TemporaryDirectory(dir=self.work) as scratch:
+            yield Path(scratch)
+            for path in list(Path(scratch).iterdir()):
+                path.rename(self.staged / path.name)
 
     def entries(self, manifest: dict[str, Any]) -> dict[str, Any]:
         """The list of files, as it will be with those staged by this manifest's run in place."""
@@ -115,16 +125,17 @@ def writing(path: Path, inputs: Collection[Path]) -> Iterator[Folder]:
             yield folder
     except Timeout as error:
         raise InputError(Message("fleet.busy", folder=path)) from error
-    except OSError as error:
-        cause = error.strerror or error
-        raise InputError(
-            Message("fleet.unwritable", file=error.filename or path, cause=cause)
-        ) from error
     except InputError:
         if not read_manifest(folder.path):
             for new in made:
                 remove(new)
         raise
+    except Exception as error:
+        if not is_disk_error(error):
+            raise
+        file, cause = getattr(error, "filename", None), getattr(error, "strerror", None)
+        cause = cause or str(error).rpartition(": ")[2]
+        raise InputError(Message("fleet.unwritable", file=file or path, cause=cause)) from error
 
 
 def open_results(path: Path) -> Results:

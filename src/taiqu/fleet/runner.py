@@ -13,7 +13,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.step import Batch, Model, Outcome, Scope, Step
 from taiqu.fleet.cache import building, code_digest, digest, read_json, sweep, write_json
-from taiqu.fleet.failures import Failures, contained, failure
+from taiqu.fleet.failures import Failures, contained, failure, is_disk_error
 from taiqu.fleet.ingest import Fleet
 from taiqu.fleet.models import fitting_facts, stored_model, write_model
 from taiqu.fleet.plan import batches, periods, recent_window, sample_slots
@@ -84,6 +84,8 @@ class Runner:
         tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
         for position, error in self.workers.attempt(tasks, what):
+            if is_disk_error(error):  # Going on would replace whole results by partial ones.
+                raise error
             lost = [work.step.name for work in tasks[position].work if not work.piece.exists()]
             areas = tasks[position].store.areas["area"]
             self.failures |= dict.fromkeys(areas, failure(", ".join(lost), error))
