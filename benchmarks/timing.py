@@ -3,7 +3,8 @@
     python benchmarks/timing.py [CASE...] [--sizes small,medium,large] [--peer-python PATH]
 
 A case is a module in `benchmarks/speed`. Each timing is of a fresh process; the API's and a
-peer's leave out the start of Python. Where a case defines `OURS`, that stands for the API.
+peer's leave out the start of Python. Where a case defines `OURS`, that stands for the API,
+and the peers are compared with it; otherwise they are compared with the command.
 """
 
 import argparse
@@ -40,10 +41,9 @@ def measured(command: list[str | Path]) -> tuple[float, float, str]:
         return seconds, peak_bytes / 1e9, printed.read()
 
 
-def in_process(python: str, case: str, what: str, folder: Path) -> tuple[float, float]:
+def in_process(python: str, case: str, what: str, folder: Path) -> float:
     code = f"import timing; timing.report({case!r}, {what!r}, {str(folder)!r})"
-    _, peak_gb, printed = measured([python, "-c", code])
-    return float(printed.splitlines()[-1]), peak_gb
+    return float(measured([python, "-c", code])[2].splitlines()[-1])
 
 
 def report(name: str, what: str, folder: str) -> None:
@@ -79,20 +79,23 @@ def command_for(
     ]
 
 
-def time_case(name: str, size: str, peer_python: str) -> None:
+def time_case(name: str, size: str, peer_python: str, api: bool) -> None:
     case = import_module(f"speed.{name}")
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "in")).mkdir()
         case.write_inputs(folder, case.SIZES[size])
         command = command_for(case.VERB, case.OPTIONS, folder, Path(scratch))
         command_s, peak_gb, _ = measured(command)
-        api_s, _ = in_process(sys.executable, name, "api", folder)
+        alone = hasattr(case, "OURS")
+        api_s = in_process(sys.executable, name, "api", folder) if api or alone else None
         peers = []
         for peer in case.PEERS:
-            peer_s, _ = in_process(peer_python, name, peer, folder)
-            peers.append(f"{peer}: {peer_s:.2f} s ({peer_s / api_s:.3g}×)")
-    cells = (name, f"{case.SIZES[size]:,}", f"{command_s:.1f}", f"{api_s:.1f}", f"{peak_gb:.2f}")
-    print("|", " | ".join([*cells, "; ".join(peers)]), "|", flush=True)
+            peer_s = in_process(peer_python, name, peer, folder)
+            peers.append(
+                f"{peer}: {peer_s:.2f} s ({peer_s / (api_s if alone else command_s):.3g}×)"
+            )
+    cells = (name, f"{case.SIZES[size]:,}", f"{command_s:.1f}", f"{api_s:.1f}" if api_s else "")
+    print("|", " | ".join([*cells, f"{peak_gb:.2f}", "; ".join(peers)]), "|", flush=True)
 
 
 def main() -> None:
@@ -100,12 +103,13 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--sizes", default="small,medium,large")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python that has the peers")
+    parser.add_argument("--skip-api", action="store_true", help="time only the command")
     args = parser.parse_args()
-    print("| Case | Size | Command, s | API, s | Peak GB | Peers (their time over the API's) |")
+    print("| Case | Size | Command, s | API, s | Peak GB | Peers (their time over ours) |")
     print("|---|---:|---:|---:|---:|---|")
     for name in args.cases:
         for size in args.sizes.split(","):
-            time_case(name, size, args.peer_python)
+            time_case(name, size, args.peer_python, api=not args.skip_api)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from taiqu.jobs.repair.auto.network import Network
 from taiqu.jobs.repair.panel import Fill, Panel
 
 FILE = "network.json"
-PRACTICE_CELLS = 300_000
+PRACTICE_CELLS = 120_000
 PRACTICE_ROUNDS = 24
 WILDEST = 30  # Units. One absurd reading must not teach the network.
 
