@@ -31,6 +31,7 @@ ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "POLARS_THP": "1",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # Or loky takes a batch for a leak, and restarts them.
 }
 
 
