@@ -13,7 +13,7 @@ from taiqu.jobs.outlook.cases import UNCOMPUTABLE, cases_of, classes_of, with_da
 from taiqu.jobs.outlook.methods import Method
 
 RATES = ("loss_rate", "loss_rate_p10", "loss_rate_p90")
-DIGITS = 7  # The last bits of a matrix product depend on how many areas share a batch.
+DIGITS = 10  # The last bits of a matrix product depend on how many areas share a batch.
 
 
 def outlook_table(
