@@ -124,3 +124,12 @@ def test_a_file_larger_than_a_piece_is_merged_by_area(export, monkeypatch):
     results = taiqu.check(inputs, workers=1, batch_rows=3000)
     assert list(results.folder.glob(".taiqu/store/*/readings-merged-*"))
     assert_same_results(results, expected)
+
+
+def test_a_model_that_saw_later_monthly_totals_is_not_reused(export, tmp_path):
+    inputs, months = export(), [date(2025, month, 1) for month in range(1, 7)]
+    monthly = pl.DataFrame({"area": "area0", "month": months, "supply_kwh": 4000.0})
+    taiqu.supply(inputs, monthly, out=tmp_path / "out")
+    assert "stored supply model" in taiqu.supply(inputs, monthly, out=tmp_path / "out").summary()
+    earlier = taiqu.supply(inputs, monthly, out=tmp_path / "out", as_of="2025-03-31")
+    assert "stored supply model" not in earlier.summary()

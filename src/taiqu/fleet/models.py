@@ -19,7 +19,7 @@ def fitting_facts(context: Context, key: str, inputs: Sequence[str], areas: int)
     return {
         "format_version": FORMAT_VERSION,
         "key": key,
-        "fitted_through": str(context.span.last),
+        "fitted_through": str(max(context.span.last, context.last_month)),  # Totals may run on.
         "days": len(context.span),
         "areas": areas,
         "inputs": list(inputs),
@@ -33,7 +33,8 @@ def stored_model(folder: Path, now: dict[str, Any], context: Context) -> Model |
     then = read_json(folder / ABOUT)
     if then["key"] != now["key"]:
         return None
-    age_days = (context.span.last - date.fromisoformat(then["fitted_through"])).days
+    today, fitted = (date.fromisoformat(facts["fitted_through"]) for facts in (now, then))
+    age_days = (today - fitted).days
     fresh = (
         0 <= age_days < context.settings.refit_days
         and all(now[size] <= GROWTH * then[size] for size in ("days", "areas"))
