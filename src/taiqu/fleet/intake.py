@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from taiqu.core.arrays import Ints
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TEXT, TIME, WHEN, conform
@@ -21,6 +22,7 @@ from taiqu.fleet.cache import (
     scan,
     write_json,
 )
+from taiqu.fleet.packed import Packed
 from taiqu.fleet.sources import Source
 from taiqu.readers import read_file, read_frame
 from taiqu.readers.piece import SIDE_UNKNOWN, Piece
@@ -30,7 +32,8 @@ KEYS = {"area": TEXT, "meter": TEXT}
 
 @dataclass(frozen=True, eq=False)
 class Intake:
-    """One source as read. Piece n is `n.parquet`; a dated table's ids are in `n.keys.parquet`."""
+    """One source as read. Piece n is `n.parquet`. A dated table's is `Packed`, and its runs have
+    a `key` to the ids in `n.keys.parquet`."""
 
     source: Source
     options: ReadingOptions
@@ -89,26 +92,29 @@ def _write(piece: Piece, folder: Path, number: int) -> dict[str, Any]:
     zone = getattr(frame.schema.get("time"), "time_zone", None)
     about = {"table": table, "rows": len(frame), "columns": frame.columns, "zone": zone}
     frame = frame.with_columns(pl.col(pl.Datetime).cast(TIME))  # Zoned stamps become UTC.
-    if table in WHEN:
-        keys, frame = _split_keys(frame)
-        keys = keys.with_columns(scaled=table == "registers" or SIDE_UNKNOWN in frame.columns)
-        keys.write_parquet(folder / f"{number}.keys.parquet")
-        about["keys"] = digest(rows_digest(keys.drop("key")))
-    frame.write_parquet(folder / f"{number}.parquet", compression="lz4", statistics=False)
-    return about
+    path = folder / f"{number}.parquet"
+    if table not in WHEN:
+        frame.write_parquet(path, compression="lz4", statistics=False)
+        return about
+    keys, key = _keys(frame)
+    values = frame.drop(*KEYS, WHEN[table], strict=False)
+    Packed.of(values, frame[WHEN[table]], keys.select("key"), key).write(path)
+    keys = keys.with_columns(scaled=table == "registers" or SIDE_UNKNOWN in frame.columns)
+    keys.write_parquet(folder / f"{number}.keys.parquet")
+    return about | {"keys": digest(rows_digest(keys.drop("key")))}
 
 
-def _split_keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The distinct (area, meter) pairs, and the rows with each pair's number in their place."""
+def _keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
+    """The distinct (area, meter) pairs, each with its number as `key`, and each row's number."""
     if not KEYS.keys() & frame.columns:
         frame = frame.with_columns(area=pl.lit(None, TEXT))
     names = [name for name in KEYS if name in frame.columns]
-    ids = pl.col(names)
     # A meter's rows mostly follow one another, so only the first of each run is looked up.
-    changes = pl.any_horizontal(ids.ne_missing(ids.shift())) | (pl.int_range(pl.len()) == 0)
-    starts = frame.select(changes.arg_true()).to_series()
-    heads = frame.select(ids)[starts]
+    opens = np.zeros(len(frame) + 1, bool)
+    for name in names:
+        opens[frame[name].rle().struct.field("len").cum_sum().to_numpy()] = opens[0] = True
+    bounds = np.flatnonzero(opens)
+    heads = frame.select(names)[bounds[:-1]]
     keys = heads.unique(maintain_order=True).with_row_index("key")
     found = heads.join(keys, on=names, how="left", nulls_equal=True, maintain_order="left")
-    key = np.repeat(found["key"].to_numpy(), np.diff(starts.to_numpy(), append=len(frame)))
-    return conform(keys, KEYS), frame.drop(names).with_columns(key=key)
+    return conform(keys, KEYS), np.repeat(found["key"].to_numpy(), np.diff(bounds))

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from taiqu.core.tables import DATE, TEXT, TIME, WHEN
-from taiqu.fleet.cache import building, scan
+from taiqu.fleet.cache import building
 from taiqu.fleet.intake import Intake
+from taiqu.fleet.packed import Packed, remove_packed
 from taiqu.fleet.routing import METERED, Router
 from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS
 
-ROW_GROUP_ROWS = 32_768  # The least that a batch must decode from a part.
-MOST_RUNS = 4  # More sorted runs than this are merged, so that a batch opens few files.
+MOST_PARTS = 4  # More parts than this that span all slots are merged: a batch opens few files.
 INDEX = {
     "table": TEXT,
     "part": TEXT,
@@ -20,6 +21,8 @@ INDEX = {
     "slot": pl.UInt16(),
     "offset": pl.Int64(),
     "rows": pl.Int64(),
+    "run_offset": pl.Int64(),
+    "runs": pl.Int64(),
     "digest": pl.UInt64(),  # The sum of the rows' hashes, so their order does not matter.
     "first": TIME,
     "last": TIME,
@@ -27,6 +30,9 @@ INDEX = {
     "day_unknown": pl.Boolean(),
 }
 SPANS = {"area": TEXT, "first_time": TIME, "last_time": TIME}
+FIRST = pl.col("first")
+ENDS = (FIRST, FIRST + pl.duration(microseconds=pl.col("step_us") * (pl.col("rows") - 1)))
+EARLIEST, LATEST = pl.min_horizontal(ENDS).min(), pl.max_horizontal(ENDS).max()  # Of some runs.
 
 
 def regroup(intake: Intake, router: Router, folder: Path) -> None:
@@ -35,68 +41,66 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
         intake.read()  # Its rows were stored before, under another archive.
     indexes, spans = [pl.DataFrame(schema=INDEX)], [pl.DataFrame(schema=SPANS)]
 
-    def pieces(table: str) -> Iterator[pl.DataFrame]:
+    def pieces(table: str) -> Iterator[Packed]:
         for number in intake.numbers(table):
-            routes, rows = router.routed(intake, number)
+            piece = router.routed(intake, number)
             if table == "readings":
-                spans.append(_spans(routes, rows))
-            owners = routes.select("slot", "series" if table in METERED else "area")
-            yield rows.drop("key").with_columns(owners[rows["key"]])
+                by_area = piece.runs.group_by(area="home")
+                spans.append(by_area.agg(first_time=EARLIEST, last_time=LATEST))
+            yield Packed(piece.runs.drop("home", strict=False), piece.values)
 
     with building(folder) as scratch:
         for table in WHEN:
             joined = enumerate(_joined(pieces(table)))
-            runs = [_write(rows, table, scratch / f"{table}-{n}.parquet") for n, rows in joined]
-            indexes += _merged(pl.concat(runs), table, scratch) if len(runs) > MOST_RUNS else runs
+            parts = [_write(rows, table, scratch / f"{table}-{n}.parquet") for n, rows in joined]
+            many = len(parts) > MOST_PARTS
+            indexes += _merged(pl.concat(parts), table, scratch) if many else parts
         pl.concat(indexes).write_parquet(scratch / "index.parquet")
         pl.concat(spans).write_parquet(scratch / "spans.parquet")
     for number in dated:
-        intake.rows(number).unlink()
+        remove_packed(intake.rows(number))
 
 
-def read_rows(index: pl.DataFrame, folder: Path) -> pl.DataFrame:
+def read_rows(index: pl.DataFrame, folder: Path) -> Packed:
     """The rows that index lines name. Lines that follow one another are read as one slice."""
     part, offset = pl.col("part"), pl.col("offset")
     apart = (part != part.shift()) | (offset != (offset + pl.col("rows")).shift())
-    runs = index.sort("part", "offset").group_by(run=apart.fill_null(True).cum_sum())
-    slices = runs.agg(part.first(), offset.min(), pl.sum("rows"), pl.min("first"))
-    in_time_order = slices.sort("first", "run").select("part", "offset", "rows").iter_rows()
-    scans = (scan(folder / name).slice(start, rows) for name, start, rows in in_time_order)
-    return pl.concat(scans, how="diagonal").collect()
+    lines = index.sort("part", "offset").group_by(slice=apart.fill_null(True).cum_sum())
+    slices = lines.agg(
+        part.first(),
+        offset.min(),
+        pl.sum("rows"),
+        pl.min("run_offset"),
+        pl.sum("runs"),
+        FIRST.min(),
+    )
+    in_time_order = slices.sort("first", "slice").drop("first", "slice").iter_rows()
+    return Packed.read_slices((folder / name, *place) for name, *place in in_time_order)
 
 
-def _spans(routes: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """Each area's first and last stamp."""
-    stamps = rows.group_by("key").agg(first_time=pl.min("time"), last_time=pl.max("time"))
-    by_area = stamps.group_by(area=routes["home"].gather(stamps["key"]))
-    return by_area.agg(pl.min("first_time"), pl.max("last_time"))
-
-
-def _joined(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _joined(pieces: Iterable[Packed]) -> Iterator[Packed]:
     """Small pieces joined, up to the size of a large one."""
-    held: list[pl.DataFrame] = []
+    held: list[Packed] = []
     for piece in pieces:
         if held and sum(map(len, held)) + len(piece) > PIECE_ROWS:
-            yield pl.concat(held, how="diagonal")
+            yield Packed.joined(held)
             held = []
         held.append(piece)
     if held:
-        yield pl.concat(held, how="diagonal")
+        yield Packed.joined(held)
 
 
-def _write(rows: pl.DataFrame, table: str, path: Path) -> pl.DataFrame:
+def _write(rows: Packed, table: str, path: Path) -> pl.DataFrame:
     """Write one part, and give its index. Each meter's rows keep their order, and stay together."""
-    when = pl.col(WHEN[table]).cast(TIME)
-    first, last = rows.select(a=_month(when.min()), b=_month(when.max())).row(0)
-    month = pl.lit(first) if first == last else _month(when)
-    rows = rows.with_columns(group=_group(table, month))
-    order = pl.col("group") * 2**24 + (pl.col("series") % 2**24).cast(pl.Int64)
-    rows = rows.sort(order if table in METERED else "group", maintain_order=True)
-    rows.drop("group").write_parquet(
-        path, compression_level=1, statistics=False, row_group_size=ROW_GROUP_ROWS
-    )
-    index = _index(rows, when).with_columns(table=pl.lit(table), part=pl.lit(path.name))
+    order = _group(table, _month(FIRST)) * 2**24 + (_owner(table) % 2**24).cast(pl.Int64)
+    rows = rows.in_order(order).compacted()
+    rows.write(path)
+    index = _index(rows, table).with_columns(table=pl.lit(table), part=pl.lit(path.name))
     return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
+
+
+def _owner(table: str) -> pl.Expr:
+    return pl.col("series") if table in METERED else pl.col("area").hash()
 
 
 def _group(table: str, month: pl.Expr) -> pl.Expr:
@@ -112,40 +116,43 @@ def _month(when: pl.Expr) -> pl.Expr:
     return when.dt.date().dt.month_start()
 
 
-def _index(rows: pl.DataFrame, when: pl.Expr) -> pl.DataFrame:
-    content = rows.select(sorted(set(rows.columns) - {"group", "slot"}))
-    has_value = pl.any_horizontal(pl.lit(False), pl.col(pl.Float64).is_not_null())
-    facts = rows.select(
-        pl.col("group").set_sorted(),
-        "slot",
-        when=when,
-        valued=pl.when(has_value).then(when),
-        digest=content.hash_rows(),
-        day_unknown=DAY_UNKNOWN if DAY_UNKNOWN in rows.columns else False,
+def _index(rows: Packed, table: str) -> pl.DataFrame:
+    values, stamps, starts = rows.values, rows.stamps(), rows.starts
+    hashes = values.select(*sorted(values.columns), stamps.alias("#when")).hash_rows().to_numpy()
+    has_value = values.select(pl.any_horizontal(False, pl.col(pl.Float64).is_not_null()))
+    never = np.iinfo(np.int64).min
+    valued = np.where(has_value.to_series().to_numpy(), stamps.to_numpy().view(np.int64), never)
+    undated = DAY_UNKNOWN in values.columns and pl.Series(
+        np.logical_or.reduceat(values[DAY_UNKNOWN].fill_null(False).to_numpy(), starts)
     )
-    index = facts.group_by("group", maintain_order=True).agg(
-        pl.first("slot"),
-        pl.sum("digest"),
+    runs = rows.runs.with_columns(
+        digest=pl.Series(np.add.reduceat(hashes, starts)) * (_owner(table) | 1),
+        valued=pl.Series(np.maximum.reduceat(valued, starts)).replace(never, None).cast(TIME),
+        day_unknown=undated,
+    )
+    index = runs.group_by("slot", month=_month(FIRST), maintain_order=True).agg(
+        pl.sum("digest", "rows"),
         pl.col("day_unknown").any(),
-        rows=pl.len(),
-        first=pl.min("when"),
-        last=pl.max("when"),
+        runs=pl.len(),
+        first=EARLIEST,
+        last=LATEST,
         last_value=pl.max("valued"),
     )
     return index.with_columns(
-        month=_month(pl.col("first")), offset=pl.col("rows").cum_sum() - pl.col("rows")
+        offset=pl.col("rows").cum_sum() - pl.col("rows"),
+        run_offset=pl.col("runs").cum_sum() - pl.col("runs"),
     )
 
 
-def _merged(runs: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
-    """Sorted runs that each span all slots, as parts that each hold a range of them."""
-    sizes = runs.group_by("month", "slot").agg(pl.sum("rows")).sort(_group(table, pl.col("month")))
+def _merged(parts: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
+    """Sorted parts that each span all slots, as parts that each hold a range of them."""
+    sizes = parts.group_by("month", "slot").agg(pl.sum("rows")).sort(_group(table, pl.col("month")))
     sizes = sizes.select("month", "slot", target=pl.col("rows").cum_sum() // PIECE_ROWS)
-    targets = runs.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
+    targets = parts.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
     merged = [
         _write(read_rows(lines, folder), table, folder / f"{table}-merged-{target}.parquet")
         for (target,), lines in targets.items()
     ]
-    for part in runs["part"].unique():
-        (folder / part).unlink()
+    for part in parts["part"].unique():
+        remove_packed(folder / part)
     return merged

@@ -11,6 +11,7 @@ from taiqu.core.grid import local_clock
 from taiqu.core.tables import TEXT
 from taiqu.fleet.cache import scan
 from taiqu.fleet.intake import Intake
+from taiqu.fleet.packed import Packed
 
 SLOTS = 2**14  # Areas are hashed to slots; a batch is a range of slots.
 EVERYWHERE = SLOTS  # The slot of weather that names no area.
@@ -78,19 +79,26 @@ class Router:
         routes.write_parquet(scratch := self.path.with_suffix(".tmp"))
         scratch.replace(self.path)
 
-    def routed(self, intake: Intake, number: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A piece's routes, and its rows with the line of their route as `key`."""
-        table = intake.pieces[number]["table"]
-        keys, rows = scan(intake.keys(number)).collect(), scan(intake.rows(number)).collect()
-        if table not in METERED:
-            return keys.with_columns(slots_of(keys["area"], self.seed)["slot"]), rows
-        joined = keys.lazy().join(scan(self.path), on=PAIR, nulls_equal=True)
-        routes = joined.sort("key", "since").collect()
-        if len(routes) == len(keys):
-            return routes, rows
+    def routed(self, intake: Intake, number: int) -> Packed:
+        """A piece whose runs have their `slot`, and their `series` and `home` or their `area`."""
+        table, piece = intake.pieces[number]["table"], Packed.read(intake.rows(number))
+        keys = scan(intake.keys(number)).collect()
+        if table in METERED:
+            joined = keys.lazy().join(scan(self.path), on=PAIR, nulls_equal=True)
+            routes = joined.sort("key", "since").collect()
+            if len(routes) > len(keys):
+                piece = self._parted(piece, routes, table)
+            owners = routes.select("slot", "series", "home")
+        else:
+            owners = keys.select(slots_of(keys["area"], self.seed)["slot"], "area")
+        return Packed(piece.runs.drop("key").with_columns(owners[piece.runs["key"]]), piece.values)
+
+    def _parted(self, piece: Packed, routes: pl.DataFrame, table: str) -> Packed:
+        """Where a meter has several routes: the rows with the line of their route as `key`."""
         dates = routes.select("key", "since", "until").with_row_index("line")
-        rows = rows.join(dates, on="key", maintain_order="left")
+        rows = piece.rows("key", "time").join(dates, on="key", maintain_order="left")
         if table == "readings":  # Registers go to both areas: each needs the reading at the move.
             day = local_clock(pl.col("time"), self.timezone).dt.date()
             rows = rows.remove((day < pl.col("since")) | (day >= pl.col("until")))
-        return routes, rows.with_columns(key="line").drop("line", "since", "until")
+        values = rows.drop("time", *dates.columns)
+        return Packed.of(values, rows["time"], dates.select(key="line"), rows["line"].to_numpy())

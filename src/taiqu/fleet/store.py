@@ -95,9 +95,10 @@ class Store:
             schema = {"series": pl.UInt64()} | {
                 k: v for k, v in schema.items() if k not in ("area", "meter")
             }
-        lines = self.index.filter(table=table)
-        rows = read_rows(lines, self.folder) if len(lines) else pl.DataFrame()
-        return conform(rows.drop("slot", strict=False), schema)
+        if (lines := self.index.filter(table=table)).is_empty():
+            return pl.DataFrame(schema=schema)
+        owner = "series" if table in METERED else "area"
+        return conform(read_rows(lines, self.folder).rows(owner, WHEN[table]), schema)
 
     def _bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
         edges, (before, after) = midnights(window, self.timezone), MARGIN_DAYS[table]
