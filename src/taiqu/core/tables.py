@@ -75,13 +75,15 @@ WHEN = {
 
 def conform(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """The schema's columns in order, empty where absent, and then any others."""
-    known = (
-        pl.col(name).cast(kind) if name in frame.columns else pl.lit(None, kind).alias(name)
+    given = frame.schema
+    changed = (
+        pl.col(name).cast(kind) if name in given else pl.lit(None, kind).alias(name)
         for name, kind in schema.items()
+        if given.get(name) != kind
     )
     if not frame.width:
         return pl.DataFrame(schema=schema)
-    return frame.with_columns(known).select(*schema, pl.exclude(*schema))
+    return frame.with_columns(changed).select(*schema, pl.exclude(*schema))
 
 
 def quantity_of(channel: str) -> str:

@@ -22,7 +22,7 @@ from taiqu.fleet.cache import (
     scan,
     write_json,
 )
-from taiqu.fleet.packed import Packed
+from taiqu.fleet.packed import Packed, narrowed
 from taiqu.fleet.sources import Source
 from taiqu.readers import read_file, read_frame
 from taiqu.readers.piece import SIDE_UNKNOWN, Piece
@@ -97,7 +97,7 @@ def _write(piece: Piece, folder: Path, number: int) -> dict[str, Any]:
         frame.write_parquet(path, compression="lz4", statistics=False)
         return about
     keys, key = _keys(frame)
-    values = frame.drop(*KEYS, WHEN[table], strict=False)
+    values = narrowed(frame.drop(*KEYS, WHEN[table], strict=False))
     Packed.of(values, frame[WHEN[table]], keys.select("key"), key).write(path)
     keys = keys.with_columns(scaled=table == "registers" or SIDE_UNKNOWN in frame.columns)
     keys.write_parquet(folder / f"{number}.keys.parquet")

@@ -1,14 +1,17 @@
 """A step's tables as users get them: zoned times, worded messages, and null for no value."""
 
+from pathlib import Path
+
 import polars as pl
 import polars.selectors as cs
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
 from taiqu.core.step import Context
-from taiqu.core.tables import TIME
+from taiqu.core.tables import TEXT, TIME
 
 RECORD = "_record"
+IDS_AS_TEXT = cs.by_name("area", "meter", require_all=False).cast(TEXT)
 
 
 def outward(table: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -16,7 +19,7 @@ def outward(table: pl.DataFrame, context: Context) -> pl.DataFrame:
     if context.timezone:
         zoned = cs.datetime().dt.replace_time_zone("UTC").dt.convert_time_zone(context.timezone)
         table = table.with_columns(zoned)
-    if "area" in table.columns and (table["area"] == NO_AREA).any():
+    if table.schema.get("area") == TEXT and (table["area"] == NO_AREA).any():
         table = table.with_columns(pl.when(pl.col("area") != NO_AREA).then("area"))
     for name in table.select(cs.ends_with(RECORD)).columns:
         records = table[name].cast(pl.String)
@@ -27,6 +30,12 @@ def outward(table: pl.DataFrame, context: Context) -> pl.DataFrame:
         order = [plain if column == name else column for column in table.columns if column != plain]
         table = table.with_columns(worded.alias(plain)).select(*order, name)
     return table
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Parquet keeps an Enum as text. Under the schema of a text column, it is read as one."""
+    table.clear().with_columns(IDS_AS_TEXT).write_parquet(path)
+    table.write_parquet(path, compression_level=1, metadata=pl.read_parquet_metadata(path))
 
 
 def inward(table: pl.LazyFrame) -> pl.LazyFrame:

@@ -7,6 +7,7 @@ lines where there are hundreds of rows.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from taiqu.fleet.cache import scan
 DAY_US = 86_400_000_000
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
+WIDENED = pl.col(pl.Float32).cast(pl.Float64).round(4)  # Meters give four decimals at most.
 Slice = tuple[Path, int, int, int, int]  # A file; its first row and rows; its first run and runs.
 
 
@@ -45,8 +47,10 @@ class Packed:
 
     @staticmethod
     def joined(parts: Sequence["Packed"]) -> "Packed":
-        values = pl.concat([part.values for part in parts], how="diagonal")
-        return Packed(pl.concat([part.runs for part in parts]), values)
+        values = [part.values for part in parts]
+        if any(frame.schema != values[0].schema for frame in values):
+            values = [frame.with_columns(WIDENED) for frame in values]
+        return Packed(pl.concat([part.runs for part in parts]), pl.concat(values, how="diagonal"))
 
     @staticmethod
     def read(path: Path) -> "Packed":
@@ -54,16 +58,19 @@ class Packed:
 
     @staticmethod
     def read_slices(slices: Iterable[Slice]) -> "Packed":
-        runs, values = [], []
+        scans = []
         for path, row, rows, run, count in slices:
-            runs.append(scan(_runs_file(path)).slice(run, count))
-            values.append(scan(path).slice(row, rows))
-        return Packed(pl.concat(runs).collect(), pl.concat(values, how="diagonal").collect())
+            scans += [scan(_runs_file(path)).slice(run, count), scan(path).slice(row, rows)]
+        frames = pl.collect_all(scans)
+        return Packed.joined(list(map(Packed, frames[::2], frames[1::2])))
 
     def write(self, path: Path) -> None:
         files = ((self.values, path, GROUP_ROWS), (self.runs, _runs_file(path), GROUP_RUNS))
         for frame, file, rows in files:
-            frame.write_parquet(file, compression="lz4", statistics=False, row_group_size=rows)
+            # Compressing narrow values triples the time, to save a sixth of the space.
+            narrow = all(kind in (pl.Float32, pl.Boolean) for kind in frame.dtypes)
+            codec: Literal["uncompressed", "lz4"] = "uncompressed" if narrow else "lz4"
+            frame.write_parquet(file, compression=codec, statistics=False, row_group_size=rows)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -90,7 +97,7 @@ class Packed:
     def rows(self, owner: str, when: str) -> pl.DataFrame:
         """Plain rows again, with one of the runs' columns and the stamps under the name `when`."""
         columns = {owner: self.runs[owner][self.run_of_rows()], when: self.stamps()}
-        return self.values.with_columns(**columns)
+        return self.values.with_columns(WIDENED, **columns)
 
     def in_order(self, order: pl.Expr) -> "Packed":
         """With the runs sorted. Those that tie keep their order."""
@@ -106,6 +113,13 @@ class Packed:
         line = owners.select(pl.struct(pl.all()).rle_id()).to_series()
         distinct = owners.filter(line.is_first_distinct())
         return Packed.of(self.values, self.stamps(), distinct, line.to_numpy().repeat(self.lengths))
+
+
+def narrowed(values: pl.DataFrame) -> pl.DataFrame:
+    """With 32 bits for each column that comes back from them exactly."""
+    narrow = values.select(pl.col(pl.Float64).cast(pl.Float32))
+    exact = [back.name for back in narrow.select(WIDENED) if back.equals(values[back.name])]
+    return values.with_columns(narrow[name] for name in exact)
 
 
 def remove_packed(path: Path) -> None:

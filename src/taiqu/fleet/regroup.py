@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from taiqu.core.tables import DATE, TEXT, TIME, WHEN
 from taiqu.fleet.cache import building
@@ -119,7 +120,7 @@ def _month(when: pl.Expr) -> pl.Expr:
 def _index(rows: Packed, table: str) -> pl.DataFrame:
     values, stamps, starts = rows.values, rows.stamps(), rows.starts
     hashes = values.select(*sorted(values.columns), stamps.alias("#when")).hash_rows().to_numpy()
-    has_value = values.select(pl.any_horizontal(False, pl.col(pl.Float64).is_not_null()))
+    has_value = values.select(pl.any_horizontal(False, cs.float().is_not_null()))
     never = np.iinfo(np.int64).min
     valued = np.where(has_value.to_series().to_numpy(), stamps.to_numpy().view(np.int64), never)
     undated = DAY_UNKNOWN in values.columns and pl.Series(

@@ -14,7 +14,7 @@ from taiqu.core.step import Batch, Context, Model, Step
 from taiqu.core.tables import Tables
 from taiqu.fleet.cache import building, read_json, scan, write_json
 from taiqu.fleet.failures import Failures, failure
-from taiqu.fleet.outward import inward, outward
+from taiqu.fleet.outward import IDS_AS_TEXT, inward, outward, write_table
 from taiqu.fleet.store import Store
 from taiqu.quality.assemble import builders
 from taiqu.quality.clean import clean
@@ -116,7 +116,10 @@ def _isolated(work: Work, batch: Batch, context: Context, failures: Failures) ->
 def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, int]:
     rows = {}
     for name in dict.fromkeys(name for part in parts for name in part):
-        table = pl.concat([part[name] for part in parts if name in part], how="diagonal_relaxed")
-        outward(table, context).write_parquet(folder / f"{name}.parquet", compression_level=1)
+        table, *more = (part[name] for part in parts if name in part)
+        if more:  # Each has its own Enums.
+            texts = (each.with_columns(IDS_AS_TEXT) for each in (table, *more))
+            table = pl.concat(texts, how="diagonal_relaxed")
+        write_table(outward(table, context), folder / f"{name}.parquet")
         rows[name] = len(table)
     return rows

@@ -8,17 +8,19 @@ import polars as pl
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Ints
 from taiqu.core.calendar import Span
-from taiqu.core.tables import NUMBER, SCHEMAS
+from taiqu.core.ids import Ids
+from taiqu.core.tables import NUMBER, TIME
 
 
 def readings_table(areas: Sequence[Area], period: Span, channels: Sequence[str]) -> pl.DataFrame:
     names = [*channels, *(f"{channel}_raw" for channel in channels)]
-    schema = {**SCHEMAS["readings"], **dict.fromkeys(names, NUMBER)}
-    parts = [part for area in areas for part in _area_rows(area, period)]
+    ids = Ids(areas)
+    schema = {**ids.schema, "time": TIME, **dict.fromkeys(names, NUMBER)}
+    parts = [part for area in areas for part in _area_rows(area, period, ids)]
     return pl.concat([pl.DataFrame(schema=schema), *parts], how="diagonal", rechunk=False)
 
 
-def _area_rows(area: Area, period: Span) -> Iterator[pl.DataFrame]:
+def _area_rows(area: Area, period: Span, ids: Ids) -> Iterator[pl.DataFrame]:
     """A frame for each group of meters that report the same channels at the same steps."""
     member = np.zeros((len(area.meters), len(area.curves)), bool)
     for number, curves in enumerate(area.curves):
@@ -28,10 +30,10 @@ def _area_rows(area: Area, period: Span) -> Iterator[pl.DataFrame]:
         groups.setdefault(member[row].tobytes(), []).append(row)
     for rows in groups.values():
         own = [area.curves[number] for number in np.flatnonzero(member[rows[0]])]
-        yield _rows(area, np.array(rows), own, area.days.index(period))
+        yield _rows(area, np.array(rows), own, area.days.index(period), ids)
 
 
-def _rows(area: Area, rows: Ints, own: list[Curves], days: slice) -> pl.DataFrame:
+def _rows(area: Area, rows: Ints, own: list[Curves], days: slice, ids: Ids) -> pl.DataFrame:
     grid = area.grid(int(np.gcd.reduce([curves.grid.step_minutes for curves in own])))
     times, tables = grid.times[grid.index(days)], {}
     read = np.zeros((len(rows), len(times)), bool)
@@ -44,10 +46,6 @@ def _rows(area: Area, rows: Ints, own: list[Curves], days: slice) -> pl.DataFram
                 values[:, np.searchsorted(times, curves.grid.times[cells[1]])] = coarse
             tables[name] = values
             read |= ~np.isnan(values)
-    owner = np.repeat(np.arange(len(rows), dtype=np.uint32), np.count_nonzero(read, axis=1))
-    keys = {
-        "area": area.id,
-        "meter": pl.Series(area.meters.ids[rows]).gather(owner),
-        "time": np.tile(times, len(rows))[read.ravel()],
-    }
+    keys = ids.columns(area, rows, np.count_nonzero(read, axis=1))
+    keys["time"] = pl.Series(np.broadcast_to(times.view(np.int64), read.shape)[read]).cast(TIME)
     return pl.DataFrame(keys | {name: values[read] for name, values in tables.items()})

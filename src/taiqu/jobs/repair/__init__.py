@@ -26,11 +26,12 @@ def _fit(sample: Batch, context: Context) -> Model:
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
     name = context.settings.method_for("repair")
-    repaired = (
-        (area, repair_area(area, name, model, context.settings, batch.period))
-        for area in (*batch.areas, *batch.strays)
+    table, counts = repaired_table(
+        [*batch.areas, *batch.strays],
+        lambda area: repair_area(area, name, model, context.settings, batch.period),
+        batch.period,
+        context.channels,
     )
-    table, counts = repaired_table(repaired, batch.period, context.channels)
     return {"repaired": table, "repair_counts": counts}
 
 

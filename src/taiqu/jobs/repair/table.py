@@ -1,7 +1,7 @@
 """The `repaired` table. It has a row per reading, so it is built from whole arrays only."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from taiqu.core.area import Area
 from taiqu.core.arrays import MINUTE, Ints
 from taiqu.core.calendar import Span
+from taiqu.core.ids import Ids
 from taiqu.core.tables import NUMBER, TEXT, TIME
 from taiqu.jobs.repair.estimates import Estimates, Ground, label
 from taiqu.jobs.repair.methods import METHODS
@@ -36,16 +37,20 @@ PER_CHANNEL = {
 
 
 def repaired_table(
-    repaired: Iterable[tuple[Area, Sequence[Estimates]]], period: Span, channels: Sequence[str]
+    areas: Sequence[Area],
+    repair: Callable[[Area], Sequence[Estimates]],
+    period: Span,
+    channels: Sequence[str],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The table, and each area's counts of values by source and by ground."""
-    schema = {"area": TEXT, "meter": TEXT, "time": TIME} | {
+    ids = Ids(areas)
+    schema = {**ids.schema, "time": TIME} | {
         channel + suffix: kind for channel in channels for suffix, kind in PER_CHANNEL.items()
     }
     blocks, counts = [pl.DataFrame(schema=schema)], []
-    for area, found in repaired:
+    for area in areas:
         tally: Counter[str] = Counter()
-        for columns in _blocks(area, found, period, tally):
+        for columns in _blocks(area, repair(area), period, ids, tally):
             height = len(columns["time"])
             absent = {n: _nulls(height, kind) for n, kind in schema.items() if n not in columns}
             blocks.append(pl.DataFrame({name: (columns | absent)[name] for name in schema}))
@@ -58,7 +63,7 @@ def _nulls(height: int, kind: pl.DataType) -> pl.Series:
 
 
 def _blocks(
-    area: Area, found: Sequence[Estimates], period: Span, tally: Counter[str]
+    area: Area, found: Sequence[Estimates], period: Span, ids: Ids, tally: Counter[str]
 ) -> Iterator[dict[str, pl.Series]]:
     """Columns for the meters of each step. A meter has a row wherever any channel of it is due."""
     steps = np.zeros(len(area.meters), int)
@@ -76,12 +81,10 @@ def _blocks(
         )
         if start >= stop:
             continue
-        ids = pl.Series(area.meters.ids[meters].tolist(), dtype=TEXT)
-        columns = {
-            "area": pl.repeat(area.id, len(meters) * (stop - start), dtype=TEXT, eager=True),
-            "meter": ids[np.arange(len(meters), dtype=np.uint32).repeat(stop - start)],
-            "time": pl.Series(np.tile(grid.times[start:stop], len(meters))),
-        }
+        columns = ids.columns(area, meters, stop - start)
+        columns["time"] = pl.Series(
+            np.tile(grid.times[start:stop].view(np.int64), len(meters))
+        ).cast(TIME)
         for channel in dict.fromkeys(curves.channel for curves in area.curves):
             own = [one for one in found if one.curves.channel == channel]
             parts = _channel(own, meters, step, range(start, stop), tally)

@@ -17,7 +17,7 @@ def windows(table: Floats, series: Ints, time: Ints, reach: int) -> Floats:
     """[cell, 2 × reach + 1]: the values around each cell, and 0 beyond the ends."""
     padded = np.zeros((len(table), table.shape[1] + 2 * reach), table.dtype)
     padded[:, reach:-reach] = table
-    return sliding_window_view(padded, 2 * reach + 1, axis=1)[series, time]
+    return sliding_window_view(padded.ravel(), 2 * reach + 1)[series * padded.shape[1] + time]
 
 
 def autocorrelation(values: Floats, known: Floats) -> Floats:
