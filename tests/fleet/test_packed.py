@@ -49,7 +49,7 @@ def test_rows_come_back_as_they_went_in(stretches):
     by_owner = found.in_order(pl.col("owner")).compacted()
     assert_frame_equal(by_owner.rows("owner", "time"), rows.sort("owner", maintain_order=True))
     months = rows["time"].dt.month().to_numpy()
-    assert (months == found.runs["first"].dt.month().to_numpy()[found.run_of_rows()]).all()
+    assert (months == found.runs["first"].dt.month().to_numpy().repeat(found.lengths)).all()
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

@@ -1,10 +1,10 @@
 import pytest
 
-from taiqu.jobs.repair import auto
+from taiqu.jobs.repair.auto import lessons
 
 
 @pytest.fixture(autouse=True, scope="package")
 def short_practice():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(auto, "PRACTICE_ROUNDS", 4)
+        patch.setattr(lessons, "MOST_ROUNDS", 4)
         yield

@@ -122,7 +122,7 @@ def test_the_network_learns_which_rival_to_trust_and_its_band():
     truth = np.where(facts[0] > 0, *rivals)
     target = truth + rng.normal(0, 0.5, len(truth))
     network = Network.untrained(2, 1, rng)
-    network.train(rivals, facts, target, rng)
+    network.train(rivals, facts, target, np.ones(len(target)), rng)
     mean, below, above, variance = Network.from_bytes(network.to_bytes()).predict(rivals, facts)
     assert rmse(mean, truth) < 0.3
     assert np.mean((mean - below <= target) & (target <= mean + above)) == pytest.approx(

@@ -12,7 +12,9 @@ Texts: TypeAlias = NDArray[np.str_]
 Dates: TypeAlias = NDArray[np.datetime64]  # In days.
 Times: TypeAlias = NDArray[np.datetime64]  # In microseconds: UTC if the fleet has a zone.
 
-MINUTE = np.timedelta64(60_000_000, "us")
+MINUTE_US = 60_000_000
+DAY_US = 1440 * MINUTE_US
+MINUTE = np.timedelta64(MINUTE_US, "us")
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 

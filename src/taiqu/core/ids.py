@@ -25,9 +25,7 @@ class Ids:
 
     def columns(self, area: Area, meters: Ints, rows_each: Ints | int) -> dict[str, pl.Series]:
         """For so many rows of each of these meters in turn."""
-        owner = pl.Series(meters.astype(np.uint32).repeat(rows_each))
-        names = {"area": [area.id or None] * len(area.meters), "meter": area.meters.ids.tolist()}
-        return {
-            column: pl.Series(names[column], dtype=kind).gather(owner)
-            for column, kind in self.schema.items()
-        }
+        owner = meters.astype(np.uint32).repeat(rows_each)
+        name = pl.Series([area.id or None], dtype=self.schema["area"])
+        ids = pl.Series(area.meters.ids.tolist(), dtype=self.schema["meter"])
+        return {"area": name.new_from_index(0, len(owner)), "meter": ids.gather(pl.Series(owner))}

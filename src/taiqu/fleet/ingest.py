@@ -77,8 +77,10 @@ def _take_in(
     # The same file given twice is read once.
     intakes = {i.folder.name: i for source in sources for i in [Intake(source, options, work)]}
     sweep(work / "intake", intakes)
-    calls = [intake.read for intake in intakes.values() if not intake.folder.exists()]
-    workers.require(calls, Message("fleet.reading"))
+    unread = [intake for intake in intakes.values() if not intake.folder.exists()]
+    files = (intake.source.content for intake in unread)
+    workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
+    workers.require([intake.read for intake in unread], Message("fleet.reading"))
     return list(intakes.values())
 
 

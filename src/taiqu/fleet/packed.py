@@ -12,11 +12,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Ints, Mask, ranges
+from taiqu.core.arrays import DAY_US, Ints, Mask, ranges
 from taiqu.core.tables import TIME
 from taiqu.fleet.cache import scan
 
-DAY_US = 86_400_000_000
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
 WIDENED = pl.col(pl.Float32).cast(pl.Float64).round(4)  # Meters give four decimals at most.
@@ -84,9 +83,6 @@ class Packed:
         """Each run's first row."""
         return np.cumsum(self.lengths) - self.lengths
 
-    def run_of_rows(self) -> Ints:
-        return np.repeat(np.arange(len(self.runs), dtype=np.uint32), self.lengths)
-
     def stamps(self) -> pl.Series:
         first, step_us = (self.runs[name].to_numpy().view(np.int64) for name in TIMING[:2])
         last = first + step_us * (self.lengths - 1)
@@ -96,8 +92,10 @@ class Packed:
 
     def rows(self, owner: str, when: str) -> pl.DataFrame:
         """Plain rows again, with one of the runs' columns and the stamps under the name `when`."""
-        columns = {owner: self.runs[owner][self.run_of_rows()], when: self.stamps()}
-        return self.values.with_columns(WIDENED, **columns)
+        owners = pl.Series(
+            owner, self.runs[owner].to_numpy().repeat(self.lengths), self.runs[owner].dtype
+        )
+        return self.values.rechunk().with_columns(WIDENED, owners, self.stamps().alias(when))
 
     def in_order(self, order: pl.Expr) -> "Packed":
         """With the runs sorted. Those that tie keep their order."""

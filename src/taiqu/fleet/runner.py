@@ -82,6 +82,7 @@ class Runner:
                     models[step] = self._model(step)
         keys = {step: self._key(step, model) for step, model in models.items()}
         tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
+        tasks.sort(key=lambda task: -task.store.index["rows"].sum())  # Workers end together.
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
         for position, error in self.workers.attempt(tasks, what):
             if is_disk_error(error):  # Going on would replace whole results by partial ones.

@@ -3,7 +3,9 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from taiqu.core.progress import track
 from taiqu.fleet.cache import file_sha256, read_json, write_json
 from taiqu.fleet.folder import is_results_folder
 from taiqu.readers import is_table_file
+
+HASHING_THREADS = 2  # More would only make a hard disk seek.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +42,25 @@ def find_sources(inputs: Sequence[Any], work: Path) -> list[Source]:
         else:
             raise InputError(Message("fleet.no_such_input", file=path))
     record = work / "hashes.json"
-    known, hashes = read_json(record) if record.exists() else {}, {}
-    for path in track(sorted(files), Message("fleet.hashing"), len(files)):
-        try:
-            stat = path.stat()
-            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {path.as_uri()}"
-            hashes[state] = known.get(state) or file_sha256(path)
-        except OSError as error:
-            raise InputError(
-                Message("fleet.unreadable", file=path, cause=error.strerror)
-            ) from error
-        sources.append(Source(files[path][0], hashes[state], path, files[path][1]))
+    known, paths = read_json(record) if record.exists() else {}, sorted(files)
+    with ThreadPoolExecutor(HASHING_THREADS) as threads:
+        hashing = threads.map(partial(_hashed, known=known), paths)
+        hashes = dict(track(hashing, Message("fleet.hashing"), len(paths)))
     write_json(record, hashes)
-    return sources
+    return sources + [
+        Source(files[path][0], sha256, path, files[path][1])
+        for path, sha256 in zip(paths, hashes.values(), strict=True)
+    ]
+
+
+def _hashed(path: Path, known: dict[str, str]) -> tuple[str, str]:
+    """A file's size, times and place, and the hash of its content."""
+    try:
+        stat = path.stat()
+        state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {path.as_uri()}"
+        return state, known.get(state) or file_sha256(path)
+    except OSError as error:
+        raise InputError(Message("fleet.unreadable", file=path, cause=error.strerror)) from error
 
 
 def _scan(folder: Path) -> Iterator[Path]:

@@ -19,6 +19,7 @@ Call: TypeAlias = Callable[[], Any]
 Ended: TypeAlias = tuple[int, BaseException | None]  # A call's position, and its error.
 
 WORTH_STARTING_S = 4.0  # Starting processes and importing in them takes a second or two.
+WORTH_STARTING_BYTES = 50_000_000
 IDLE_S = 120  # After which the workers of a killed run leave.
 THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
@@ -31,6 +32,7 @@ ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "POLARS_THP": "1",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # Or loky takes a batch for a leak, and restarts them.
 }
 
@@ -46,9 +48,13 @@ class Workers(ExitStack):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.address, self.asked = settings.scheduler, settings.workers
+        self.address, self.wanted = settings.scheduler, bool(settings.workers)
         self.count = settings.workers or loky.cpu_count()
         self.executor: Executor | None = None
+
+    def expect(self, input_bytes: int) -> None:
+        """With much to read, they start at once, and not after the first calls have been timed."""
+        self.wanted |= input_bytes > WORTH_STARTING_BYTES
 
     def attempt(self, calls: Sequence[Call], what: Message) -> Iterator[tuple[int, Exception]]:
         """Run them all, and give each error with its call's position. InputError stops them."""
@@ -82,7 +88,7 @@ class Workers(ExitStack):
     def _worth_it(self, each_s: float, left: int) -> bool:
         if self.address:
             return True
-        started = self.executor or self.asked
+        started = self.executor or self.wanted
         return self.count > 1 and left > 1 and bool(started or each_s * left > WORTH_STARTING_S)
 
     def _in_workers(self, calls: Sequence[Call], waiting: deque[int]) -> Iterator[Ended]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from taiqu.core.area import Curves, Problem
-from taiqu.core.arrays import Floats, Ints, Mask, Texts
+from taiqu.core.arrays import MINUTE_US, Floats, Ints, Mask, Texts
 from taiqu.core.grid import Grid
 from taiqu.quality.records import by_day
-from taiqu.quality.steps import MINUTE_US, steps_of
+from taiqu.quality.steps import steps_of
 
 
 def to_curves(

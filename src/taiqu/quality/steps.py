@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Ints
+from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.grid import STEPS_MINUTES
 
-MINUTE_US = 60_000_000
 OFF_GRID_SHARE = 0.02  # So few odd stamps do not make a meter's step finer.
 COMMON_STEPS_MINUTES = np.array([1, 2, 3, 5, 10, 15, 20, 30, 60])
 FINE_MINUTES = 5  # Drifting stamps can pass for a step under this.

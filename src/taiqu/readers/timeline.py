@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from taiqu.core.arrays import MINUTE_US
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.tables import QUANTITIES
 from taiqu.readers.columns import Column
@@ -102,7 +104,7 @@ class Timeline:
                 top = stamps.head(10_000).with_columns(closes=_closes_day())
                 midnights = top.filter(TIME.dt.hour() == 0, TIME.dt.minute() == 0)["closes"]
                 wraps = self._table.sheet.origin != "typed" and 2 * midnights.sum() > len(midnights)
-            counts.append((_unwrapped(stamps) if wraps else stamps).group_by(pl.all()).len())
+            counts.append(_counted(_unwrapped(stamps) if wraps else stamps))
         found = pl.concat(counts, how="diagonal")
         if not len(found):
             self._table.first_rows(self._table.columns.all[-1:])  # Names a row, if there is one.
@@ -141,6 +143,19 @@ class Timeline:
             return self._counts.select((weight * pl.col("len")).sum()).item()
 
         return self.ends and fit(TIME - pl.duration(microseconds=1)) > fit(TIME)
+
+
+def _counted(stamps: pl.DataFrame) -> pl.DataFrame:
+    """Each distinct row, and its count as `len`. Dense stamps go by the minute, which is faster."""
+    if stamps.width == 1 and len(stamps):
+        micros = stamps["time"].to_physical().to_numpy()
+        minutes = (micros + MINUTE_US // 2) // MINUTE_US
+        if (last := minutes.max()) - (first := minutes.min()) < len(stamps):
+            counts = np.bincount(minutes - first)
+            times = pl.Series(np.arange(first, last + 1) * MINUTE_US).cast(stamps["time"].dtype)
+            found = pl.DataFrame({"time": times, "len": counts.astype(np.uint32)})
+            return found.filter(pl.col("len") > 0)
+    return stamps.group_by(pl.all()).len()
 
 
 def check_clock_changes(table: Table, counts: pl.DataFrame, step_minutes: int) -> None:

@@ -6,15 +6,14 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Floats
+from taiqu.core.arrays import DAY_US, Floats
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.energy import MISSING, SOURCES, MeterDays
 from taiqu.jobs.loss.frames import Columns, stacked
 
-DAY_MICROS = 86_400_000_000
-NEAR_MIDNIGHT = DAY_MICROS // 4
+NEAR_MIDNIGHT = DAY_US // 4
 FIGURES = (
     *("import_kwh", "export_kwh", "estimated_kwh", "multiplier"),
     *("import_start", "import_end", "export_start", "export_end"),
@@ -73,7 +72,7 @@ def _face(area: Area, register: Floats) -> Floats:
     shown = np.full((len(area.meters), len(edges)), np.nan)
     read = np.flatnonzero(~np.isnan(register))
     micros = area.registers.times.view(np.int64)[read]
-    day = np.rint((micros - edges[0]) / DAY_MICROS).astype(np.int64).clip(0, len(edges) - 1)
+    day = np.rint((micros - edges[0]) / DAY_US).astype(np.int64).clip(0, len(edges) - 1)
     apart = np.abs(micros - edges[day])
     if apart.any():  # The nearest is written last.
         order = np.argsort(-apart, kind="stable")[np.count_nonzero(apart > NEAR_MIDNIGHT) :]

@@ -7,7 +7,7 @@ from datetime import time
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Floats, Ints
+from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.tables import TIME
 from taiqu.readers.columns import Column, unit_option
 from taiqu.readers.glossary import REGISTERS, Meaning, quantity_in
@@ -31,8 +31,6 @@ WORDS = {
     "电量": "kwh",
     "示值": "import_kwh",
 }
-
-MINUTE_US = 60_000_000
 
 
 def has_dates(table: Table) -> bool:

@@ -7,33 +7,22 @@ import numpy as np
 
 from taiqu.core.settings import Settings
 from taiqu.core.step import Model
-from taiqu.jobs.repair import practice
 from taiqu.jobs.repair.auto.evidence import gather
+from taiqu.jobs.repair.auto.lessons import lessons_from
 from taiqu.jobs.repair.auto.network import Network
 from taiqu.jobs.repair.panel import Fill, Panel
 
 FILE = "network.json"
-PRACTICE_CELLS = 120_000
-PRACTICE_ROUNDS = 24
-WILDEST = 30  # Units. One absurd reading must not teach the network.
 
 _stored = lru_cache(maxsize=2)(Network.from_bytes)
 
 
 def fit(panels: Sequence[Panel], settings: Settings) -> Model:
-    rng, lessons, cells = np.random.default_rng(settings.seed), [], 0
-    for panel, truth in practice.rounds(panels, PRACTICE_ROUNDS, settings.seed):
-        found = gather(panel)
-        varies = found.unit > 0
-        target = ((truth - found.base)[varies] / found.unit[varies]).clip(-WILDEST, WILDEST)
-        lessons.append((found.rivals[:, varies], found.facts[:, varies], target))
-        if (cells := cells + len(target)) >= PRACTICE_CELLS:
-            break
-    if not cells:
+    if not (lessons := lessons_from(panels, settings.seed)):
         return {}
-    rivals, facts, target = (np.concatenate(part, axis=-1) for part in zip(*lessons, strict=True))
-    network = Network.untrained(len(rivals), len(facts), rng)
-    network.train(rivals, facts, target, rng)
+    rng = np.random.default_rng(settings.seed)
+    network = Network.untrained(len(lessons.rivals), len(lessons.facts), rng)
+    network.train(lessons.rivals, lessons.facts, lessons.target, lessons.weight, rng)
     return {FILE: network.to_bytes()}
 
 

@@ -15,7 +15,8 @@ from taiqu.core.arrays import Floats
 HIDDEN = (64, 32)
 OWN_OUTPUTS = 4  # An offset, and the logs of the variance and of the band's two halves.
 BATCH_ROWS = 256
-EPOCHS = 6
+MOST_EPOCHS = 6
+MOST_ROWS = 720_000  # Over all epochs. Longer training learns the sample by heart.
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05
 GATE = 0.2  # Keeps first steps small, as every rival moves the mean.
@@ -71,14 +72,16 @@ class Network:
         mean, spreads = _read(self._forward(_inputs(rivals, facts))[-1], _pulls(rivals))
         return mean, spreads[:, 0], spreads[:, 1], spreads[:, 2]
 
-    def _gradients(self, inputs: Floats, rivals: Floats, target: Floats) -> list[Floats]:
+    def _gradients(
+        self, inputs: Floats, rivals: Floats, target: Floats, weight: Floats
+    ) -> list[Floats]:
         """Of the mean's squared error, the band's pinball loss and the variance's deviance."""
         states = self._forward(inputs)
         mean, spreads = _read(states[-1], rivals)
         error = target - mean
         slope = np.empty_like(states[-1])
-        # Noisy cells teach less. The weight does not depend on the error, so the mean is unbiased.
-        pull = -error / np.sqrt(spreads[:, 2] + CALM_VARIANCE)
+        # Noisy cells teach less. No weight depends on the error, so the mean is unbiased.
+        pull = -error * weight / np.sqrt(spreads[:, 2] + CALM_VARIANCE)
         slope[:, 0] = pull
         slope[:, 1] = (0.1 - (error < -spreads[:, 0])) * (3 * SPREAD_WEIGHT)
         slope[:, 2] = (0.1 - (error > spreads[:, 1])) * (3 * SPREAD_WEIGHT)
@@ -92,17 +95,24 @@ class Network:
         return gradients[::-1]
 
     def train(
-        self, rivals: Floats, facts: Floats, target: Floats, rng: np.random.Generator
+        self,
+        rivals: Floats,
+        facts: Floats,
+        target: Floats,
+        weight: Floats,
+        rng: np.random.Generator,
     ) -> None:
         """Adam, with a rate that falls in a straight line to zero."""
         inputs, rivals = np.ascontiguousarray(_inputs(rivals, facts)), _pulls(rivals).copy()
-        target = target.astype(np.float32)
-        order = np.concatenate([rng.permutation(len(target)) for _ in range(EPOCHS)])
+        target, weight = target.astype(np.float32), weight.astype(np.float32)
+        order = np.concatenate([rng.permutation(len(target)) for _ in range(MOST_EPOCHS)])[
+            :MOST_ROWS
+        ]
         batches = order[: len(order) // BATCH_ROWS * BATCH_ROWS].reshape(-1, BATCH_ROWS)
         moments = [np.zeros((2, *layer.shape), np.float32) for layer in self.layers]
         for done, picks in enumerate(batches):
             rate = LEARNING_RATE * min(1 - done / len(batches), (done + 1) / 100)
-            gradients = self._gradients(inputs[picks], rivals[picks], target[picks])
+            gradients = self._gradients(inputs[picks], rivals[picks], target[picks], weight[picks])
             for layer, gradient, (mean, square) in zip(
                 self.layers, gradients, moments, strict=True
             ):
