@@ -75,11 +75,10 @@ def profile(
         np.subtract(variant, like, out=variants[:, place])
     variants, readings = variants.reshape(count, VARIANTS, -1), known.sum(axis=1)
 
-    seen = np.empty((count, VARIANTS + 1, variants.shape[2]), SINGLE)
-    np.multiply(variants, known.reshape(count, 1, -1), out=seen[:, 1:])
-    seen[:, 0] = ((values - like) * known).reshape(count, -1)
-    products = np.vecdot(seen[:, 1:, None], seen[:, None]).astype(float)
-    gram, target = products[:, :, 1:], products[:, :, :1]
+    seen, gram = variants * known.reshape(count, 1, -1), np.empty((count, VARIANTS, VARIANTS))
+    for n in range(VARIANTS):
+        gram[:, n, n:] = gram[:, n:, n] = np.vecdot(seen[:, n, None], seen[:, n:])
+    target = np.vecdot(seen, (values - like).reshape(count, 1, -1))[:, :, None]
     size = np.trace(gram, axis1=1, axis2=2) / VARIANTS / readings.sum(axis=1)
     doubt = (BLEND_DOUBT * size + 1e-6)[:, None, None] * np.eye(VARIANTS)
     blend = np.linalg.solve(gram + doubt, target).astype(SINGLE)
