@@ -10,7 +10,8 @@ from support import batch_of
 
 from taiqu.core import fill
 from taiqu.jobs.repair import auto, imvmdmc
-from taiqu.jobs.repair.auto import peers, serial
+from taiqu.jobs.repair.auto import lessons, peers, serial
+from taiqu.jobs.repair.auto.lessons import MOST_ROUNDS
 from taiqu.jobs.repair.auto.network import Network
 from taiqu.jobs.repair.engine import practice_panels
 from taiqu.jobs.repair.methods import METHODS, method_named
@@ -53,7 +54,8 @@ def test_a_method_fills_any_panel_the_same_way_from_its_stored_model(name, monke
         assert found.value[-4:] == pytest.approx(1)
 
 
-def test_auto_beats_the_trade_rules_on_homes():
+def test_auto_beats_the_trade_rules_on_homes(monkeypatch):
+    monkeypatch.setattr(lessons, "MOST_ROUNDS", MOST_ROUNDS)  # The full practice.
     kw = homes(12, 21)
     gaps = np.random.default_rng(0).random(kw.shape) < 0.15
     panel, settings = panel_of(kw=holed(kw, gaps))

@@ -12,7 +12,7 @@ from taiqu.jobs.repair.auto.evidence import gather
 from taiqu.jobs.repair.panel import Panel
 
 CELLS = 250_000
-MOST_ROUNDS = 32
+MOST_ROUNDS = 64
 THREADS = 2  # No worker can start before the fit ends.
 WILDEST = 30  # Units. One absurd reading must not teach the network.
 HEAVIEST = 4
