@@ -21,6 +21,7 @@ import polars.selectors as cs
 import taiqu
 from taiqu.core.settings import validated
 from taiqu.fleet.results import Results
+from taiqu.fleet.workers import Workers
 from taiqu.reporting.listings import Listings
 from taiqu.reporting.stored import Stored
 from taiqu.reporting.views import fleet_page
@@ -144,8 +145,13 @@ def respond(path: Path) -> None:
 
 def measure(city: Results) -> None:
     listings = Listings(Stored(city, validated(city.manifest["settings"])))
+    idle = Workers(listings.stored.settings)
     print(f"{len(city.manifest['areas']):,} areas")
-    timed("report.html", lambda path: fleet_page(listings).write(path), city.folder / "report.html")
+    timed(
+        "report.html",
+        lambda path: fleet_page(listings, idle).write(path),
+        city.folder / "report.html",
+    )
     timed("report.xlsx", lambda path: write_workbook(listings, path), city.folder / "report.xlsx")
     respond(city.folder / "report.html")
 

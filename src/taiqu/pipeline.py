@@ -48,7 +48,9 @@ def execute(verb: str, inputs: Sequence[Any], out: Path, settings: Settings) -> 
         notes += _revisions(folder, _staged(folder, manifest, notes))
         with contained("report", runner.failures), folder.all_or_none() as scratch:
             new = _staged(folder, manifest, notes + failure_notes(runner.failures))
-            _present(new, settings, scratch, reports=verb == "run")
+            undrawn = _present(new, settings, scratch, workers, reports=verb == "run")
+            runner.failures |= undrawn | runner.failures
+        manifest = _manifest(verb, fleet, runner.failures)
         results = _commit(folder, manifest, notes + failure_notes(runner.failures), out)
         runner.tidy()
     return results
@@ -75,12 +77,14 @@ def redraw(out: Path, areas: Sequence[str], options: dict[str, Any]) -> Results:
     with writing(out, []) as folder:
         results = Results(out)
         settings = validated(results.manifest["settings"] | options, stored=True)
-        write_reports(results, settings, folder.staged, areas)
+        with Workers(settings) as idle:  # Never started, so a stored cluster is not called.
+            undrawn = write_reports(results, settings, folder.staged, idle, areas)
         names = ", ".join(sorted(path.name for path in folder.staged.iterdir()))
-        notes = [*folder.set_aside(), Message("fleet.written", folder=out, files=names)]
+        written = Message("fleet.written", folder=out, files=names)
+        notes = [*failure_notes(undrawn), *folder.set_aside(), written]
         manifest = results.manifest | {"files": folder.entries(results.manifest)}
         folder.commit(manifest)
-    shown = {"notes": [note.record() for note in notes], "failures": {}}
+    shown = {"notes": [note.record() for note in notes], "failures": undrawn}
     return Results(out, manifest | shown | {"settings": settings.model_dump(mode="json")})
 
 
@@ -147,16 +151,19 @@ def _revisions(folder: Folder, new: Results) -> list[Message]:
     return [Message("fleet.revised", count=len(table))]
 
 
-def _present(new: Results, settings: Settings, folder: Path, reports: bool) -> None:
+def _present(
+    new: Results, settings: Settings, folder: Path, workers: Workers, reports: bool
+) -> Failures:
     if settings.format != "parquet":
         from taiqu.reporting import export_table
 
         for name in new:
             export_table(new, name, settings, folder)
-    if reports:
-        from taiqu.reporting import write_reports
+    if not reports:
+        return {}
+    from taiqu.reporting import write_reports
 
-        write_reports(new, settings, folder)
+    return write_reports(new, settings, folder, workers)
 
 
 def _commit(folder: Folder, manifest: dict[str, Any], notes: list[Message], out: Path) -> Results:

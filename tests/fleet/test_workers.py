@@ -1,6 +1,7 @@
 """Results are the same wherever batches run, and whatever dies on the way."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -17,6 +18,8 @@ from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.fleet.workers import Workers
 from taiqu.jobs import check
+from taiqu.reporting import drawing
+from taiqu.reporting.page import unpack
 
 SMALL_BATCHES = {"batch_rows": 3000}
 
@@ -27,6 +30,11 @@ def finished_pieces(out):
     }
 
 
+def area_views(results):
+    page = (results.folder / "report.html").read_text("utf-8")
+    return {area: unpack(view) for area, view in re.findall(r'"area/(\w+)": "(.*?)"', page)}
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 300
     while not condition():
@@ -34,9 +42,13 @@ def wait_for(condition):
         time.sleep(0.005)
 
 
-def test_workers_and_batch_size_change_no_result(export):
+def test_workers_and_batch_size_change_no_result(export, monkeypatch):
+    monkeypatch.setattr(drawing, "FEWEST_AREAS", 2)
     inputs = export()
-    assert_same_results(taiqu.run(inputs, workers=2, **SMALL_BATCHES), taiqu.run(inputs, workers=1))
+    shared, alone = taiqu.run(inputs, workers=2, **SMALL_BATCHES), taiqu.run(inputs, workers=1)
+    assert_same_results(shared, alone)
+    assert len(area_views(shared)) == 6
+    assert list(area_views(shared).items()) == list(area_views(alone).items())
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results(export, tmp_path):
@@ -105,7 +117,7 @@ def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monk
 
 
 def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
-    def halfway(results, settings, folder):
+    def halfway(results, settings, folder, workers):
         (folder / "report.html").write_text("<html>")
         raise ZeroDivisionError
 
@@ -114,3 +126,22 @@ def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
     assert list(results.failed) == ["*report"]
     assert not (results.folder / "report.html").exists()
     assert len(results.read("loss")) == 6 * 21
+
+
+def test_a_view_that_cannot_be_drawn_costs_only_that_area(export, monkeypatch):
+    view = drawing.area_view
+
+    def poisoned(detail, failure):
+        if detail.facts["area"] == "area3":
+            raise ZeroDivisionError
+        return view(detail, failure)
+
+    monkeypatch.setattr(drawing, "area_view", poisoned)
+    results = taiqu.run(export(), workers=1)
+    assert list(results.failed) == ["area3"]
+    assert results.manifest["areas"]["area3"] == "failed"
+    assert (results.folder / "report.xlsx").exists()
+    blank = [
+        area for area, view in area_views(results).items() if "could not be drawn" in str(view)
+    ]
+    assert (blank, len(area_views(results))) == (["area3"], 6)

@@ -17,6 +17,7 @@ import taiqu
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
 from taiqu.fleet.results import Results
+from taiqu.fleet.workers import Workers
 from taiqu.reporting import page_name, write_reports, xlsx
 from taiqu.reporting.notebook import AREA_FIGURES
 
@@ -28,7 +29,8 @@ def parts(path):
 
 
 def redrawn(results, folder, **options):
-    write_reports(results, validated(results.manifest["settings"] | options), folder)
+    settings = validated(results.manifest["settings"] | options)
+    write_reports(results, settings, folder, Workers(settings))
     return parts(folder / "report.html")
 
 

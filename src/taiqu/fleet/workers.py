@@ -16,7 +16,7 @@ from taiqu.core.progress import track
 from taiqu.core.settings import Settings
 
 Call: TypeAlias = Callable[[], Any]
-Ended: TypeAlias = tuple[int, BaseException | None]  # A call's position, and its error.
+Ended: TypeAlias = tuple[int, Any]  # A call's position, and its value or else its error.
 
 WORTH_STARTING_S = 4.0  # Starting processes and importing in them takes a second or two.
 WORTH_STARTING_BYTES = 50_000_000
@@ -56,19 +56,39 @@ class Workers(ExitStack):
         """With much to read, they start at once, and not after the first calls have been timed."""
         self.wanted |= input_bytes > WORTH_STARTING_BYTES
 
+    @property
+    def running(self) -> int:
+        """How many calls can run at once without starting anything."""
+        return self.count if self.executor else 1
+
     def attempt(self, calls: Sequence[Call], what: Message) -> Iterator[tuple[int, Exception]]:
         """Run them all, and give each error with its call's position. InputError stops them."""
-        for position, error in track(self._ended(calls), what, len(calls)) if calls else ():
-            if isinstance(error, InputError) or not isinstance(error, Exception | None):
-                raise error
-            if error:
-                yield position, error
+        for position, outcome in self._tracked(calls, what):
+            if isinstance(outcome, Exception):
+                yield position, outcome
 
     def require(self, calls: Sequence[Call], what: Message) -> None:
-        for _, error in self.attempt(calls, what):
-            if isinstance(error, BrokenExecutor):
-                raise InputError(Message("fleet.worker_lost")) from error
-            raise error
+        """For work that the run cannot do without."""
+        try:
+            self.values(calls, what)
+        except BrokenExecutor as error:
+            raise InputError(Message("fleet.worker_lost")) from error
+
+    def values(self, calls: Sequence[Call], what: Message) -> list[Any]:
+        """The calls' values, in their order. The first error stops them."""
+        values = {}
+        for position, outcome in self._tracked(calls, what):
+            if isinstance(outcome, Exception):
+                raise outcome
+            values[position] = outcome
+        return [values[position] for position in range(len(calls))]
+
+    def _tracked(self, calls: Sequence[Call], what: Message) -> Iterator[Ended]:
+        for position, outcome in track(self._ended(calls), what, len(calls)) if calls else ():
+            fatal = isinstance(outcome, BaseException) and not isinstance(outcome, Exception)
+            if fatal or isinstance(outcome, InputError):
+                raise outcome
+            yield position, outcome
 
     def _ended(self, calls: Sequence[Call]) -> Iterator[Ended]:
         """Here, until the calls so far show that workers would pay."""
@@ -79,11 +99,10 @@ class Workers(ExitStack):
                 yield from self._in_workers(calls, deque(range(position, len(calls))))
                 return
             try:
-                one_thread(call)
+                outcome = one_thread(call)
             except Exception as error:
-                yield position, error
-            else:
-                yield position, None
+                outcome = error
+            yield position, outcome
 
     def _worth_it(self, each_s: float, left: int) -> bool:
         if self.address:
@@ -108,7 +127,7 @@ class Workers(ExitStack):
                 if isinstance(error, BrokenExecutor) and not alone:
                     suspects.append(position)
                 else:
-                    yield position, error
+                    yield position, error or future.result()
 
     def _submit(self, call: Call) -> Future[Any]:
         self.executor = self.executor or (self._cluster() if self.address else self._processes())

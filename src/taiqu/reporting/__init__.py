@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taiqu.core.settings import Settings
+from taiqu.fleet.failures import Failures
 from taiqu.fleet.results import Results
+from taiqu.fleet.workers import Workers
 from taiqu.reporting.exports import export
 from taiqu.reporting.listings import Listings
 from taiqu.reporting.stored import Stored
@@ -17,17 +19,25 @@ NAME_CHARACTERS = 40
 
 
 def write_reports(
-    results: Results, settings: Settings, folder: Path, areas: Sequence[str] = ()
-) -> None:
-    """Write the reports into `folder`; with `areas`, a page for each of those instead."""
+    results: Results, settings: Settings, folder: Path, workers: Workers, areas: Sequence[str] = ()
+) -> Failures:
+    """Write the reports into `folder`; with `areas`, a page for each of those instead.
+
+    Gives the areas whose views could not be drawn.
+    """
     stored = Stored(results, settings)
     stored.require(areas)
-    for area, page in area_pages(stored, list(dict.fromkeys(areas))):
+    failures: Failures = {}
+    for area, page in area_pages(stored, list(dict.fromkeys(areas)), workers):
         page.write(folder / page_name(area))
+        failures |= page.failures
     if not areas:
         listings = Listings(stored)
-        fleet_page(listings).write(folder / "report.html")
+        page = fleet_page(listings, workers)
+        page.write(folder / "report.html")
+        failures |= page.failures
         write_workbook(listings, folder / "report.xlsx")
+    return failures
 
 
 def export_table(results: Results, name: str, settings: Settings, folder: Path) -> None:

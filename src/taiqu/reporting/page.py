@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from taiqu.fleet.failures import Failures
 from taiqu.reporting.charts import CONFIG, TEMPLATE
 from taiqu.reporting.words import Words
 
@@ -23,11 +24,14 @@ class Page:
         self.tabs: dict[str, str] = {}
         self.offices: Sequence[str] = ()
         self.packed_bytes = 0
+        self.failures: Failures = {}  # The areas whose views could not be drawn.
 
     def add(self, name: str, part: Any) -> None:
-        text = json.dumps(part, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        self.packed[name] = base64.b64encode(zlib.compress(text.encode())).decode()
-        self.packed_bytes += len(self.packed[name])
+        self.add_packed(name, pack(part))
+
+    def add_packed(self, name: str, packed: str) -> None:
+        self.packed[name] = packed
+        self.packed_bytes += len(packed)
 
     def write(self, path: Path) -> None:
         views = (name.removeprefix("view/") for name in self.packed if name.startswith("view/"))
@@ -54,6 +58,15 @@ class Page:
             plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         )
         path.write_text(text, "utf-8")
+
+
+def pack(part: Any) -> str:
+    text = json.dumps(part, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def unpack(packed: str) -> Any:
+    return json.loads(zlib.decompress(base64.b64decode(packed)))
 
 
 def _embedded(value: Any) -> str:

@@ -5,13 +5,13 @@ from datetime import datetime
 
 import polars as pl
 
+from taiqu.fleet.workers import Workers
 from taiqu.reporting import blocks, fleet_figures, study_figures
-from taiqu.reporting.area_view import area_view
 from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import page_columns
-from taiqu.reporting.details import details_of
+from taiqu.reporting.drawing import draw_areas
 from taiqu.reporting.listings import PROBLEM, WHO, Listings
-from taiqu.reporting.page import Page
+from taiqu.reporting.page import Page, unpack
 from taiqu.reporting.scopes import Scope, fleet_scope, office_scopes
 from taiqu.reporting.stored import Stored, filled
 from taiqu.reporting.today import today
@@ -32,39 +32,33 @@ def _blank_page(stored: Stored) -> Page:
     return Page(stored.words, footer)
 
 
-def _area_views(stored: Stored, areas: Sequence[str]) -> Iterator[tuple[str, Json]]:
-    failed, words = stored.results.failed, stored.words
-    for detail in details_of(stored, areas):
-        area = detail.facts["area"]
-        failure = words("area_failed", cause=failed[area]) if area in failed else None
-        yield area, area_view(detail, failure)
-
-
 def _skipped(stored: Stored) -> Json | None:
     notes = (note for note in stored.results.notes if note.code == "fleet.skipped")
     return blocks.lines(stored.words("skipped"), [note.text(stored.words.lang) for note in notes])
 
 
-def area_pages(stored: Stored, areas: Sequence[str]) -> Iterator[tuple[str, Page]]:
-    for area, view in _area_views(stored, areas):
+def area_pages(
+    stored: Stored, areas: Sequence[str], workers: Workers
+) -> Iterator[tuple[str, Page]]:
+    for area, view, faults in draw_areas(stored, areas, workers):
         page = _blank_page(stored)
-        page.add("view/area", view)
+        page.add_packed("view/area", view)
+        page.failures |= faults
         yield area, page
 
 
-def fleet_page(listings: Listings) -> Page:
+def fleet_page(listings: Listings, workers: Workers) -> Page:
     stored = listings.stored
     page, settings = _blank_page(stored), stored.settings.report
     page.offices = stored.directory["office"].drop_nulls().unique().sort().to_list()
-    builder = _Tabs(page, listings)
-    builder.add_all()
-    for area, view in _area_views(
-        stored, listings.areas["area"].head(settings.detailed_areas).to_list()
-    ):
-        if page.packed_bytes > (settings.page_mb - FRAME_MB) * 1e6:
-            break
-        page.add(f"area/{area}", view)
+    _Tabs(page, listings).add_all()
+    room_bytes = (settings.page_mb - FRAME_MB) * 1e6 - page.packed_bytes
+    areas = listings.areas["area"].head(settings.detailed_areas * (room_bytes >= 0)).to_list()
+    for area, packed, faults in draw_areas(stored, areas, workers, room_bytes):
+        page.add_packed(f"area/{area}", packed)
+        page.failures |= faults
         if len(listings.areas) == 1:  # There is no fleet to sum up.
+            view = unpack(packed)
             found = [*view["blocks"], _skipped(stored)]
             page.add("view/today", blocks.view(view["title"], view["subtitle"], found))
     return page
