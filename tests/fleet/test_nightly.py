@@ -9,7 +9,10 @@ import pytest
 from support import assert_same_results
 
 import taiqu
+from taiqu.core.calendar import Span
+from taiqu.core.settings import Settings
 from taiqu.fleet import intake, regroup, tasks
+from taiqu.fleet.plan import periods
 
 
 @pytest.fixture
@@ -42,6 +45,35 @@ def test_a_new_day_leaves_the_older_months_alone(export, tmp_path, spy):
     assert "stored repair model" in nightly.summary()
     shutil.copytree(out / "models", fresh / "models")
     assert_same_results(nightly, taiqu.run(inputs, out=fresh, workers=1))
+
+
+def test_a_new_model_leaves_the_closed_months_to_the_one_before(export, tmp_path, spy):
+    out, fresh = tmp_path / "out", tmp_path / "fresh"
+    options = {"workers": 1, "refit_days": 1}
+    first = taiqu.repair(export(0, 104, days=105), out=out, **options).read("repaired")
+    spy["work"].clear()
+    inputs = export(104, 105)
+    nightly = taiqu.repair(inputs, out=out, **options)
+    assert "stored repair model" not in nightly.summary()
+    assert spy["work"] == [("repair", date(2025, 4, 1))]
+    closed = pl.col("time") < datetime(2025, 4, 1)
+    assert nightly.read("repaired").filter(closed).equals(first.filter(closed))
+    shutil.copytree(out / "models", fresh / "models")
+    assert_same_results(nightly, taiqu.repair(inputs, out=fresh, **options))
+
+    spy["work"].clear()
+    taiqu.repair(inputs, out=out, refit=True, **options)
+    assert {first.month for _, first in spy["work"]} >= {1, 2, 3}
+
+
+def test_the_open_days_are_one_period_in_the_recent_window():
+    span = Span(date(2025, 1, 6), date(2025, 5, 3))
+    assert periods(span, Settings()) == [
+        (Span(date(2025, 1, 6), date(2025, 1, 31)), Span(date(2025, 1, 6), date(2025, 2, 15))),
+        (Span(date(2025, 2, 1), date(2025, 2, 28)), Span(date(2025, 1, 6), date(2025, 3, 15))),
+        (Span(date(2025, 3, 1), date(2025, 3, 31)), Span(date(2025, 1, 25), date(2025, 4, 15))),
+        (Span(date(2025, 4, 1), date(2025, 5, 3)), Span(date(2025, 2, 23), date(2025, 5, 3))),
+    ]
 
 
 def test_the_same_inputs_cost_nothing_again(export, tmp_path, spy):
@@ -132,4 +164,12 @@ def test_a_model_that_saw_later_monthly_totals_is_not_reused(export, tmp_path):
     taiqu.supply(inputs, monthly, out=tmp_path / "out")
     assert "stored supply model" in taiqu.supply(inputs, monthly, out=tmp_path / "out").summary()
     earlier = taiqu.supply(inputs, monthly, out=tmp_path / "out", as_of="2025-03-31")
+    assert "stored supply model" not in earlier.summary()
+
+
+def test_a_model_that_saw_later_daily_totals_is_not_reused(export, tmp_path):
+    inputs, days = export(), pl.date_range(date(2024, 10, 1), date(2025, 1, 30), eager=True)
+    daily = pl.DataFrame({"area": "area0", "date": days, "supply_kwh": 150.0})
+    taiqu.supply(inputs, daily, out=tmp_path / "out")
+    earlier = taiqu.supply(inputs, daily, out=tmp_path / "out", as_of="2025-01-28")
     assert "stored supply model" not in earlier.summary()

@@ -1,8 +1,9 @@
 """From the caller's inputs to the store, and the facts that hold for the whole run."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions, Settings
 from taiqu.core.step import Context
-from taiqu.core.tables import CHANNELS, PROBLEMS, TEXT, conform
+from taiqu.core.tables import CHANNELS, PROBLEMS, conform
 from taiqu.fleet.archive import Archive, build_archive
 from taiqu.fleet.cache import digest, scan, sweep
 from taiqu.fleet.extent import fleet_span, last_whole_month, split_strays, table_spans
 from taiqu.fleet.intake import Intake
 from taiqu.fleet.plan import recent_window, sample_slots
-from taiqu.fleet.regroup import INDEX, SPANS, regroup
+from taiqu.fleet.regroup import regroup
 from taiqu.fleet.routing import METERED, Router
 from taiqu.fleet.sources import Source
 from taiqu.fleet.store import Store
@@ -37,14 +38,17 @@ class Fleet:
     inputs: list[dict[str, Any]]  # For the manifest: each source, and how it was read.
     problems: pl.DataFrame  # With files and the archive, not with any meter's values.
     notes: list[Message]
+    last_day: date  # Of any table but weather. Totals may run on past the meter data.
 
 
 def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: Workers) -> Fleet:
+    if not sources:
+        raise InputError(Message("fleet.no_data"))
     intakes = _take_in(sources, settings, work, workers)
     timezone, archive = _timezone(intakes, settings), build_archive(intakes, settings.seed)
     router = Router(work / "routes.parquet", settings.seed, timezone)
     folders = _regroup(intakes, archive, router, work / "store", workers)
-    index, strays = split_strays(_index(folders))
+    index, strays = split_strays(_of_each(folders, "index").collect().sort("slot"))
     store = Store(
         work / "store", index, archive.meters, _with_spans(archive.areas, folders), timezone
     )
@@ -67,7 +71,8 @@ def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: W
         codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
         notes.append(Message("fleet.input_problems", codes=codes))
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
-    return Fleet(store, context, [_described(intake) for intake in intakes], problems, notes)
+    last_day = max(span.last for span in _spans(store, settings)[0].values())
+    return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day)
 
 
 def _take_in(
@@ -86,7 +91,7 @@ def _take_in(
 
 def _regroup(
     intakes: Sequence[Intake], archive: Archive, router: Router, store: Path, workers: Workers
-) -> dict[Path, Intake]:
+) -> list[Path]:
     """Each input's folder in the store. A new archive moves only the files that it touches."""
     folders = {store / digest(i.folder.name, router.seed, router.timezone): i for i in intakes}
     outdated = set(router.outdated(archive.routes, intakes))
@@ -96,22 +101,17 @@ def _regroup(
         partial(regroup, i, router, folder) for folder, i in folders.items() if not folder.exists()
     ]
     workers.require(calls, Message("fleet.regrouping"))
-    return folders
+    return list(folders)
 
 
-def _index(folders: dict[Path, Intake]) -> pl.DataFrame:
-    lines = (
-        scan(folder / "index.parquet").with_columns(
-            part=f"{folder.name}/" + pl.col("part"), file=pl.lit(intake.source.name)
-        )
-        for folder, intake in folders.items()
+def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:
+    return scan(*(folder / f"{name}.parquet" for folder in folders))
+
+
+def _with_spans(areas: pl.DataFrame, folders: Sequence[Path]) -> pl.DataFrame:
+    spans = (
+        _of_each(folders, "spans").group_by("area").agg(pl.min("first_time"), pl.max("last_time"))
     )
-    return pl.concat([pl.LazyFrame(schema=INDEX | {"file": TEXT}), *lines]).collect().sort("slot")
-
-
-def _with_spans(areas: pl.DataFrame, folders: Iterable[Path]) -> pl.DataFrame:
-    spans = pl.concat([pl.LazyFrame(schema=SPANS), *(scan(f / "spans.parquet") for f in folders)])
-    spans = spans.group_by("area").agg(pl.min("first_time"), pl.max("last_time"))
     return areas.join(spans.collect(), on="area", how="left", maintain_order="left")
 
 

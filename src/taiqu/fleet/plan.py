@@ -26,15 +26,21 @@ def recent_window(span: Span, settings: Settings) -> Span:
 def periods(span: Span, settings: Settings) -> list[tuple[Span, Span]]:
     """Each period of results, and the window of days that it is computed from.
 
-    A short history is one period. A long one is cut into calendar months, so that new data
-    leaves the older months as they are.
+    A short history is one period. In a long one, each month whose window is complete is a period
+    that new days leave as it is. The open days after those are one period. Its window is the
+    recent one where that is long enough, so that a night builds its arrays once.
     """
     if len(span) <= settings.recent_days:
         return [(span, span)]
     months = np.arange(np.datetime64(span.first, "M"), np.datetime64(span.last, "M") + 2)
     starts = months.astype("datetime64[D]")
     whole = [Span(a.item(), (b - 1).item()) for a, b in pairwise(starts)]
-    return [(month & span, month.widened(*CONTEXT_DAYS) & span) for month in whole]
+    closed = [month for month in whole if month.widened(*CONTEXT_DAYS).last <= span.last]
+    rest = Span(whole[len(closed)].first, span.last)
+    first = min(rest.widened(*CONTEXT_DAYS).first, recent_window(span, settings).first)
+    windows = [(month, month.widened(*CONTEXT_DAYS)) for month in closed]
+    windows.append((rest, Span(first, span.last)))
+    return [(period & span, window & span) for period, window in windows]
 
 
 def batches(store: Store, span: Span, settings: Settings) -> list[range]:

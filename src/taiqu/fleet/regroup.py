@@ -56,7 +56,8 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
             parts = [_write(rows, table, scratch / f"{table}-{n}.parquet") for n, rows in joined]
             many = len(parts) > MOST_PARTS
             indexes += _merged(pl.concat(parts), table, scratch) if many else parts
-        pl.concat(indexes).write_parquet(scratch / "index.parquet")
+        place = {"part": f"{folder.name}/" + pl.col("part"), "file": pl.lit(intake.source.name)}
+        pl.concat(indexes).with_columns(**place).write_parquet(scratch / "index.parquet")
         pl.concat(spans).write_parquet(scratch / "spans.parquet")
     for number in dated:
         remove_packed(intake.rows(number))

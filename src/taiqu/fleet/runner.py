@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.step import Batch, Model, Outcome, Scope, Step
-from taiqu.fleet.cache import building, code_digest, digest, read_json, sweep, write_json
+from taiqu.fleet.cache import code_digest, digest, read_json, sweep, write_json
 from taiqu.fleet.failures import Failures, contained, failure, is_disk_error
 from taiqu.fleet.ingest import Fleet
-from taiqu.fleet.models import fitting_facts, stored_model, write_model
+from taiqu.fleet.models import Models, fitting_facts, stored_models, write_models
 from taiqu.fleet.plan import batches, periods, recent_window, sample_slots
 from taiqu.fleet.routing import METERED
 from taiqu.fleet.store import METER_TABLES
@@ -41,6 +42,15 @@ NOT_IN_KEYS = {
     "report",
     "as_of",
 }
+
+
+class Plan(NamedTuple):
+    """What every batch does for one step and period."""
+
+    step: Step
+    period: Span
+    model: Model
+    key: str
 
 
 @dataclass
@@ -79,9 +89,13 @@ class Runner:
                     study = partial(step.study, self._sample(step), self.fleet.context)
                     self.studies[step] = one_thread(study)
                 if step.run:
-                    models[step] = self._model(step)
-        keys = {step: self._key(step, model) for step, model in models.items()}
-        tasks = [task for slots in ranges for task in self._tasks(slots, models, keys)]
+                    models[step] = self._models(step)
+        windows: dict[Span | None, list[Plan]] = defaultdict(list)
+        for step, own in models.items():
+            for period, window in self._periods(step):
+                model = own.serving(period.last)
+                windows[window].append(Plan(step, period, model, self._key(step, model)))
+        tasks = [task for slots in ranges for task in self._tasks(slots, windows)]
         tasks.sort(key=lambda task: -task.store.index["rows"].sum())  # Workers end together.
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
         for position, error in self.workers.attempt(tasks, what):
@@ -94,28 +108,22 @@ class Runner:
             for work in task.work:
                 self.failures |= (about_piece(work.piece) or {}).get("failures", {})
 
-    def _tasks(
-        self, slots: range, models: dict[Step, Model], keys: dict[Step, str]
-    ) -> Iterable[Task]:
+    def _tasks(self, slots: range, windows: dict[Span | None, list[Plan]]) -> Iterable[Task]:
         """A task per window, for the steps whose piece is absent or has areas that failed."""
         context, store = self.fleet.context, self.fleet.store.part(slots)
-        windows: dict[Span | None, list[tuple[Step, Span]]] = defaultdict(list)
-        for step in models:
-            for period, window in self._periods(step):
-                windows[window].append((step, period))
         for window, wanted in windows.items():
             part = store.during(window) if window else store
-            earlier = [piece for step, _ in wanted for piece in self._earlier(step, slots)]
+            earlier = [piece for plan in wanted for piece in self._earlier(plan.step, slots)]
             inputs = (
                 part.digest(METER_TABLES if window else ("weather", *STORED), window),
                 [(piece.name, about_piece(piece)) for piece in earlier],
             )
             work = []
-            for step, period in wanted:
-                piece = self.work / "pieces" / digest(keys[step], period, window, inputs)
+            for step, period, model, key in wanted:
+                piece = self.work / "pieces" / digest(key, period, window, inputs)
                 self.pieces[step].append((slots, piece))
                 if (about := about_piece(piece)) is None or about["failures"]:
-                    work.append(Work(step, models[step], period, piece))
+                    work.append(Work(step, model, period, piece))
             if work:
                 yield Task(part, context, window, earlier, work)
 
@@ -153,19 +161,22 @@ class Runner:
             (sorted(context.tables), sorted(context.roles)),
         )
 
-    def _model(self, step: Step) -> Model:
+    def _models(self, step: Step) -> Models:
         if not step.fit:
-            return {}
+            return Models({})
         context, folder = self.fleet.context, self.models / step.name
         inputs = [source["sha256"] for source in self.fleet.inputs]
-        facts = fitting_facts(context, self._setup(step), inputs, len(self.fleet.store.areas))
-        if (model := stored_model(folder, facts, context)) is not None:
+        areas = len(self.fleet.store.areas)
+        facts = fitting_facts(context, self._setup(step), inputs, areas, self.fleet.last_day)
+        stored, fresh = stored_models(folder, facts, context)
+        if stored and fresh:
             self.notes.append(Message("fleet.model_reused", step=step.name))
-            return model
+            return stored
         model = one_thread(lambda: self._fitted(step, self._sample(step)))
-        with building(folder) as scratch:
-            write_model(scratch, model, facts)
-        return model
+        closed = max((period.last for period, _ in self._periods(step)[:-1]), default=None)
+        models = stored.succeeded_by(model, closed) if stored else Models(model)
+        write_models(folder, models, facts)
+        return models
 
     def _fitted(self, step: Step, sample: Batch) -> Model:
         """An area that breaks the fit is avoided by fitting on half the sample."""
