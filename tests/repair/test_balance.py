@@ -52,6 +52,14 @@ def test_a_gap_across_two_months_of_a_long_history_meets_its_registers():
     )
 
 
+def test_registers_that_are_read_monthly_are_met_far_from_the_turn_of_the_month():
+    kw, gaps = homes(2, 80), np.zeros((2, 80 * 24), bool)
+    gaps[0, 12 * 24 : 13 * 24] = gaps[0, 37 * 24 : 38 * 24] = True  # 18 January, 12 February.
+    reads = registers(kw).filter(pl.col("time").dt.day() == 15)
+    filled = wide(repaired(readings(kw=holed(kw, gaps)), reads))
+    assert filled[gaps].sum() == pytest.approx(kw[gaps].sum())
+
+
 def test_solar_meets_import_and_export():
     kw = homes()
     kw[0] -= 3 * np.sin(np.pi * (np.arange(336) % 24 - 6) / 12).clip(0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from taiqu.core.area import Area
+from taiqu.core.arrays import Mask
 from taiqu.core.calendar import Span
 from taiqu.core.settings.repair import RepairSettings
 from taiqu.jobs.repair.estimates import Estimates, Ground
@@ -17,12 +18,17 @@ from taiqu.jobs.repair.sums import Sums, meet
 MOVE_DOUBT = 0.15  # A large move is a surprise, and which cell holds it is not known.
 
 
-def balance(area: Area, found: Sequence[Estimates], settings: RepairSettings, period: Span) -> None:
-    """Changes the estimates of power in place, and narrows their bands by what was learnt."""
+def balance(
+    area: Area, found: Sequence[Estimates], settings: RepairSettings, period: Span, near: Mask
+) -> None:
+    """Changes the estimates of power in place, and narrows their bands by what was learnt.
+
+    `near` are the days on which every meter is filled.
+    """
     if (power := Power.of(area, found)) is None:
         return
     families: list[tuple[int, Sums]] = []
-    if settings.use_head and (sums := head_sums(power)):
+    if settings.use_head and (sums := head_sums(power, near)):
         families.append((Ground.BALANCE, sums))
     registers = register_sums(power, area.days.index(period)) if settings.use_registers else None
     if registers:

@@ -17,10 +17,11 @@ from taiqu.jobs.repair.estimates import Estimates, Ground
 from taiqu.jobs.repair.methods import method_named
 from taiqu.jobs.repair.panel import Panel, panels_of
 from taiqu.jobs.repair.phases import tie_phases
-from taiqu.jobs.repair.registers import bounded_days
+from taiqu.jobs.repair.registers import bounded_days, seldom_read
 from taiqu.quality.outage import outage
 
 REACH = 0.25  # A fill may pass its meter's extremes by this share of their distance.
+NEAR_DAYS = 7  # Around a period, for the fit of the head meter's loss.
 AROUND_HOURS = 1
 FEWEST_IDLE_DAYS = 5
 
@@ -63,14 +64,20 @@ def practice_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
 def repair_area(
     area: Area, name: str, model: Model, settings: Settings, period: Span
 ) -> list[Estimates]:
-    """Estimates for each of `area.curves`, by the method of this name."""
+    """Estimates for each of `area.curves`, by the method of this name.
+
+    Far from `period`, gaps are filled only where a register difference may reach into it.
+    """
     method, surveys = method_named(name), Survey.of(area, settings)
+    near = np.isin(area.days.dates, period.widened(NEAR_DAYS, NEAR_DAYS).dates)
     found, wanted = [], []
     for curves, survey in zip(area.curves, surveys, strict=True):
         past_help = survey.long
         if name == "auto" and quantity_of(curves.channel) == "kw" and past_help.any():
             past_help = past_help & ~bounded_days(area)[curves.rows][:, curves.grid.day]
         wanted.append(survey.gaps & ~past_help)
+        if not near.all():
+            wanted[-1] &= near[curves.grid.day] | seldom_read(area, NEAR_DAYS)[curves.rows, None]
         found.append(Estimates.blank(curves, wanted[-1] | survey.unlit, survey.unlit, name))
         _limit(found[-1], survey.values)
 
@@ -87,7 +94,7 @@ def repair_area(
 
     if name == "auto":
         tie_phases(found, total_is_final=False)
-        balance(area, found, settings.repair, period)
+        balance(area, found, settings.repair, period, near)
         tie_phases(found, total_is_final=True)
     return [
         own.only(~survey.long.take(own.cells) | ~own.lit | (own.grounds & Ground.REGISTERS > 0))

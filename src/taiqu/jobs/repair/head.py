@@ -16,8 +16,8 @@ ROUNDS = 3
 LEAST_SLOPE = 0.2  # A head that follows its customers less than this is not theirs.
 
 
-def head_sums(power: Power) -> Sums | None:
-    """A sum per step of the coarsest meter's grid. None without a head and customers that fit.
+def head_sums(power: Power, days: Mask) -> Sums | None:
+    """A sum per step of these days, on the coarsest grid. None unless head and customers fit.
 
     What the fit leaves over is its noise, day by day. So a loss fault, an unread customer or a
     wrong clock makes the balance count for less, and is not shared out among the gaps.
@@ -28,13 +28,9 @@ def head_sums(power: Power) -> Sums | None:
         return None
     grid, roles = area.grid(step), ("head", "customer", "generator")
     group, share = power.minute // step, power.hours * 60 / step
-    is_head, is_customer = (role[power.meter] == name for name in roles[:2])
-    by_role = np.array(
-        [
-            totals(group, share * power.value * (role == name)[power.meter], len(grid))
-            for name in roles
-        ]
-    )
+    of_role = [(role == name)[power.meter] for name in roles]
+    is_head, is_customer = of_role[:2]
+    by_role = np.array([totals(group, share * power.value * own, len(grid)) for own in of_role])
     unread, heads = np.zeros(len(grid)), np.zeros(len(grid))
     for rows, source, kw in power.tables():
         members, absent = np.equal.outer(roles, role[rows]).astype(float), np.isnan(kw)
@@ -45,7 +41,7 @@ def head_sums(power: Power) -> Sums | None:
         heads += restep(members[0] @ ~absent, source, grid)
         by_role += restep(members @ kw, source, grid)
     head_kw, sold_kw, generated_kw = by_role
-    usable = (heads > 0) & (heads == heads.max()) & (head_kw != 0)
+    usable = days[grid.day] & (heads > 0) & (heads == heads.max()) & (head_kw != 0)
     if usable.sum() < FEWEST_STEPS or not sold_kw.any():
         return None
 

@@ -50,6 +50,14 @@ def bounded_days(area: Area) -> Mask:
     return ~np.isnan(spans.kwh)[spans.of_day]
 
 
+def seldom_read(area: Area, days: int) -> Mask:
+    """[meter]: whether any two reads of a register lie more than so many days apart."""
+    found = np.zeros(len(area.meters), bool)
+    for spans in (Spans.of(energy) for energy in (area.imported, area.exported) if energy):
+        found[spans.meter[spans.days > days]] = True
+    return found
+
+
 def _exporting(area: Area) -> Mask:
     """[meter]: whether its export register moved."""
     if area.exported is None:

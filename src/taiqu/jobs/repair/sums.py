@@ -44,14 +44,14 @@ def meet(value: Floats, variance: Floats, floor: Floats, families: Sequence[Sums
     """
     free, multipliers = value.copy(), [np.zeros(len(sums.target)) for sums in families]
     pulls = [sums.weight * variance for sums in families]
+    gives = [pull * sums.weight for pull, sums in zip(pulls, families, strict=True)]
 
     def step(family: int) -> Floats:
         """Gives what each group was short by."""
-        sums, pull = families[family], pulls[family]
+        sums, pull, give = families[family], pulls[family], gives[family]
         terms = sums.weight * np.maximum(free, floor)
         short = sums.target - sums.total(np.maximum(terms, sums.least))
         short -= sums.noise * multipliers[family]
-        give = pull * sums.weight
         slope = sums.total(give * ((free >= floor) & (terms >= sums.least)))
         if (stuck := (slope == 0) & (short != 0)).any():
             slope[stuck] = sums.total(give)[stuck]
