@@ -11,7 +11,7 @@ from support import batch_of
 from taiqu.core import fill
 from taiqu.jobs.repair import auto, imvmdmc
 from taiqu.jobs.repair.auto import lessons, peers, serial
-from taiqu.jobs.repair.auto.lessons import MOST_ROUNDS
+from taiqu.jobs.repair.auto.lessons import MOST_ROUNDS, Lessons
 from taiqu.jobs.repair.auto.network import Network
 from taiqu.jobs.repair.engine import practice_panels
 from taiqu.jobs.repair.methods import METHODS, method_named
@@ -124,7 +124,10 @@ def test_the_network_learns_which_rival_to_trust_and_its_band():
     truth = np.where(facts[0] > 0, *rivals)
     target = truth + rng.normal(0, 0.5, len(truth))
     network = Network.untrained(2, 1, rng)
-    network.train(rivals, facts, target, np.ones(len(target)), rng)
+    network.train(
+        Lessons(rivals, facts, target, np.ones(len(target)), np.zeros(len(target)), len(target)),
+        rng,
+    )
     mean, below, above, variance = Network.from_bytes(network.to_bytes()).predict(rivals, facts)
     assert rmse(mean, truth) < 0.3
     assert np.mean((mean - below <= target) & (target <= mean + above)) == pytest.approx(

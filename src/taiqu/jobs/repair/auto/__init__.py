@@ -22,7 +22,7 @@ def fit(panels: Sequence[Panel], settings: Settings) -> Model:
         return {}
     rng = np.random.default_rng(settings.seed)
     network = Network.untrained(len(lessons.rivals), len(lessons.facts), rng)
-    network.train(lessons.rivals, lessons.facts, lessons.target, lessons.weight, rng)
+    network.train(lessons, rng)
     return {FILE: network.to_bytes()}
 
 

@@ -24,6 +24,7 @@ class Evidence:
     unit: Floats
     rivals: Floats  # [rival, cell]: other estimates, as corrections.
     facts: Floats  # [fact, cell]: what tells which to trust.
+    depth: Floats  # Steps to the nearest reading.
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,5 +212,9 @@ def gather(panel: Panel) -> Evidence:
     ]
     deviation = scaled.deviation[series]
     return Evidence(
-        scaled.mean[series] + deviation * base, deviation * unit, rivals, np.array(facts, SINGLE)
+        scaled.mean[series] + deviation * base,
+        deviation * unit,
+        rivals,
+        np.array(facts, SINGLE),
+        np.minimum(*steps),
     )

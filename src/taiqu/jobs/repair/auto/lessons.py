@@ -24,6 +24,8 @@ class Lessons:
     facts: Floats  # [fact, cell]
     target: Floats  # The right correction.
     weight: Floats
+    depth: Floats  # Steps to the nearest reading.
+    readings: int  # In the sample. A reading may be hidden in several rounds.
 
 
 def lessons_from(panels: Sequence[Panel], seed: int) -> Lessons | None:
@@ -32,7 +34,9 @@ def lessons_from(panels: Sequence[Panel], seed: int) -> Lessons | None:
         parts = list(threads.map(lambda asked: _lesson(*asked), _questions(panels, seed)))
     if not any(len(part[-1]) for part in parts):
         return None
-    return Lessons(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+    rivals, facts, target, weight, depth = (np.concatenate(p, -1) for p in zip(*parts, strict=True))
+    readings = sum(int(np.count_nonzero(~np.isnan(panel.values))) for panel in panels)
+    return Lessons(rivals, facts, target, weight, depth, readings)
 
 
 def _questions(panels: Sequence[Panel], seed: int) -> Iterator[tuple[Panel, Floats]]:
@@ -53,7 +57,7 @@ def _questions(panels: Sequence[Panel], seed: int) -> Iterator[tuple[Panel, Floa
             return
 
 
-def _lesson(panel: Panel, truth: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _lesson(panel: Panel, truth: Floats) -> tuple[Floats, ...]:
     found, series = gather(panel), panel.cells[0]
     varies = found.unit > 0
     target = ((truth - found.base)[varies] / found.unit[varies]).clip(-WILDEST, WILDEST)
@@ -62,4 +66,4 @@ def _lesson(panel: Panel, truth: Floats) -> tuple[Floats, Floats, Floats, Floats
     quantity = np.unique(panel.quantity, return_inverse=True)[1][series]
     usual = ratio(np.bincount(quantity, size), np.bincount(quantity), 0)[quantity]
     weight = (size[varies] / usual[varies]).clip(max=HEAVIEST)
-    return found.rivals[:, varies], found.facts[:, varies], target, weight
+    return found.rivals[:, varies], found.facts[:, varies], target, weight, found.depth[varies]

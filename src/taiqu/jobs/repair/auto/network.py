@@ -11,14 +11,20 @@ from itertools import pairwise
 import numpy as np
 
 from taiqu.core.arrays import Floats
+from taiqu.jobs.repair.auto.lessons import Lessons
 
-HIDDEN = (64, 32)
+HIDDEN = (96, 48)
 OWN_OUTPUTS = 4  # An offset, and the logs of the variance and of the band's two halves.
-BATCH_ROWS = 256
+STEPS = 1400  # A small sample gets as many, in smaller batches.
+BATCH_ROWS = (128, 512)
 MOST_EPOCHS = 6
-MOST_ROWS = 720_000  # Over all epochs. Longer training learns the sample by heart.
+MOST_ROWS = 720_000  # Over all epochs.
 LEARNING_RATE = 4e-3
-WEIGHT_DECAY = 0.05
+MUON_RATE = 6  # Times the learning rate.
+WEIGHT_DECAY = 0.5
+SAFE_REPEATS = 7
+# A sample holds few long gaps, so corrections deep inside one are drawn towards 0.
+DEEP_STEPS, DEEP_DOUBT = 8, 0.5
 GATE = 0.2  # Keeps first steps small, as every rival moves the mean.
 RIVAL_REACH = 2  # Units.
 SPREAD_WEIGHT = 0.1  # The mean matters most.
@@ -73,15 +79,15 @@ class Network:
         return mean, spreads[:, 0], spreads[:, 1], spreads[:, 2]
 
     def _gradients(
-        self, inputs: Floats, rivals: Floats, target: Floats, weight: Floats
+        self, inputs: Floats, rivals: Floats, target: Floats, weight: Floats, doubt: Floats
     ) -> list[Floats]:
         """Of the mean's squared error, the band's pinball loss and the variance's deviance."""
         states = self._forward(inputs)
         mean, spreads = _read(states[-1], rivals)
         error = target - mean
         slope = np.empty_like(states[-1])
-        # Noisy cells teach less. No weight depends on the error, so the mean is unbiased.
-        pull = -error * weight / np.sqrt(spreads[:, 2] + CALM_VARIANCE)
+        # Noisy cells teach less. No weight depends on the error, which would bias the mean.
+        pull = (doubt * mean - error) * weight / np.sqrt(spreads[:, 2] + CALM_VARIANCE)
         slope[:, 0] = pull
         slope[:, 1] = (0.1 - (error < -spreads[:, 0])) * (3 * SPREAD_WEIGHT)
         slope[:, 2] = (0.1 - (error > spreads[:, 1])) * (3 * SPREAD_WEIGHT)
@@ -94,31 +100,46 @@ class Network:
                 slope = (slope @ layer[:-1].T) * (state > 0)
         return gradients[::-1]
 
-    def train(
-        self,
-        rivals: Floats,
-        facts: Floats,
-        target: Floats,
-        weight: Floats,
-        rng: np.random.Generator,
-    ) -> None:
-        """Adam, with a rate that falls in a straight line to zero."""
-        inputs, rivals = np.ascontiguousarray(_inputs(rivals, facts)), _pulls(rivals).copy()
-        target, weight = target.astype(np.float32), weight.astype(np.float32)
-        order = np.concatenate([rng.permutation(len(target)) for _ in range(MOST_EPOCHS)])[
-            :MOST_ROWS
-        ]
-        batches = order[: len(order) // BATCH_ROWS * BATCH_ROWS].reshape(-1, BATCH_ROWS)
-        moments = [np.zeros((2, *layer.shape), np.float32) for layer in self.layers]
+    def train(self, lessons: Lessons, rng: np.random.Generator) -> None:
+        """Muon for the hidden layers and Adam for the last, at a rate that falls to zero."""
+        inputs = np.ascontiguousarray(_inputs(lessons.rivals, lessons.facts))
+        doubt = DEEP_DOUBT * np.minimum(lessons.depth / DEEP_STEPS, 1)
+        columns = (_pulls(lessons.rivals), lessons.target, lessons.weight, doubt)
+        rows = [inputs, *(np.ascontiguousarray(each, np.float32) for each in columns)]
+        epochs = [rng.permutation(len(inputs)) for _ in range(MOST_EPOCHS)]
+        order = np.concatenate(epochs)[:MOST_ROWS]
+        size = int(np.clip(len(order) // STEPS, *BATCH_ROWS))
+        # The more often a reading comes up, the easier it is to learn by heart.
+        decay = WEIGHT_DECAY * max(len(order) / lessons.readings / SAFE_REPEATS, 1)
+        batches = order[: len(order) // size * size].reshape(-1, size)
+        means, square = (
+            [np.zeros_like(layer) for layer in self.layers],
+            np.zeros_like(self.layers[-1]),
+        )
         for done, picks in enumerate(batches):
             rate = LEARNING_RATE * min(1 - done / len(batches), (done + 1) / 100)
-            gradients = self._gradients(inputs[picks], rivals[picks], target[picks], weight[picks])
-            for layer, gradient, (mean, square) in zip(
-                self.layers, gradients, moments, strict=True
-            ):
-                mean += 0.1 * (gradient - mean)
-                square += max(0.005, 1 / (done + 1)) * (gradient * gradient + 1e-6 - square)
-                layer -= rate * (mean / np.sqrt(square) + WEIGHT_DECAY * layer)
+            gradients = self._gradients(*(each[picks] for each in rows))
+            for layer, gradient, mean in zip(self.layers, gradients, means, strict=True):
+                if layer is self.layers[-1]:
+                    mean += 0.1 * (gradient - mean)
+                    square += max(0.005, 1 / (done + 1)) * (gradient * gradient + 1e-6 - square)
+                    change: Floats = mean / np.sqrt(square)
+                else:
+                    mean += 0.05 * (gradient - mean)
+                    change = MUON_RATE * _orthogonal(mean + 0.05 * gradient)
+                layer -= rate * (change + decay * layer)
+
+
+def _orthogonal(matrix: Floats) -> Floats:
+    """With its singular values brought near 1, by Newton-Schulz steps.
+
+    The rivals are much alike. Without this, what tells them apart is learnt last.
+    """
+    matrix = matrix / (np.linalg.norm(matrix) + 1e-7)
+    for _ in range(4):
+        gram = matrix.T @ matrix
+        matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
+    return matrix
 
 
 def _read(outputs: Floats, rivals: Floats) -> tuple[Floats, Floats]:
