@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,11 +24,16 @@ from taiqu.fleet.workers import one_thread
 ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
 
 
+class Part(NamedTuple):
+    path: Path
+    schema: str  # A hash, so that a night need not open the files of the whole history.
+
+
 @dataclass
 class Gathered:
     """Each table, as the batches' files or as a frame from the fleet pass."""
 
-    files: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    files: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
     rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     frames: Tables = field(default_factory=dict)
     notes: list[Message] = field(default_factory=list)
@@ -54,9 +60,9 @@ def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
     }
     for step in steps:
         for _, piece in runner.pieces.get(step, ()):
-            for name, rows in (about_piece(piece) or {}).get("rows", {}).items():
-                gathered.files[name].append(piece / f"{name}.parquet")
-                gathered.rows[name] += rows
+            for name, about in (about_piece(piece) or {}).get("tables", {}).items():
+                gathered.files[name].append(Part(piece / f"{name}.parquet", about["schema"]))
+                gathered.rows[name] += about["rows"]
     for step in steps:
         gathered.add(runner.studies.get(step, Outcome()))
         if step.finish and WHOLE_FLEET + step.name not in runner.failures:
@@ -78,22 +84,22 @@ def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, fol
             _link_parts(files, gathered.scans[name].collect_schema(), target)
 
 
-def _joined(files: Sequence[Path]) -> pl.LazyFrame:
+def _joined(files: Sequence[Part]) -> pl.LazyFrame:
     """One scan for each run of files with the same columns: a city has thousands."""
-    alike = (scan(*run) for _, run in groupby(files, _schema))
-    return pl.concat(alike, how="diagonal_relaxed")
+    runs = groupby(files, lambda part: part.schema)
+    return pl.concat(
+        (scan(*(part.path for part in run)) for _, run in runs), how="diagonal_relaxed"
+    )
 
 
-def _schema(file: Path) -> pl.Schema:
-    return scan(file).collect_schema()
-
-
-def _link_parts(files: Sequence[Path], schema: pl.Schema, folder: Path) -> None:
+def _link_parts(files: Sequence[Part], schema: pl.Schema, folder: Path) -> None:
     """The batches' own files, so that a night's run does not write the older months again."""
     folder.mkdir()
-    for number, file in enumerate(files):
+    examples = {part.schema: part.path for part in files}
+    whole = {key for key, file in examples.items() if scan(file).collect_schema() == schema}
+    for number, (file, key) in enumerate(files):
         target = folder / f"part-{number:06}.parquet"
-        if _schema(file) != schema:
+        if key not in whole:
             rows = pl.concat([pl.LazyFrame(schema=schema), scan(file)], how="diagonal_relaxed")
             rows.sink_parquet(target)
             continue

@@ -1,6 +1,7 @@
 """Steps over the whole fleet: fit on a sample, then every batch that is not already on disk."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -96,7 +97,7 @@ class Runner:
                 model = own.serving(period.last)
                 windows[window].append(Plan(step, period, model, self._key(step, model)))
         tasks = [task for slots in ranges for task in self._tasks(slots, windows)]
-        tasks.sort(key=lambda task: -task.store.index["rows"].sum())  # Workers end together.
+        tasks.sort(key=lambda task: -task.rows)  # So that the workers end together.
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
         for position, error in self.workers.attempt(tasks, what):
             if is_disk_error(error):  # Going on would replace whole results by partial ones.
@@ -125,7 +126,7 @@ class Runner:
                 if (about := about_piece(piece)) is None or about["failures"]:
                     work.append(Work(step, model, period, piece))
             if work:
-                yield Task(part, context, window, earlier, work)
+                yield Task(store, context, window, earlier, work, int(part.index["rows"].sum()))
 
     def _periods(self, step: Step) -> Sequence[tuple[Span, Span | None]]:
         span, settings = self.fleet.context.span, self.fleet.context.settings
@@ -135,12 +136,13 @@ class Runner:
         return [(recent, recent)] if step.scope == Scope.RECENT else [(span, None)]
 
     def _earlier(self, step: Step, slots: range) -> list[Path]:
-        return [
-            piece
-            for before in (step.after if step.scope == Scope.TOTALS else ())
-            for own, piece in self.pieces.get(before, ())
-            if own.start < slots.stop and slots.start < own.stop
-        ]
+        found = []
+        for before in step.after if step.scope == Scope.TOTALS else ():
+            pieces = self.pieces.get(before, [])  # In order of their slots.
+            start = bisect_right(pieces, slots.start, key=lambda piece: piece[0].stop)
+            stop = bisect_left(pieces, slots.stop, key=lambda piece: piece[0].start)
+            found += [path for _, path in pieces[start:stop]]
+        return found
 
     def _key(self, step: Step, model: Model) -> str:
         """All that a step's results depend on, but for the batch's own rows."""

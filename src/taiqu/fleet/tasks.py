@@ -12,7 +12,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError
 from taiqu.core.step import Batch, Context, Model, Step
 from taiqu.core.tables import Tables
-from taiqu.fleet.cache import building, read_json, scan, write_json
+from taiqu.fleet.cache import building, digest, read_json, scan, write_json
 from taiqu.fleet.failures import Failures, failure
 from taiqu.fleet.outward import IDS_AS_TEXT, inward, outward, write_table
 from taiqu.fleet.store import Store
@@ -33,25 +33,27 @@ class Work:
 
 @dataclass(frozen=True)
 class Task:
-    store: Store
+    store: Store  # Shared by all the windows of a batch.
     context: Context
     window: Span | None  # None in the TOTALS scope.
     earlier: Sequence[Path]  # The pieces of earlier steps for these areas.
     work: Sequence[Work]
+    rows: int
 
     def __call__(self) -> None:
         reads = {name for work in self.work for name in work.step.reads}
-        batch, unbuilt = load_batch(self.store, self.context, self.window, reads, self.earlier)
+        store = self.store.during(self.window) if self.window else self.store
+        batch, unbuilt = load_batch(store, self.context, self.window, reads, self.earlier)
         for work in self.work:
             failures = dict(unbuilt)
             parts = _isolated(work, replace(batch, period=work.period), self.context, failures)
             with building(work.piece) as scratch:
-                rows = _write(parts, scratch, self.context)
-                write_json(scratch / "about.json", {"rows": rows, "failures": failures})
+                tables = _write(parts, scratch, self.context)
+                write_json(scratch / "about.json", {"tables": tables, "failures": failures})
 
 
 def about_piece(piece: Path) -> Mapping[str, Any] | None:
-    """Its `rows` by table and its `failures`; None if it was never finished."""
+    """Its `tables` and its `failures`; None if it was never finished."""
     return read_json(piece / "about.json") if piece.exists() else None
 
 
@@ -113,13 +115,14 @@ def _isolated(work: Work, batch: Batch, context: Context, failures: Failures) ->
         return []
 
 
-def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, int]:
-    rows = {}
+def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, Any]:
+    """Gives each table's `rows`, and a hash of its `schema`."""
+    tables = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         table, *more = (part[name] for part in parts if name in part)
         if more:  # Each has its own Enums.
             texts = (each.with_columns(IDS_AS_TEXT) for each in (table, *more))
             table = pl.concat(texts, how="diagonal_relaxed")
-        write_table(outward(table, context), folder / f"{name}.parquet")
-        rows[name] = len(table)
-    return rows
+        write_table(outward(table, context), path := folder / f"{name}.parquet")
+        tables[name] = {"rows": len(table), "schema": digest(str(scan(path).collect_schema()))}
+    return tables
