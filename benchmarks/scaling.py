@@ -1,6 +1,6 @@
 """What a second core and a nightly run save, on simulated data. Needs Linux or Windows.
 
-python benchmarks/scaling.py [--areas N]
+python benchmarks/scaling.py [--areas N] [--nightly-areas N]
 """
 
 import argparse
@@ -43,18 +43,26 @@ def nightly(scratch: Path, areas: int, days: int) -> None:
     last.rename(folder / last.name)
     registers.filter(latest).write_parquet(folder / "last-registers.parquet")
     night_s = seconds(folder, scratch)
-    print(f"{areas} areas × {days} days: first run {first_s:.1f} s, a day more {night_s:.1f} s")
+    corrected = sorted(folder.glob("readings-*"))[-10]
+    rows = pl.read_parquet(corrected)
+    rows.remove(pl.col("meter") == rows["meter"][-1]).write_parquet(corrected)
+    late_s = seconds(folder, scratch)
+    print(
+        f"{areas} areas × {days} days: first run {first_s:.1f} s, a day more {night_s:.1f} s, "
+        f"one meter's day corrected {late_s:.1f} s"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--areas", type=int, default=400)
-    areas = parser.parse_args().areas
+    parser.add_argument("--areas", type=int, default=1000)
+    parser.add_argument("--nightly-areas", type=int, default=40)
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        cores(Path(scratch), areas)
+        cores(Path(scratch), args.areas)
     for days in (30, 120, 360):
         with tempfile.TemporaryDirectory() as scratch:
-            nightly(Path(scratch), areas // 10, days)
+            nightly(Path(scratch), args.nightly_areas, days)
 
 
 if __name__ == "__main__":
