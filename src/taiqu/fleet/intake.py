@@ -25,6 +25,7 @@ from taiqu.fleet.cache import (
 from taiqu.fleet.packed import Packed, narrowed
 from taiqu.fleet.sources import Source
 from taiqu.readers import read_file, read_frame
+from taiqu.readers.ids import in_runs
 from taiqu.readers.piece import SIDE_UNKNOWN, Piece
 
 KEYS = {"area": TEXT, "meter": TEXT}
@@ -109,12 +110,12 @@ def _keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
     if not KEYS.keys() & frame.columns:
         frame = frame.with_columns(area=pl.lit(None, TEXT))
     names = [name for name in KEYS if name in frame.columns]
-    # A meter's rows mostly follow one another, so only the first of each run is looked up.
-    opens = np.zeros(len(frame) + 1, bool)
-    for name in names:
-        opens[frame[name].rle().struct.field("len").cum_sum().to_numpy()] = opens[0] = True
-    bounds = np.flatnonzero(opens)
-    heads = frame.select(names)[bounds[:-1]]
+    heads, lengths = frame.select(names), None
+    if all(map(in_runs, heads)):  # Then only the first row of each run is looked up.
+        ends = (ids.rle().struct.field("len").cum_sum().to_numpy() for ids in heads)
+        bounds = np.unique(np.concatenate([[0], *ends]))
+        heads, lengths = heads[bounds[:-1]], np.diff(bounds)
     keys = heads.unique(maintain_order=True).with_row_index("key")
     found = heads.join(keys, on=names, how="left", nulls_equal=True, maintain_order="left")
-    return conform(keys, KEYS), np.repeat(found["key"].to_numpy(), np.diff(bounds))
+    key = found["key"].to_numpy()
+    return conform(keys, KEYS), key if lengths is None else key.repeat(lengths)

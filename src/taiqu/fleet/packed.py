@@ -99,9 +99,9 @@ class Packed:
 
     def in_order(self, order: pl.Expr) -> "Packed":
         """With the runs sorted. Those that tie keep their order."""
-        runs = self.runs.with_columns(start=self.starts).sort(order, maintain_order=True)
-        picks = ranges(runs["start"].to_numpy(), runs["rows"].to_numpy()).astype(np.uint32)
-        return Packed(runs.drop("start"), self.values.rechunk()[picks])
+        lines = self.runs.select(pl.arg_sort_by(order, maintain_order=True)).to_series().to_numpy()
+        picks = ranges(self.starts[lines], self.lengths[lines]).astype(np.uint32)
+        return Packed(self.runs.rechunk()[lines], self.values.rechunk()[picks])
 
     def compacted(self) -> "Packed":
         """With runs that continue one another as one. A file in order of time starts with none."""

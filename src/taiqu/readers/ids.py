@@ -15,7 +15,9 @@ def clean_ids(cells: pl.Series, place: str, header: str, totals: bool = True) ->
         _refuse_ruined(cells.filter(rounded), place, header)
         cells = cells.fill_nan(None).cast(pl.Float64)
     cells = cells.cast(pl.String)
-    distinct = cells.rle().struct.field("value").unique().drop_nulls()
+    distinct = (
+        (cells.rle().struct.field("value") if in_runs(cells) else cells).unique().drop_nulls()
+    )
     if distinct.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all():
         return cells
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
@@ -24,6 +26,12 @@ def clean_ids(cells: pl.Series, place: str, header: str, totals: bool = True) ->
     text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A"]), None)
     text = text.set(is_total(text) & totals, TOTAL)
     return cells if text.equals(distinct) else cells.replace(distinct, text)
+
+
+def in_runs(ids: pl.Series) -> bool:
+    """Whether an id mostly repeats the one above, as it does unless a file is in order of time."""
+    top = ids.head(1000)
+    return 2 * len(top.rle()) <= len(top)
 
 
 def is_total(cells: pl.Series) -> pl.Series:
