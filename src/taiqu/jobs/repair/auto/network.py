@@ -112,10 +112,8 @@ class Network:
         # The more often a reading comes up, the easier it is to learn by heart.
         decay = WEIGHT_DECAY * max(len(order) / lessons.readings / SAFE_REPEATS, 1)
         batches = order[: len(order) // size * size].reshape(-1, size)
-        means, square = (
-            [np.zeros_like(layer) for layer in self.layers],
-            np.zeros_like(self.layers[-1]),
-        )
+        means = [np.zeros_like(layer) for layer in self.layers]
+        square = np.zeros_like(self.layers[-1])
         for done, picks in enumerate(batches):
             rate = LEARNING_RATE * min(1 - done / len(batches), (done + 1) / 100)
             gradients = self._gradients(*(each[picks] for each in rows))
