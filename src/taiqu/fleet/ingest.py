@@ -63,15 +63,14 @@ def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: W
         )
         notes += settled
 
-    context, problems = (
-        _context(intakes, store, settings),
-        _problems(intakes, archive.problems, strays),
-    )
+    spans, span = _spans(store, settings)
+    context = _context(intakes, store, settings, spans, span)
+    problems = _problems(intakes, archive.problems, strays)
     if counts := Counter(problems["code"]):
         codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
         notes.append(Message("fleet.input_problems", codes=codes))
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
-    last_day = max(span.last for span in _spans(store, settings)[0].values())
+    last_day = max(own.last for own in spans.values())
     return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day)
 
 
@@ -122,8 +121,9 @@ def _problems(intakes: Sequence[Intake], *others: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(conform(frame, PROBLEMS) for frame in (*others, *read)).sort(pl.all())
 
 
-def _context(intakes: Sequence[Intake], store: Store, settings: Settings) -> Context:
-    spans, span = _spans(store, settings)
+def _context(
+    intakes: Sequence[Intake], store: Store, settings: Settings, spans: dict[str, Span], span: Span
+) -> Context:
     chinese = any(intake.about["chinese"] for intake in intakes)
     country = settings.country.upper() if settings.country else "CN" if chinese else None
     undated = {t for t in ("meters", "areas", "weather") if any(i.numbers(t) for i in intakes)}
