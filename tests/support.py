@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from taiqu.fleet.ingest import ingest
-from taiqu.fleet.sources import find_sources
-from taiqu.fleet.tasks import load_batch
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.tasks import load_batch
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.ingest.fleet import ingest
+from taiqu.engine.ingest.sources import find_sources
 from taiqu.options import settings_for
 
 START = datetime(2025, 1, 6)  # A Monday.

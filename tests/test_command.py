@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import taiqu
 from taiqu.cli import app
-from taiqu.fleet import tasks
+from taiqu.engine.execution import tasks
 
 
 def command(*words):

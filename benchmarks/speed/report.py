@@ -20,8 +20,8 @@ import polars.selectors as cs
 
 import taiqu
 from taiqu.core.settings import validated
-from taiqu.fleet.results import Results
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.results.opened import Results
 from taiqu.reporting.listings import Listings
 from taiqu.reporting.stored import Stored
 from taiqu.reporting.views import fleet_page

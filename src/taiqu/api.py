@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from taiqu.fleet.results import Results
+    from taiqu.engine.results.opened import Results
 
 Place: TypeAlias = str | PathLike[str]
 
@@ -86,7 +86,7 @@ def report(folder: Place, area: str | Sequence[str] = (), **options: Any) -> "Re
 
 def open_results(folder: Place) -> "Results":
     """The results that an earlier run stored."""
-    from taiqu.fleet import folder as folders
+    from taiqu.engine.results import folder as folders
 
     return folders.open_results(Path(folder))
 

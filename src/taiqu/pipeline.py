@@ -10,16 +10,16 @@ from taiqu._version import __version__
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings, validated
 from taiqu.core.step import Context, Step
-from taiqu.fleet.cache import digest
-from taiqu.fleet.failures import Failures, contained
-from taiqu.fleet.folder import Folder, open_results, writing
-from taiqu.fleet.ingest import Fleet, ingest
-from taiqu.fleet.publish import fleet_pass, write_tables
-from taiqu.fleet.results import FORMAT_VERSION, Results, read_manifest
-from taiqu.fleet.revisions import revised
-from taiqu.fleet.runner import Runner
-from taiqu.fleet.sources import find_sources
-from taiqu.fleet.workers import Workers
+from taiqu.engine.cache import digest
+from taiqu.engine.execution.publish import fleet_pass, write_tables
+from taiqu.engine.execution.runner import Runner
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.failures import Failures, contained
+from taiqu.engine.ingest.fleet import Fleet, ingest
+from taiqu.engine.ingest.sources import find_sources
+from taiqu.engine.results.folder import Folder, open_results, writing
+from taiqu.engine.results.opened import FORMAT_VERSION, Results, read_manifest
+from taiqu.engine.results.revisions import revised
 from taiqu.jobs import in_order, lacking, steps_by_job
 from taiqu.summary import failure_notes, reading_notes
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from taiqu.core.messages import Message
-from taiqu.fleet.failures import WHOLE_FLEET, Failures
-from taiqu.fleet.ingest import Fleet
+from taiqu.engine.failures import WHOLE_FLEET, Failures
+from taiqu.engine.ingest.fleet import Fleet
 
 NAMED_FILES = 3  # Files that were read alike share a line.
 NAMED_FAILURES = 5

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import START, batch_of, long_table
 
 import taiqu
-from taiqu.jobs.loss.energy import meter_days
+from taiqu.jobs.loss.balance.energy import meter_days
 
 NAN = np.nan
 DAY_MINUTES = 1440

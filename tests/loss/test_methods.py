@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taiqu.jobs.loss.daily import DailyModel, Term
-from taiqu.jobs.loss.ledger import totals_ledger
-from taiqu.jobs.loss.partners import PARTNERS, nearest
+from taiqu.jobs.loss.diagnosis.daily import DailyModel, Term
+from taiqu.jobs.loss.diagnosis.ledger import totals_ledger
+from taiqu.jobs.loss.diagnosis.partners import PARTNERS, nearest
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)

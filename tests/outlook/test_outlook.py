@@ -111,7 +111,7 @@ def test_last_month_repeats_it(run):
 def test_results_do_not_depend_on_row_order_or_batches(run, monkeypatch):
     table = monthly(fleet_rates(24))
     whole = run(table)
-    monkeypatch.setattr("taiqu.fleet.plan.BATCH_AREAS", 5)
+    monkeypatch.setattr("taiqu.engine.execution.plan.BATCH_AREAS", 5)
     assert_same_results(whole, run(table.reverse()))
 
 

@@ -16,8 +16,8 @@ from support import long_table
 import taiqu
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
-from taiqu.fleet.results import Results
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.results.opened import Results
 from taiqu.reporting import page_name, write_reports, xlsx
 from taiqu.reporting.notebook import AREA_FIGURES
 

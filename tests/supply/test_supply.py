@@ -143,7 +143,7 @@ def test_results_do_not_depend_on_row_order_or_batches(verb, town, monkeypatch):
     )
     days = town.days("2025-05-01", "2025-07-03", area="a1")
     whole = verb("supply", monthly, days, town.weather)
-    monkeypatch.setattr("taiqu.fleet.plan.BATCH_AREAS", 1)
+    monkeypatch.setattr("taiqu.engine.execution.plan.BATCH_AREAS", 1)
     assert_same_results(whole, verb("supply", monthly.reverse(), days.reverse(), town.weather))
 
 

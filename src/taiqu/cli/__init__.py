@@ -47,7 +47,7 @@ def _command(verb: str) -> Callable[..., None]:
             with progress_bars(lang):
                 results = function(*(inputs or ()), **given)
         except InputError as error:
-            print(" ".join(error.message.text(lang).splitlines()), file=sys.stderr)
+            print(*error.lines(lang), sep="\n", file=sys.stderr)
             raise typer.Exit(UNUSABLE_INPUT) from error
         print(results.summary())
         if results.failed:

@@ -62,5 +62,9 @@ class InputError(Exception):
         super().__init__(message)
         self.message = message
 
+    def lines(self, lang: Language = "en") -> list[str]:
+        """A line for each cause."""
+        return [" ".join(self.message.text(lang).splitlines())]
+
     def __str__(self) -> str:
-        return self.message.text()
+        return "\n".join(self.lines())

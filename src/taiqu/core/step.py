@@ -86,6 +86,8 @@ class Step:
     publishes: tuple[str, ...] = ()  # The tables that users get; the rest serve later steps.
     after: tuple["Step", ...] = ()  # Steps whose tables this one reads, in TOTALS or `finish`.
     reads: tuple[str, ...] = ()  # In TOTALS: `daily`, `monthly`, or a table of an earlier step.
+    # The settings that `run` and `fit` read, such as `seed`, `repair` or `loss.high_above`.
+    settings: tuple[str, ...] | None = None
     lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
     sample_areas: int = 32

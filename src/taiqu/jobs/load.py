@@ -9,7 +9,7 @@ from taiqu.core.fill import by_rules
 from taiqu.core.grid import Grid, restep
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
-from taiqu.jobs.loss.energy import meter_days
+from taiqu.jobs.loss.balance.energy import meter_days
 
 MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
 CURVE = {

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taiqu.core.settings import Settings
-from taiqu.fleet.failures import Failures
-from taiqu.fleet.results import Results
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.failures import Failures
+from taiqu.engine.results.opened import Results
 from taiqu.reporting.exports import export
 from taiqu.reporting.listings import Listings
 from taiqu.reporting.stored import Stored

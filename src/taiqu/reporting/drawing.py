@@ -5,9 +5,9 @@ from functools import partial
 
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
-from taiqu.fleet.failures import Failures, failure
-from taiqu.fleet.results import Results
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.failures import Failures, failure
+from taiqu.engine.results.opened import Results
 from taiqu.reporting import blocks
 from taiqu.reporting.area_view import area_view
 from taiqu.reporting.details import details_of

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
-from taiqu.fleet.outward import RECORD
+from taiqu.engine.results.outward import RECORD
 from taiqu.reporting import xlsx
 from taiqu.reporting.columns import fields_of
 

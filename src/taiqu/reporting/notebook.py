@@ -7,7 +7,7 @@ from plotly import graph_objects
 
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings import validated
-from taiqu.fleet.results import Results
+from taiqu.engine.results.opened import Results
 from taiqu.reporting import area_figures, charts, fleet_figures, meter_figures, study_figures
 from taiqu.reporting.charts import Figure
 from taiqu.reporting.details import Detail, details_of

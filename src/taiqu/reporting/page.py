@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from taiqu.fleet.failures import Failures
+from taiqu.engine.failures import Failures
 from taiqu.reporting.charts import CONFIG, TEMPLATE
 from taiqu.reporting.words import Words
 

@@ -12,8 +12,8 @@ import polars.selectors as cs
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.tables import SCHEMAS, conform
-from taiqu.fleet.outward import RECORD
-from taiqu.fleet.results import Results
+from taiqu.engine.results.opened import Results
+from taiqu.engine.results.outward import RECORD
 from taiqu.reporting.words import Words
 
 AREA = pl.col("area")

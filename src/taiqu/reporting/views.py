@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from taiqu.fleet.workers import Workers
+from taiqu.engine.execution.workers import Workers
 from taiqu.reporting import blocks, fleet_figures, study_figures
 from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import page_columns

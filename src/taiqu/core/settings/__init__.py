@@ -7,18 +7,17 @@ from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
-from zoneinfo import available_timezones
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError
 
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings.check import CheckSettings
 from taiqu.core.settings.forecast import ForecastSettings
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.settings.outlook import OutlookSettings
+from taiqu.core.settings.reading import ReadingOptions as ReadingOptions
 from taiqu.core.settings.repair import RepairSettings
 from taiqu.core.settings.report import ReportSettings
-from taiqu.core.settings.section import Section
 from taiqu.core.settings.supply import SupplySettings
 
 Job = Literal["repair", "forecast", "supply", "outlook"]
@@ -27,47 +26,6 @@ Job = Literal["repair", "forecast", "supply", "outlook"]
 def locale_language() -> Language:
     name = os.environ.get("LC_ALL") or os.environ.get("LANG") or locale.getlocale()[0] or ""
     return "zh" if name.lower().startswith(("zh", "chinese")) else "en"
-
-
-class ReadingOptions(Section):
-    """The options that change how a file is read."""
-
-    column: dict[str, str] = {}
-    """Names for headers that the glossary lacks."""
-    unit: str | None = None
-    """What a wide file's value columns hold."""
-    stamps: Literal["start", "end"] | None = None
-    """Which end of its interval a stamp names."""
-    timezone: str | None = None
-    """The zone of stamps that carry none."""
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """How to read dates such as 01/02/2024."""
-    encoding: str | None = None
-    """The encoding of text files."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark of numbers such as 1,234."""
-    side: Literal["primary", "secondary"] | None = None
-    """Whether a utility's curves already carry the multiplier."""
-    sentinels: tuple[float, ...] = (-9999, 999999.99)
-    """Numbers that stand for a missing value."""
-    max_unpacked_gb: float = Field(default=20, gt=0)
-    """The most that one zip or gzip file may hold."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
-        if name is not None and name not in available_timezones():
-            raise ValueError("use a name such as Asia/Shanghai")
-        return name
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            "text".encode(name or "utf-8")
-        except LookupError:
-            raise ValueError("use a name such as gb18030 or cp1252") from None
-        return name
 
 
 class Settings(ReadingOptions):

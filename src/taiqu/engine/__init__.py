@@ -1,0 +1,1 @@
+"""Runs the steps of any job over a fleet. It knows no job by name."""

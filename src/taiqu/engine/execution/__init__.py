@@ -1,0 +1,1 @@
+"""Batches, workers, stored models and the fleet pass."""

@@ -1,0 +1,1 @@
+"""From the caller's inputs to the store."""

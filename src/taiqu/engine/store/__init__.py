@@ -1,0 +1,1 @@
+"""The fleet's plain tables on disk."""

@@ -1,0 +1,105 @@
+"""The fleet's plain tables on disk, read by range of slots and by days."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.core.calendar import Span
+from taiqu.core.grid import midnights
+from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
+from taiqu.engine.cache import rows_digest
+from taiqu.engine.ingest.regroup import read_rows
+from taiqu.engine.ingest.routing import EVERYWHERE, METERED
+
+METER_TABLES = ("readings", "registers", "weather")
+# Days beyond a window that its first and last values may need.
+MARGIN_DAYS = {"readings": (0, 0), "registers": (2, 0.5), "weather": (3, 3)}
+
+
+@dataclass(frozen=True)
+class Store:
+    """All of the store or, small enough to send to a worker, the part that one batch needs."""
+
+    folder: Path
+    index: pl.DataFrame  # See `regroup.INDEX`. Sorted by slot, as are the next two.
+    meters: pl.DataFrame
+    areas: pl.DataFrame  # With the `first_time` and `last_time` of each area's readings.
+    timezone: str | None
+
+    def part(self, slots: range) -> "Store":
+        def within(frame: pl.DataFrame, slots: range) -> pl.DataFrame:
+            start, end = frame["slot"].search_sorted(pl.Series([slots.start, slots.stop]))
+            return frame[start:end]
+
+        weather = within(self.index, range(EVERYWHERE, EVERYWHERE + 1))
+        return replace(
+            self,
+            index=pl.concat([within(self.index, slots), weather]),
+            meters=within(self.meters, slots),
+            areas=within(self.areas, slots),
+        )
+
+    def during(self, window: Span) -> "Store":
+        """Only what a window's meter arrays depend on."""
+        overlap = [
+            (pl.col("table") == table) & (pl.col("last") >= start) & (pl.col("first") < end)
+            for table in METER_TABLES
+            for start, end in [self._bounds(table, window)]
+        ]
+        start, end = self._bounds("readings", window)
+        return replace(
+            self,
+            index=self.index.filter(pl.any_horizontal(overlap)),
+            areas=self.areas.with_columns(
+                pl.col("first_time").clip(start, end),
+                pl.col("last_time").clip(start - timedelta(microseconds=1), end),
+            ),
+        )
+
+    def digest(self, tables: Iterable[str], window: Span | None) -> object:
+        """Changes with any row of these tables, and with the archive as it stood in the window."""
+        lines, meters = self.index.filter(pl.col("table").is_in(list(tables))), self.meters
+        if window:
+            removed = pl.when(pl.col("removed") <= window.last).then("removed")
+            meters = meters.remove(pl.col("installed") > window.last).with_columns(removed)
+        return (
+            lines["digest"].sum(),
+            lines["rows"].sum(),
+            rows_digest(meters),
+            rows_digest(self.areas),
+        )
+
+    def meter_tables(self, window: Span) -> Tables:
+        tables = {"meters": self.meters, "areas": self.areas}
+        for table in METER_TABLES:
+            start, end = self._bounds(table, window)
+            tables[table] = self.read(table).filter(pl.col("time").is_between(start, end, "left"))
+        return tables
+
+    def totals(self, table: str, as_of: date | None) -> pl.DataFrame:
+        """`daily` or `monthly`, a row per area and date. Values that conflict become empty."""
+        when, values = pl.col(WHEN[table]), pl.exclude("area", WHEN[table])
+        rows = self.read(table)
+        if as_of:
+            rows = rows.filter((when.dt.month_end() if table == "monthly" else when) <= as_of)
+        agreed = pl.when(values.min() == values.max()).then(values.min())
+        return rows.group_by("area", when).agg(agreed).sort("area", when)
+
+    def read(self, table: str) -> pl.DataFrame:
+        """Readings and registers name their meter by `series`; other tables carry `area`."""
+        schema = dict(SCHEMAS[table])
+        if table in METERED:
+            schema = {"series": pl.UInt64()} | {
+                k: v for k, v in schema.items() if k not in ("area", "meter")
+            }
+        if (lines := self.index.filter(table=table)).is_empty():
+            return pl.DataFrame(schema=schema)
+        owner = "series" if table in METERED else "area"
+        return conform(read_rows(lines, self.folder).rows(owner, WHEN[table]), schema)
+
+    def _bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
+        edges, (before, after) = midnights(window, self.timezone), MARGIN_DAYS[table]
+        return edges[0].item() - timedelta(before), edges[-1].item() + timedelta(after)

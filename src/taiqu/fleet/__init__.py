@@ -1,1 +1,0 @@
-"""Running steps over a fleet: the store, batches, workers and the results folder."""

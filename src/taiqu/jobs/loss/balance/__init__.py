@@ -1,0 +1,1 @@
+"""Supply, sales, loss rates and classes."""

@@ -1,0 +1,1 @@
+"""Why an area loses energy, and which meter to inspect."""

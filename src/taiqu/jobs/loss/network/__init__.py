@@ -1,0 +1,1 @@
+"""What voltages and currents say of an area's network."""

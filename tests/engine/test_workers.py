@@ -1,0 +1,147 @@
+"""Results are the same wherever batches run, and whatever dies on the way."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from functools import partial
+
+import pytest
+from support import assert_same_results
+
+import taiqu
+from taiqu import reporting
+from taiqu.core.messages import Message
+from taiqu.core.settings import Settings
+from taiqu.engine.execution.workers import Workers
+from taiqu.jobs import check
+from taiqu.reporting import drawing
+from taiqu.reporting.page import unpack
+
+SMALL_BATCHES = {"batch_rows": 3000}
+
+
+def finished_pieces(out):
+    return {
+        path.parent.name: path.stat().st_mtime_ns for path in out.glob(".taiqu/pieces/*/about.json")
+    }
+
+
+def area_views(results):
+    page = (results.folder / "report.html").read_text("utf-8")
+    return {area: unpack(view) for area, view in re.findall(r'"area/(\w+)": "(.*?)"', page)}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_workers_and_batch_size_change_no_result(export, monkeypatch):
+    monkeypatch.setattr(drawing, "FEWEST_AREAS", 2)
+    inputs = export()
+    shared, alone = taiqu.run(inputs, workers=2, **SMALL_BATCHES), taiqu.run(inputs, workers=1)
+    assert_same_results(shared, alone)
+    assert len(area_views(shared)) == 6
+    assert list(area_views(shared).items()) == list(area_views(alone).items())
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results(export, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    inputs, out = export(), tmp_path / "out"
+    place = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
+        victim, at_kill = cluster.workers[0].process.process, []
+
+        def kill():
+            wait_for(lambda: finished_pieces(out))
+            os.kill(victim.pid, 9)
+            at_kill.extend(finished_pieces(out))
+
+        killer = threading.Thread(target=kill)
+        killer.start()
+        results = taiqu.run(inputs, out=out, scheduler=cluster.scheduler_address, **SMALL_BATCHES)
+        killer.join()
+        assert not victim.is_alive()
+    assert 0 < len(at_kill) < len(finished_pieces(out))
+    assert_same_results(results, taiqu.run(inputs, workers=1))
+
+
+def test_a_killed_run_resumes_where_it_stopped(export, tmp_path):
+    inputs, out, config = export(), tmp_path / "out", tmp_path / "taiqu.toml"
+    config.write_text("batch_rows = 3000\nworkers = 1")
+    command = [sys.executable, "-m", "taiqu", "run", inputs, "--out", out, "--config", config]
+    with subprocess.Popen(command) as process:
+        wait_for(lambda: len(finished_pieces(out)) > 3 or process.poll() is not None)
+        process.kill()
+    done = finished_pieces(out)
+    assert done
+    assert not (out / "manifest.json").exists()
+    results = taiqu.run(inputs, out=out, config=config)
+    assert done.items() < finished_pieces(out).items()
+    assert_same_results(results, taiqu.run(inputs, workers=1))
+
+
+def test_a_call_that_kills_its_worker_costs_only_itself(tmp_path):
+    calls = [partial(os.makedirs, tmp_path / str(number), exist_ok=True) for number in range(6)]
+    calls[2], calls[4] = partial(os._exit, 1), partial(int, "x")
+    with Workers(Settings(workers=2)) as workers:
+        errors = dict(workers.attempt(calls, Message("fleet.reading")))
+    assert sorted(errors) == [2, 4]
+    assert isinstance(errors[4], ValueError)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "3", "5"]
+
+
+def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monkeypatch):
+    inputs, out, [step] = export(), tmp_path / "out", check.STEPS
+
+    def poisoned(batch, model, context):
+        if any(area.id == "area3" for area in batch.areas):
+            raise ZeroDivisionError
+        return step.run(batch, model, context)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(check, "STEPS", (replace(step, run=poisoned),))
+        results = taiqu.check(inputs, out=out, workers=1)
+    assert list(results.failed) == ["area3"]
+    assert results.manifest["areas"]["area3"] == "failed"
+    assert "Area area3 failed in check: ZeroDivisionError" in results.summary()
+    kept, whole = results.read("readings"), taiqu.check(inputs, out=out)
+    assert not whole.failed
+    assert kept.equals(whole.read("readings").remove(area="area3"))
+
+
+def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
+    def halfway(results, settings, folder, workers):
+        (folder / "report.html").write_text("<html>")
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(reporting, "write_reports", halfway)
+    results = taiqu.run(export(), workers=1)
+    assert list(results.failed) == ["*report"]
+    assert not (results.folder / "report.html").exists()
+    assert len(results.read("loss")) == 6 * 21
+
+
+def test_a_view_that_cannot_be_drawn_costs_only_that_area(export, monkeypatch):
+    view = drawing.area_view
+
+    def poisoned(detail, failure):
+        if detail.facts["area"] == "area3":
+            raise ZeroDivisionError
+        return view(detail, failure)
+
+    monkeypatch.setattr(drawing, "area_view", poisoned)
+    results = taiqu.run(export(), workers=1)
+    assert list(results.failed) == ["area3"]
+    assert results.manifest["areas"]["area3"] == "failed"
+    assert (results.folder / "report.xlsx").exists()
+    blank = [
+        area for area, view in area_views(results).items() if "could not be drawn" in str(view)
+    ]
+    assert (blank, len(area_views(results))) == (["area3"], 6)
