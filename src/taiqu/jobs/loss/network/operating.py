@@ -10,6 +10,7 @@ from taiqu.core.arrays import MINUTE, Floats, Mask, ratio, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
+from taiqu.core.settings.network import NetworkSettings
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import NUMBER, TEXT, TIME, Tables
 from taiqu.jobs.loss.frames import Columns, stacked
@@ -138,4 +139,11 @@ def _lacks(context: Context) -> Message | None:
     return None if has_curves else Message("loss.lacks")
 
 
-OPERATING = Step("operating", Scope.MONTHS, _run, publishes=("operating",), lacks=_lacks)
+OPERATING = Step(
+    "operating",
+    Scope.MONTHS,
+    _run,
+    publishes=("operating",),
+    settings=tuple(f"loss.{name}" for name in NetworkSettings.model_fields),
+    lacks=_lacks,
+)

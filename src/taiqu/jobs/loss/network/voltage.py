@@ -11,7 +11,7 @@ import numpy as np
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio
 from taiqu.core.grid import Grid, restep
-from taiqu.jobs.loss.diagnosis.hours import TINY, lag_of
+from taiqu.jobs.loss.network.lag import clock_lag
 
 PHASES = ("A", "B", "C")
 LAST_DAYS = 28
@@ -23,6 +23,7 @@ STRANGER_SHARE = 0.6  # Of the likeness that the area's customers usually have t
 LEAST_MARGIN = 0.15  # In correlation, between the best phase and the next.
 LEAST_HEAD_LIKENESS = 0.5
 ROUNDS = 4
+TINY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def wiring(area: Area) -> Wiring | None:
     if not len(customers):
         return None
     whole = steps[own][first]  # Of a meter with three phases, any one shows its area.
-    head = np.roll(head, -lag_of(head.sum(axis=0), whole.sum(axis=0), grid), axis=1)
+    head = np.roll(head, -clock_lag(head.sum(axis=0), whole.sum(axis=0), grid), axis=1)
     # Each meter's nearest neighbour is sought among the head's phases and the other customers.
     likeness = _unit(whole) @ _unit(np.vstack([whole[:MOST_NEIGHBOURS], head])).T
     np.fill_diagonal(likeness[:, : min(len(whole), MOST_NEIGHBOURS)], 0)
