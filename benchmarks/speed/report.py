@@ -22,10 +22,10 @@ import taiqu
 from taiqu.core.settings import validated
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.results.opened import Results
-from taiqu.reporting.listings import Listings
-from taiqu.reporting.stored import Stored
-from taiqu.reporting.views import fleet_page
-from taiqu.reporting.workbook import write_workbook
+from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.tables import ResultTables
+from taiqu.reporting.page.tabs import fleet_page
+from taiqu.reporting.workbook.sheets import write_workbook
 from taiqu.simulate import Scenario, simulate
 
 MODELS = Scenario(areas=16, meters=100, days=30, months=24, gap_share=0.05)
@@ -85,8 +85,8 @@ def write_city(models: Results, count: int, folder: Path) -> Results:
     manifest = models.manifest | {"files": files, "areas": dict.fromkeys(city["area"].sort(), "ok")}
     (folder / "manifest.json").write_text(json.dumps(manifest), "utf-8")
 
-    stored = Stored(Results(folder), validated(manifest["settings"]))
-    worst = Listings(stored).areas.head(stored.settings.report.detailed_areas).select("area")
+    stored = ResultTables(Results(folder), validated(manifest["settings"]))
+    worst = FleetLists(stored).areas.head(stored.settings.report.detailed_areas).select("area")
     for name in DETAILED:
         (parts := folder / f"{name}.parquet").mkdir()
         rows = models.scan(name).drop(cs.ends_with("_method", "_raw", "_p10", "_p90"))
@@ -144,7 +144,7 @@ def respond(path: Path) -> None:
 
 
 def measure(city: Results) -> None:
-    listings = Listings(Stored(city, validated(city.manifest["settings"])))
+    listings = FleetLists(ResultTables(city, validated(city.manifest["settings"])))
     idle = Workers(listings.stored.settings)
     print(f"{len(city.manifest['areas']):,} areas")
     timed(

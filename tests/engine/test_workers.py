@@ -18,8 +18,8 @@ from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.jobs import check
-from taiqu.reporting import drawing
-from taiqu.reporting.page import unpack
+from taiqu.reporting.page import drawing
+from taiqu.reporting.page.document import unpack
 
 SMALL_BATCHES = {"batch_rows": 3000}
 

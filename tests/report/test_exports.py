@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taiqu.reporting import xlsx
-from taiqu.reporting.exports import export
+from taiqu.reporting.workbook import xlsx
+from taiqu.reporting.workbook.exports import export
 
 AT_RISK = ["=1+1", "+1", "-2", "@SUM(A1)", "0012345678", "331000000000000000001", "1-2", "1E5"]
 AT_RISK += ["Mar-1", "TRUE", "2018年1月1日", "3.10"]

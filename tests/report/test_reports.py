@@ -18,8 +18,9 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.results.opened import Results
-from taiqu.reporting import page_name, write_reports, xlsx
+from taiqu.reporting import page_name, write_reports
 from taiqu.reporting.notebook import AREA_FIGURES
+from taiqu.reporting.workbook import xlsx
 
 
 def parts(path):

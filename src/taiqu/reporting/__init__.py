@@ -9,11 +9,11 @@ from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures
 from taiqu.engine.results.opened import Results
-from taiqu.reporting.exports import export
-from taiqu.reporting.listings import Listings
-from taiqu.reporting.stored import Stored
-from taiqu.reporting.views import area_pages, fleet_page
-from taiqu.reporting.workbook import write_workbook
+from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.tables import ResultTables
+from taiqu.reporting.page.tabs import area_pages, fleet_page
+from taiqu.reporting.workbook.exports import export
+from taiqu.reporting.workbook.sheets import write_workbook
 
 NAME_CHARACTERS = 40
 
@@ -25,14 +25,14 @@ def write_reports(
 
     Gives the areas whose views could not be drawn.
     """
-    stored = Stored(results, settings)
+    stored = ResultTables(results, settings)
     stored.require(areas)
     failures: Failures = {}
     for area, page in area_pages(stored, list(dict.fromkeys(areas)), workers):
         page.write(folder / page_name(area))
         failures |= page.failures
     if not areas:
-        listings = Listings(stored)
+        listings = FleetLists(stored)
         page = fleet_page(listings, workers)
         page.write(folder / "report.html")
         failures |= page.failures

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.reporting.charts import CLASS_COLOURS, Json
-from taiqu.reporting.words import CODED, Words
-from taiqu.reporting.xlsx import Field
+from taiqu.reporting.figures.charts import CLASS_COLOURS, Json
+from taiqu.reporting.words import CODED, Wording
+from taiqu.reporting.workbook.xlsx import ColumnFormat
 
 RATE = re.compile(r"(loss_rate|read_success|outlook_rate)(_p10|_p90|_before)?$")
 SHARE = re.compile(r"^(p|chance)_|^(confidence|probability)$|_share$")
@@ -48,7 +48,7 @@ def spelled(name: str, value: float | None) -> str:
     return f"{value:z,.{digits}{'%' if percent else 'f'}}"
 
 
-def worded(rows: pl.DataFrame, words: Words) -> pl.DataFrame:
+def worded(rows: pl.DataFrame, words: Wording) -> pl.DataFrame:
     """With codes in the reader's language."""
     for name in CODED.keys() & rows.columns:
         if codes := rows[name].unique().drop_nulls().to_list():
@@ -57,7 +57,7 @@ def worded(rows: pl.DataFrame, words: Words) -> pl.DataFrame:
     return rows
 
 
-def page_columns(rows: pl.DataFrame, words: Words) -> list[Json]:
+def page_columns(rows: pl.DataFrame, words: Wording) -> list[Json]:
     """A table for the page's script."""
     colours = {words.term("loss_class", code): colour for code, colour in CLASS_COLOURS.items()}
     columns = []
@@ -88,7 +88,9 @@ def _stamp(name: str, kind: pl.DataType) -> str:
     return "%Y-%m" if name == "month" else "%Y-%m-%d" if kind == pl.Date else "%Y-%m-%d %H:%M"
 
 
-def fields_of(rows: pl.DataFrame, headings: Sequence[str], on_paper: bool = False) -> list[Field]:
+def column_formats(
+    rows: pl.DataFrame, headings: Sequence[str], on_paper: bool = False
+) -> list[ColumnFormat]:
     """A table's columns for a workbook. On paper they are narrow, and long text wraps."""
     fields = []
     for series, heading in zip(rows.head(WIDTH_SAMPLE_ROWS), headings, strict=True):
@@ -110,7 +112,7 @@ def fields_of(rows: pl.DataFrame, headings: Sequence[str], on_paper: bool = Fals
         most = PAPER_WIDTHS.get(name, MOST_WIDTH) if on_paper else MOST_WIDTH
         longest_word = min(max(map(_width, heading.split())) + 1, 14)
         shown = max(min(width, most), longest_word, _width(heading) // 2 + 2)  # On two lines.
-        fields.append(Field(heading, number_format, shown + 2, on_paper and width > most))
+        fields.append(ColumnFormat(heading, number_format, shown + 2, on_paper and width > most))
     return fields
 
 

@@ -8,44 +8,44 @@ from plotly import graph_objects
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings import validated
 from taiqu.engine.results.opened import Results
-from taiqu.reporting import area_figures, charts, fleet_figures, meter_figures, study_figures
-from taiqu.reporting.charts import Figure
-from taiqu.reporting.details import Detail, details_of
-from taiqu.reporting.evidence import evidences
-from taiqu.reporting.listings import Listings
-from taiqu.reporting.scopes import Scope, fleet_scope
-from taiqu.reporting.stored import Stored
+from taiqu.reporting.data.area import AreaData, read_areas
+from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.tables import ResultTables
+from taiqu.reporting.data.totals import Totals, fleet_totals
+from taiqu.reporting.figures import charts, energy, fleet, meters, studies
+from taiqu.reporting.figures.charts import Chart
+from taiqu.reporting.figures.evidence import evidences
 
 Subject = TypeVar("Subject")
 TITLE_HEIGHT = 90
 
-AREA_FIGURES: Mapping[str, Callable[[Detail], Figure | None]] = {
-    "loss": area_figures.loss_trend,
-    "balance": area_figures.supply_and_sales,
+AREA_FIGURES: Mapping[str, Callable[[AreaData], Chart | None]] = {
+    "loss": energy.loss_trend,
+    "balance": energy.supply_and_sales,
     "evidence": evidences,
-    "forecast": area_figures.forecast,
-    "repaired": meter_figures.repaired_curves,
-    "map": meter_figures.state_map,
-    "voltage": meter_figures.voltage,
-    "imbalance": meter_figures.imbalance,
-    "supply": area_figures.monthly_supply,
-    "supply_daily": area_figures.daily_supply,
-    "outlook": area_figures.outlook,
-    "read_success": area_figures.read_success,
-    "relations": area_figures.relations,
+    "forecast": energy.forecast,
+    "repaired": meters.repaired_curves,
+    "map": meters.state_map,
+    "voltage": meters.voltage,
+    "imbalance": meters.imbalance,
+    "supply": energy.monthly_supply,
+    "supply_daily": energy.daily_supply,
+    "outlook": energy.outlook,
+    "read_success": energy.read_success,
+    "relations": energy.relations,
 }
 
 
-def _fleet_figures(stored: Stored) -> Mapping[str, Callable[[Scope], Figure | None]]:
+def _fleet_figures(stored: ResultTables) -> Mapping[str, Callable[[Totals], Chart | None]]:
     words = stored.words
     return {
-        "loss": fleet_figures.loss_trend,
-        "loss_monthly": fleet_figures.monthly_loss,
-        "classes": fleet_figures.classes,
-        "forecast": fleet_figures.total_forecast,
-        "backtest": lambda _: study_figures.backtest_cases(stored.read("backtest"), words),
-        "relations": lambda _: study_figures.relations(stored.read("relations"), words),
-        "read_success": fleet_figures.read_success,
+        "loss": fleet.loss_trend,
+        "loss_monthly": fleet.monthly_loss,
+        "classes": fleet.classes,
+        "forecast": fleet.total_forecast,
+        "backtest": lambda _: studies.backtest_cases(stored.read("backtest"), words),
+        "relations": lambda _: studies.relations(stored.read("relations"), words),
+        "read_success": fleet.read_success,
     }
 
 
@@ -53,17 +53,17 @@ def plot(
     results: Results, name: str | None, area: str | None, choice: str | None, lang: Language | None
 ) -> Any:
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
-    stored = Stored(results, validated(settings, stored=True))
-    fleet = _fleet_figures(stored)
+    stored = ResultTables(results, validated(settings, stored=True))
+    fleet_figures = _fleet_figures(stored)
     if area is None and len(stored.directory) == 1 and name in AREA_FIGURES:
         area = stored.directory["area"][0]
     if area is not None:
         stored.require([area])
-        figure = _pick(AREA_FIGURES, next(details_of(stored, [area])), name)
-    elif name in AREA_FIGURES and name not in fleet:
+        figure = _pick(AREA_FIGURES, next(read_areas(stored, [area])), name)
+    elif name in AREA_FIGURES and name not in fleet_figures:
         raise InputError(Message("report.needs_area", name=name))
     else:
-        figure = _pick(fleet, fleet_scope(Listings(stored)), name)
+        figure = _pick(fleet_figures, fleet_totals(FleetLists(stored)), name)
     label = next(iter(figure.variants)) if choice is None else choice
     if label not in figure.variants:
         raise InputError(Message("report.no_figure", name=label, known=", ".join(figure.variants)))
@@ -78,8 +78,8 @@ def plot(
 
 
 def _pick(
-    figures: Mapping[str, Callable[[Subject], Figure | None]], subject: Subject, name: str | None
-) -> Figure:
+    figures: Mapping[str, Callable[[Subject], Chart | None]], subject: Subject, name: str | None
+) -> Chart:
     """The named figure, or the first that these results allow."""
     for key, draw in figures.items():
         if name in (key, None) and (figure := draw(subject)):

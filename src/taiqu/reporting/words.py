@@ -29,7 +29,7 @@ CODED = {
 
 
 @dataclass(frozen=True)
-class Words:
+class Wording:
     lang: Language
 
     def __call__(self, name: str, /, **values: Any) -> str:

@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.reporting import area_figures, blocks, meter_figures
-from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import spelled
-from taiqu.reporting.details import LISTED_ROWS, Detail
-from taiqu.reporting.evidence import evidence
-from taiqu.reporting.listings import BAD_CLASSES, EXTREME, PROBLEM, WARNING
-from taiqu.reporting.stored import filled
+from taiqu.reporting.data.area import LISTED_ROWS, AreaData
+from taiqu.reporting.data.lists import BAD_CLASSES, EXTREME, PROBLEM, WARNING
+from taiqu.reporting.data.tables import filled
+from taiqu.reporting.figures import energy, meters
+from taiqu.reporting.figures.charts import Json
+from taiqu.reporting.figures.evidence import evidence
+from taiqu.reporting.page import blocks
 
 FINDING_FACTS = ("meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence")
 METER_DAY = ("meter", "role", "source", "import_kwh", "export_kwh", "estimated_kwh", "multiplier")
@@ -20,49 +21,49 @@ SPELL = ("check", "meter", "start", "end", "hours", "extreme")
 TABLE_ROWS = 6
 
 
-def area_view(area: Detail, failure: str | None) -> Json:
+def area_view(area: AreaData, failure: str | None) -> Json:
     facts, words = area.facts, area.words
     about = [facts["name"] and facts["area"], facts["office"]]
     about.append(facts["capacity_kva"] and f"{facts['capacity_kva']:,g} kVA")
     about.append(facts["customers"] and words("customers", count=facts["customers"]))
     findings = area["worklist"].iter_rows(named=True)
-    curves = meter_figures.repaired_curves(area)
+    curves = meters.repaired_curves(area)
     found = [
         blocks.banner(failure) if failure else None,
         blocks.tiles(_tiles(area)),
         *(_finding(area, finding) for finding in sorted(findings, key=lambda row: row["rank"])),
         *blocks.section(
             words("section_loss"),
-            *blocks.paired(area_figures.supply_and_sales(area), area_figures.loss_trend(area)),
+            *blocks.paired(energy.supply_and_sales(area), energy.loss_trend(area)),
         ),
         *blocks.section(
             words("section_load"),
-            blocks.figure(area_figures.forecast(area)),
-            *blocks.paired(meter_figures.voltage(area), meter_figures.imbalance(area)),
+            blocks.figure(energy.forecast(area)),
+            *blocks.paired(meters.voltage(area), meters.imbalance(area)),
             _listed(area, "operating", SPELL),
         ),
         *blocks.section(
             words("section_months"),
             *blocks.paired(
-                area_figures.monthly_supply(area),
-                area_figures.outlook(area),
-                area_figures.daily_supply(area),
+                energy.monthly_supply(area),
+                energy.outlook(area),
+                energy.daily_supply(area),
             ),
         ),
         *blocks.section(
             words("section_meters"),
-            blocks.figure(meter_figures.state_map(area) or area_figures.read_success(area)),
+            blocks.figure(meters.state_map(area) or energy.read_success(area)),
             blocks.figure(curves),
             _meter_balance(area),
             _phases(area),
             _listed(area, "problems", PROBLEM),
         ),
-        blocks.figure(area_figures.relations(area)),
+        blocks.figure(energy.relations(area)),
     ]
     return blocks.view(facts["name"] or facts["area"], " · ".join(filter(None, about)), found)
 
 
-def _tiles(area: Detail) -> Iterator[Json]:
+def _tiles(area: AreaData) -> Iterator[Json]:
     words = area.words
     for name, when in (("loss", "date"), ("loss_monthly", "month")):
         if len(area[name]):
@@ -123,7 +124,7 @@ def _tiles(area: Detail) -> Iterator[Json]:
         yield blocks.tile(label, value, note, ahead["loss_class"] in BAD_CLASSES)
 
 
-def _finding(area: Detail, finding: dict[str, Any]) -> Json:
+def _finding(area: AreaData, finding: dict[str, Any]) -> Json:
     words = area.words
     facts = [
         (words.heading(name), spelled(name, value) if isinstance(value, float) else str(value))
@@ -142,7 +143,7 @@ def _finding(area: Detail, finding: dict[str, Any]) -> Json:
     }
 
 
-def _listed(area: Detail, name: str, columns: tuple[str, ...]) -> Json | None:
+def _listed(area: AreaData, name: str, columns: tuple[str, ...]) -> Json | None:
     rows, words = area[name], area.words
     if rows.is_empty():
         return None
@@ -156,7 +157,7 @@ def _listed(area: Detail, name: str, columns: tuple[str, ...]) -> Json | None:
     return blocks.table(words(name), rows, words, note=note, rows=TABLE_ROWS, searched=True)
 
 
-def _meter_balance(area: Detail) -> Json | None:
+def _meter_balance(area: AreaData) -> Json | None:
     """The readings behind the last day's loss."""
     if area["meter_days"].is_empty():
         return None
@@ -167,7 +168,7 @@ def _meter_balance(area: Detail) -> Json | None:
     return blocks.table(title, rows, area.words, rows=TABLE_ROWS, searched=True)
 
 
-def _phases(area: Detail) -> Json | None:
+def _phases(area: AreaData) -> Json | None:
     if area["phases"].is_empty():
         return None
     misplaced = pl.col("phase") != pl.col("listed_phase")

@@ -5,7 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from taiqu.jobs.forecast.step import LIKELY
-from taiqu.reporting.stored import NOTHING, Stored, filled
+from taiqu.reporting.data.tables import EMPTY, ResultTables, filled
 
 WHO = ("area", "name", "office")
 BALANCE = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_rate")
@@ -34,13 +34,13 @@ EXTREME = (  # A spell's worst value, in its own unit.
 )
 
 
-class Listings:
-    def __init__(self, stored: Stored) -> None:
+class FleetLists:
+    def __init__(self, stored: ResultTables) -> None:
         self.stored = stored
 
     def _listed(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
         if name not in self.stored.results:
-            return NOTHING
+            return EMPTY
         return self.stored.collect(self.stored.named(self.stored.scan(name, *conditions)))
 
     @cached_property
@@ -69,14 +69,14 @@ class Listings:
     def warnings(self) -> pl.DataFrame:
         """With no columns where no area has a capacity: that is not the same as no warning."""
         rated = len(self.peaks) and self.peaks["chance_heavy"].count()
-        return self.peaks.drop_nulls("warning") if rated else NOTHING
+        return self.peaks.drop_nulls("warning") if rated else EMPTY
 
     @cached_property
     def operating(self) -> pl.DataFrame:
         """The recent spells past a limit, summed for each area and limit."""
         stored = self.stored
         if "operating" not in stored:
-            return NOTHING
+            return EMPTY
         recent = pl.col("end").dt.date() >= stored.first_day(stored.settings.report.history_days)
         lower, worst = pl.col("check").first() == "under_voltage", pl.col("worst")
         sums = (
@@ -117,7 +117,7 @@ class Listings:
         for name, when in (("loss", "date"), ("loss_monthly", "month")):
             if name in self.stored:
                 return self.stored.read(name, pl.col(when) == self.stored.last(name, when))
-        return NOTHING
+        return EMPTY
 
     @cached_property
     def areas(self) -> pl.DataFrame:

@@ -4,16 +4,16 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.reporting import charts
-from taiqu.reporting.area_figures import daily_loss
-from taiqu.reporting.charts import BLUE, GREEN, INK, ORANGE, RED, SKY, Figure, Json
-from taiqu.reporting.details import SEEN_BY_HOUR, Detail
-from taiqu.reporting.stored import gapless
+from taiqu.reporting.data.area import SEEN_BY_HOUR, AreaData
+from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.figures import charts
+from taiqu.reporting.figures.charts import BLUE, GREEN, INK, ORANGE, RED, SKY, Chart, Json
+from taiqu.reporting.figures.energy import daily_loss
 
 HEIGHT = 250
 
 
-def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
+def evidence(area: AreaData, finding: dict[str, Any]) -> Chart | None:
     rows, words = daily_loss(area), area.words
     if rows.is_empty() or rows["loss_kwh"].is_null().all():
         return None
@@ -41,15 +41,15 @@ def evidence(area: Detail, finding: dict[str, Any]) -> Figure | None:
         variants = {words("by_hour"): hours, words("by_day"): spec}
         if finding["cause"] == "unmetered_load":  # Its start says more than its shape.
             variants = dict(reversed(variants.items()))
-        return Figure(
+        return Chart(
             words("head_against_customers"),
             variants,
             words("mean_day_note", days=area.settings.report.curve_days),
         )
-    return Figure(title, {"": spec}, words("excess_note") if fitted else "")
+    return Chart(title, {"": spec}, words("excess_note") if fitted else "")
 
 
-def evidences(area: Detail) -> Figure | None:
+def evidences(area: AreaData) -> Chart | None:
     """All the area's findings, for a notebook."""
     found = {
         f"{finding['rank']}. {area.words.term('cause', finding['cause'])}": next(
@@ -58,10 +58,10 @@ def evidences(area: Detail) -> Figure | None:
         for finding in area["worklist"].iter_rows(named=True)
         if (figure := evidence(area, finding))
     }
-    return Figure(area.words("findings"), found) if found else None
+    return Chart(area.words("findings"), found) if found else None
 
 
-def _meters(area: Detail, finding: dict[str, Any]) -> list[Json]:
+def _meters(area: AreaData, finding: dict[str, Any]) -> list[Json]:
     """What the named meter recorded, or the shortlisted ones. An estimate leaves a gap."""
     if area["suspect_days"].is_empty():
         return []
@@ -76,7 +76,7 @@ def _meters(area: Detail, finding: dict[str, Any]) -> list[Json]:
     return traces
 
 
-def _mean_day(area: Detail) -> Json | None:
+def _mean_day(area: AreaData) -> Json | None:
     """The head meter beside its customers' sum, if every one of them was measured at every hour."""
     if area["by_hour"].is_empty() or area["meter_days"].is_empty():
         return None
@@ -101,7 +101,7 @@ def _mean_day(area: Detail) -> Json | None:
     return spec
 
 
-def _loss_against_supply(area: Detail, rows: pl.DataFrame) -> Figure:
+def _loss_against_supply(area: AreaData, rows: pl.DataFrame) -> Chart:
     """Technical loss grows with the square of the load."""
     words, rows = area.words, rows.drop_nulls("loss_kwh")
     series = {
@@ -127,4 +127,4 @@ def _loss_against_supply(area: Detail, rows: pl.DataFrame) -> Figure:
         "xaxis": {"title": {"text": words.heading("supply_kwh")}, "tickformat": ",~f"},
         "yaxis": {"title": {"text": "kWh"}, "rangemode": "tozero"},
     }
-    return Figure(words("loss_against_supply"), {"": {"data": traces, "layout": layout}})
+    return Chart(words("loss_against_supply"), {"": {"data": traces, "layout": layout}})

@@ -6,36 +6,40 @@ from pathlib import Path
 import polars as pl
 
 from taiqu.evaluate.metrics import BACKTEST
-from taiqu.reporting.columns import fields_of, worded
-from taiqu.reporting.exports import export
-from taiqu.reporting.listings import BALANCE, WHO, Listings
-from taiqu.reporting.scopes import CLASS_COUNTS
-from taiqu.reporting.stored import NOTHING, Stored, filled
-from taiqu.reporting.study_figures import MEASURES
-from taiqu.reporting.xlsx import Field, Sheet, write_xlsx
+from taiqu.reporting.columns import column_formats, worded
+from taiqu.reporting.data.lists import BALANCE, WHO, FleetLists
+from taiqu.reporting.data.tables import EMPTY, ResultTables, filled
+from taiqu.reporting.data.totals import CLASS_COUNTS
+from taiqu.reporting.figures.studies import MEASURES
+from taiqu.reporting.workbook.exports import export
+from taiqu.reporting.workbook.xlsx import ColumnFormat, Sheet, write_xlsx
 
 TO_FILL_IN = ("inspector", "inspected_on", "found")
 MONTH_DAYS = ("days", "high_days", "negative_days", "uncomputable_days", "bad_months")
 CURVE = ("time", "kw", "kw_p10", "kw_p90")
 
 
-def write_workbook(listings: Listings, path: Path) -> None:
+def write_workbook(listings: FleetLists, path: Path) -> None:
     stored, words, sheets = listings.stored, listings.stored.words, []
     overflow: dict[str, str] = {}  # The tables too long for one workbook, and what About says.
     for name, rows in _tables(listings, overflow):
         on_paper = name == "worklist"
         if len(rows) or (rows.width and name in ("worklist", "warnings")):
             rows = worded(rows, words)
-            fields = fields_of(rows, [words.heading(column) for column in rows.columns], on_paper)
+            fields = column_formats(
+                rows, [words.heading(column) for column in rows.columns], on_paper
+            )
             sheets.append(Sheet(words(f"sheet_{name}"), rows, fields, ruled=on_paper))
     for name in overflow:
         export(stored.results.scan(name), path.with_stem(f"{path.stem}-{name}"))
     about = pl.DataFrame({"note": [*overflow.values(), words("workbook_note"), *stored.run_notes]})
-    sheets.append(Sheet(words("sheet_about"), about, [Field(words("notes"), "@", 130, True)]))
+    sheets.append(
+        Sheet(words("sheet_about"), about, [ColumnFormat(words("notes"), "@", 130, True)])
+    )
     write_xlsx(path, sheets)
 
 
-def _tables(listings: Listings, overflow: dict[str, str]) -> Iterator[tuple[str, pl.DataFrame]]:
+def _tables(listings: FleetLists, overflow: dict[str, str]) -> Iterator[tuple[str, pl.DataFrame]]:
     stored = listings.stored
     if listings.worklist.width:
         blank = {name: pl.lit(None, pl.String) for name in TO_FILL_IN}
@@ -65,11 +69,11 @@ def _tables(listings: Listings, overflow: dict[str, str]) -> Iterator[tuple[str,
 
 
 def _history(
-    stored: Stored, name: str, columns: tuple[str, ...], overflow: dict[str, str]
+    stored: ResultTables, name: str, columns: tuple[str, ...], overflow: dict[str, str]
 ) -> pl.DataFrame:
     """A table by area and by `columns[0]`: whole, or from a date that leaves few enough rows."""
     if name not in stored:
-        return NOTHING
+        return EMPTY
     rows, when, most = stored.scan(name), columns[0], stored.settings.report.workbook_rows
     if stored.count(name) > most:
         counts = rows.group_by(when).len().collect().sort(when, descending=True)

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from taiqu.reporting.charts import CLASS_COLOURS
-from taiqu.reporting.listings import Listings
-from taiqu.reporting.stored import NOTHING, by_key
-from taiqu.reporting.words import Words
+from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.tables import EMPTY, by_key
+from taiqu.reporting.figures.charts import CLASS_COLOURS
+from taiqu.reporting.words import Wording
 
 CLASS_COUNTS = tuple(f"{name}_areas" for name in CLASS_COLOURS)
 ENERGIES = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh")
 
 
 @dataclass(frozen=True)
-class Scope:
+class Totals:
     """Rows of some offices. Each table is empty where the results lack it."""
 
-    words: Words
+    words: Wording
     areas: pl.DataFrame
     worklist: pl.DataFrame
     peaks: pl.DataFrame
@@ -29,7 +29,7 @@ class Scope:
     def balance(self, period: str) -> pl.DataFrame:
         """By `day` or `month`. A group's rate is its total loss over its total supply."""
         if self.loss.is_empty():
-            return NOTHING
+            return EMPTY
         sums = self.loss.filter(period=period).group_by("date")
         totals = sums.agg(pl.col(*ENERGIES, *CLASS_COUNTS).sum()).sort("date")
         return totals.with_columns(loss_rate=_share("loss_kwh", "supply_kwh"))
@@ -42,7 +42,7 @@ class Scope:
     @property
     def read_success(self) -> pl.DataFrame:
         if self.reads.is_empty():
-            return NOTHING
+            return EMPTY
         totals = self.reads.group_by("date").agg(pl.col("read", "due").sum()).sort("date")
         return totals.with_columns(rate=_share("read", "due"))
 
@@ -51,8 +51,8 @@ def _share(part: str, whole: str) -> pl.Expr:
     return pl.when(pl.col(whole) > 0).then(pl.col(part) / pl.col(whole))
 
 
-def fleet_scope(listings: Listings) -> Scope:
-    stored, reads, problems = listings.stored, NOTHING, NOTHING
+def fleet_totals(listings: FleetLists) -> Totals:
+    stored, reads, problems = listings.stored, EMPTY, EMPTY
     days = stored.settings.report.history_days
     if "read_success" in stored:
         rows = stored.named(stored.scan("read_success", stored.recent("read_success", days)))
@@ -63,13 +63,13 @@ def fleet_scope(listings: Listings) -> Scope:
         problems = stored.collect(stored.named(kinds).group_by("office", "code").len("areas"))
     loss = stored.read("loss_offices", (pl.col("period") == "month") | stored.recent("loss", days))
     lists = (listings.areas, listings.worklist, listings.peaks)
-    return Scope(stored.words, *lists, loss, reads, stored.read("forecast_offices"), problems)
+    return Totals(stored.words, *lists, loss, reads, stored.read("forecast_offices"), problems)
 
 
-def office_scopes(fleet: Scope, offices: list[str]) -> dict[str, Scope]:
+def office_totals(fleet: Totals, offices: list[str]) -> dict[str, Totals]:
     words, *tables = vars(fleet).values()
     parts = [(by_key(rows, "office"), rows.clear()) for rows in tables]
     return {
-        office: Scope(words, *(found.get(office, empty) for found, empty in parts))
+        office: Totals(words, *(found.get(office, empty) for found, empty in parts))
         for office in offices
     }

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from taiqu.core.settings import Settings
-from taiqu.reporting.curves import KEYS, Curves, StateMap
-from taiqu.reporting.stored import NOTHING, Stored, among, by_key
-from taiqu.reporting.words import Words
+from taiqu.reporting.data.curves import KEYS, RepairedCurves, StateMap
+from taiqu.reporting.data.tables import EMPTY, ResultTables, among, by_key
+from taiqu.reporting.words import Wording
 
 WHOLE = ("worklist", "forecast", "forecast_peaks", "supply", "outlook", "relations", "phases")
 LISTED_ROWS = 200  # Of an area's problems and operating episodes, the latest.
@@ -21,7 +21,7 @@ METER, DATE = pl.col("meter"), pl.col("date")
 
 
 @dataclass(frozen=True)
-class Detail:
+class AreaData:
     """One area's rows of each table."""
 
     facts: dict[str, Any]  # Its row of the areas table.
@@ -29,13 +29,13 @@ class Detail:
     states: StateMap | None
     settings: Settings
     country: str | None
-    words: Words
+    words: Wording
 
     def __getitem__(self, name: str) -> pl.DataFrame:
-        return self.tables.get(name, NOTHING)
+        return self.tables.get(name, EMPTY)
 
 
-def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
+def read_areas(stored: ResultTables, areas: Sequence[str]) -> Iterator[AreaData]:
     if not areas:
         return
     own, report = among(areas), stored.settings.report
@@ -60,7 +60,7 @@ def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
     if "repaired" in stored:
         tables["heads"] = _heads(stored, own)
         leading = pl.concat([tables["heads"], suspects.select(KEYS)]).unique(maintain_order=True)
-        curves = Curves(stored, areas, leading.with_row_index("place"))
+        curves = RepairedCurves(stored, areas, leading.with_row_index("place"))
         maps = curves.maps()
         tables |= {"curves": curves.leading(), "voltage_range": curves.voltage_range()}
         if len(findings := tables["worklist"]):
@@ -70,7 +70,7 @@ def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
     facts = {row["area"]: row for row in stored.directory.filter(own).iter_rows(named=True)}
     for area in areas:
         found = {name: part[area] for name, part in parts.items() if area in part}
-        yield Detail(
+        yield AreaData(
             facts[area],
             found,
             maps.get(area),
@@ -80,7 +80,7 @@ def details_of(stored: Stored, areas: Sequence[str]) -> Iterator[Detail]:
         )
 
 
-def _heads(stored: Stored, own: pl.Expr) -> pl.DataFrame:
+def _heads(stored: ResultTables, own: pl.Expr) -> pl.DataFrame:
     heads = stored.read("meters", own, pl.col("role") == "head")
     return heads.select(KEYS) if len(heads) else pl.DataFrame(schema=dict.fromkeys(KEYS, pl.String))
 
@@ -95,9 +95,9 @@ def _suspects(findings: pl.DataFrame) -> pl.DataFrame:
     return rows.explode("meter").drop_nulls("meter")
 
 
-def _suspect_days(stored: Stored, suspects: pl.DataFrame) -> pl.DataFrame:
+def _suspect_days(stored: ResultTables, suspects: pl.DataFrame) -> pl.DataFrame:
     if suspects.is_empty():
-        return NOTHING
+        return EMPTY
     homes = pl.concat(suspects.with_columns(home=name) for name in ("area", "partner_area"))
     days = stored.read(
         "meter_days",
@@ -105,4 +105,4 @@ def _suspect_days(stored: Stored, suspects: pl.DataFrame) -> pl.DataFrame:
         METER.is_in(suspects["meter"].to_list()),
         stored.recent("meter_days", stored.settings.report.history_days),
     )
-    return homes.join(days, left_on=("home", "meter"), right_on=KEYS) if len(days) else NOTHING
+    return homes.join(days, left_on=("home", "meter"), right_on=KEYS) if len(days) else EMPTY

@@ -14,23 +14,23 @@ from taiqu.core.settings import Settings
 from taiqu.core.tables import SCHEMAS, conform
 from taiqu.engine.results.opened import Results
 from taiqu.engine.results.outward import RECORD
-from taiqu.reporting.words import Words
+from taiqu.reporting.words import Wording
 
 AREA = pl.col("area")
-NOTHING = pl.DataFrame()
+EMPTY = pl.DataFrame()
 OF_FILES = ("fleet.written", "fleet.kept_edited", "fleet.older_files")  # Notes not about the data.
 
 
-class Stored:
+class ResultTables:
     def __init__(self, results: Results, settings: Settings) -> None:
-        self.results, self.settings, self.words = results, settings, Words(settings.lang)
+        self.results, self.settings, self.words = results, settings, Wording(settings.lang)
         self.manifest = results.manifest
         self._counts: dict[str, int] = {}
 
     def _whole(self, name: str) -> pl.LazyFrame:
         if name == "problems" and name not in self.results:
             name = "loss_problems"  # All that `taiqu loss` writes; `run` has them among the rest.
-        return self.results.scan(name) if name in self.results else NOTHING.lazy()
+        return self.results.scan(name) if name in self.results else EMPTY.lazy()
 
     def count(self, name: str) -> int:
         if name not in self._counts:
@@ -50,7 +50,7 @@ class Stored:
         )
 
     def read(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
-        return self.collect(self.scan(name, *conditions)) if name in self else NOTHING
+        return self.collect(self.scan(name, *conditions)) if name in self else EMPTY
 
     def collect(self, rows: pl.LazyFrame) -> pl.DataFrame:
         """With messages worded anew, in the reports' language."""

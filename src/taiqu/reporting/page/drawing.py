@@ -8,11 +8,11 @@ from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures, failure
 from taiqu.engine.results.opened import Results
-from taiqu.reporting import blocks
-from taiqu.reporting.area_view import area_view
-from taiqu.reporting.details import details_of
-from taiqu.reporting.page import pack
-from taiqu.reporting.stored import Stored
+from taiqu.reporting.data.area import read_areas
+from taiqu.reporting.data.tables import ResultTables
+from taiqu.reporting.page import blocks
+from taiqu.reporting.page.area import area_view
+from taiqu.reporting.page.document import pack
 
 FEWEST_AREAS = 8  # In a share, since each share passes over every table.
 MOST_SHARES = 8
@@ -20,7 +20,7 @@ Drawn = tuple[str, str, Failures]  # An area, its packed view, and why that is b
 
 
 def draw_areas(
-    stored: Stored, areas: Sequence[str], workers: Workers, room_bytes: float = float("inf")
+    stored: ResultTables, areas: Sequence[str], workers: Workers, room_bytes: float = float("inf")
 ) -> list[Drawn]:
     """In the order of `areas`, until they fill the room."""
     shares = max(min(workers.running, len(areas) // FEWEST_AREAS, MOST_SHARES), 1)
@@ -39,7 +39,7 @@ def draw_areas(
 def _share(
     results: Results, settings: Settings, areas: Sequence[str], room_bytes: float
 ) -> list[Drawn]:
-    return list(_fitting(_drawn(Stored(results, settings), areas), room_bytes))
+    return list(_fitting(_drawn(ResultTables(results, settings), areas), room_bytes))
 
 
 def _fitting(views: Iterator[Drawn], room_bytes: float) -> Iterator[Drawn]:
@@ -49,9 +49,9 @@ def _fitting(views: Iterator[Drawn], room_bytes: float) -> Iterator[Drawn]:
             return
 
 
-def _drawn(stored: Stored, areas: Sequence[str]) -> Iterator[Drawn]:
+def _drawn(stored: ResultTables, areas: Sequence[str]) -> Iterator[Drawn]:
     failed, words = stored.results.failed, stored.words
-    for detail in details_of(stored, areas):
+    for detail in read_areas(stored, areas):
         area, faults = detail.facts["area"], {}
         banner = words("area_failed", cause=failed[area]) if area in failed else None
         try:

@@ -6,15 +6,16 @@ from datetime import datetime
 import polars as pl
 
 from taiqu.engine.execution.workers import Workers
-from taiqu.reporting import blocks, fleet_figures, study_figures
-from taiqu.reporting.charts import Json
 from taiqu.reporting.columns import page_columns
-from taiqu.reporting.drawing import draw_areas
-from taiqu.reporting.listings import PROBLEM, WHO, Listings
-from taiqu.reporting.page import Page, unpack
-from taiqu.reporting.scopes import Scope, fleet_scope, office_scopes
-from taiqu.reporting.stored import Stored, filled
-from taiqu.reporting.today import today
+from taiqu.reporting.data.lists import PROBLEM, WHO, FleetLists
+from taiqu.reporting.data.tables import ResultTables, filled
+from taiqu.reporting.data.totals import Totals, fleet_totals, office_totals
+from taiqu.reporting.figures import fleet, studies
+from taiqu.reporting.figures.charts import Json
+from taiqu.reporting.page import blocks
+from taiqu.reporting.page.document import Document, unpack
+from taiqu.reporting.page.drawing import draw_areas
+from taiqu.reporting.page.today import today
 
 LISTED_ROWS = 50_000  # Of any list but that of the areas, which is always whole.
 OFFICE_VIEWS = 500  # With more offices, only the plain lists can be filtered by office.
@@ -25,21 +26,21 @@ REVISED = ("date", "loss_rate_before", "loss_rate", "loss_class_before", "loss_c
 MISFILED = ("date", "predicted_area", "probability")
 
 
-def _blank_page(stored: Stored) -> Page:
+def _blank_page(stored: ResultTables) -> Document:
     manifest = stored.manifest
     written = datetime.fromisoformat(manifest["written"]).astimezone()
     footer = stored.words("footer", version=manifest["product_version"], written=written)
-    return Page(stored.words, footer)
+    return Document(stored.words, footer)
 
 
-def _skipped(stored: Stored) -> Json | None:
+def _skipped(stored: ResultTables) -> Json | None:
     notes = (note for note in stored.results.notes if note.code == "fleet.skipped")
     return blocks.lines(stored.words("skipped"), [note.text(stored.words.lang) for note in notes])
 
 
 def area_pages(
-    stored: Stored, areas: Sequence[str], workers: Workers
-) -> Iterator[tuple[str, Page]]:
+    stored: ResultTables, areas: Sequence[str], workers: Workers
+) -> Iterator[tuple[str, Document]]:
     for area, view, faults in draw_areas(stored, areas, workers):
         page = _blank_page(stored)
         page.add_packed("view/area", view)
@@ -47,7 +48,7 @@ def area_pages(
         yield area, page
 
 
-def fleet_page(listings: Listings, workers: Workers) -> Page:
+def fleet_page(listings: FleetLists, workers: Workers) -> Document:
     stored = listings.stored
     page, settings = _blank_page(stored), stored.settings.report
     page.offices = stored.directory["office"].drop_nulls().unique().sort().to_list()
@@ -65,14 +66,14 @@ def fleet_page(listings: Listings, workers: Workers) -> Page:
 
 
 class _Tabs:
-    def __init__(self, page: Page, listings: Listings) -> None:
+    def __init__(self, page: Document, listings: FleetLists) -> None:
         self.page, self.listings, self.stored = page, listings, listings.stored
         self.words, manifest = self.stored.words, self.stored.manifest
         self.span = self.words("span", first=manifest["first_day"], last=manifest["last_day"])
-        self.fleet = fleet_scope(listings)
-        self.offices: dict[str, Scope] = {}
+        self.fleet = fleet_totals(listings)
+        self.offices: dict[str, Totals] = {}
         if 1 < len(page.offices) <= OFFICE_VIEWS:
-            self.offices = office_scopes(self.fleet, list(page.offices))
+            self.offices = office_totals(self.fleet, list(page.offices))
 
     def add_all(self) -> None:
         listings = self.listings
@@ -111,7 +112,7 @@ class _Tabs:
         block = self._table(name, rows)
         return block and block | {"rows": SHORT_ROWS}
 
-    def _scoped_tab(self, name: str, title: str, of: Callable[[Scope], list[Json | None]]) -> None:
+    def _scoped_tab(self, name: str, title: str, of: Callable[[Totals], list[Json | None]]) -> None:
         """A tab whose figures differ by office."""
         if not any(found := of(self.fleet)):
             return
@@ -151,14 +152,14 @@ class _Tabs:
         self._scoped_tab(
             "forecasts",
             self.words("tab_forecasts"),
-            lambda scope: [blocks.figure(fleet_figures.total_forecast(scope)), *tables],
+            lambda scope: [blocks.figure(fleet.total_forecast(scope)), *tables],
         )
 
     def _data(self) -> None:
         stored, words = self.stored, self.words
         failed = list(stored.results.failed.items())[:NAMED_FAILURES]
         causes = [words("failure", area=area, cause=cause) for area, cause in failed]
-        figures = (fleet_figures.read_success, fleet_figures.problem_kinds)
+        figures = (fleet.read_success, fleet.problem_kinds)
         rest = [
             self._latest("problems", "end", PROBLEM),
             self._latest("revisions", "date", REVISED),
@@ -198,10 +199,10 @@ class _Tabs:
             "studies",
             *blocks.section(
                 words("backtest", job=words(f"job_{scores['job'][0]}")) if len(scores) else "",
-                blocks.figure(study_figures.backtest_cases(scores, words)) if several else None,
-                *blocks.paired(*study_figures.backtests(scores, words)),
+                blocks.figure(studies.backtest_cases(scores, words)) if several else None,
+                *blocks.paired(*studies.backtests(scores, words)),
                 self._short("scores", scores.drop("job", strict=False)),
             ),
-            blocks.figure(study_figures.relations(relations, words)),
+            blocks.figure(studies.relations(relations, words)),
             self._latest("classified", "date", MISFILED, pl.col("misfiled")),
         )

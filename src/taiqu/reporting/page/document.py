@@ -11,14 +11,14 @@ from string import Template
 from typing import Any
 
 from taiqu.engine.failures import Failures
-from taiqu.reporting.charts import CONFIG, TEMPLATE
-from taiqu.reporting.words import Words
+from taiqu.reporting.figures.charts import CONFIG, TEMPLATE
+from taiqu.reporting.words import Wording
 
 
-class Page:
+class Document:
     """Its parts are named `view/TAB`, `view/TAB/OFFICE`, `area/ID`, `brief` and `table/NAME`."""
 
-    def __init__(self, words: Words, footer: str) -> None:
+    def __init__(self, words: Wording, footer: str) -> None:
         self.words, self.footer = words, footer
         self.packed: dict[str, str] = {}
         self.tabs: dict[str, str] = {}
@@ -75,4 +75,4 @@ def _embedded(value: Any) -> str:
 
 
 def _asset(name: str) -> str:
-    return (files("taiqu.reporting") / "assets" / name).read_text("utf-8")
+    return (files("taiqu.reporting.page") / "assets" / name).read_text("utf-8")

@@ -7,8 +7,8 @@ import polars as pl
 import polars.selectors as cs
 
 from taiqu.engine.results.outward import RECORD
-from taiqu.reporting import xlsx
-from taiqu.reporting.columns import fields_of
+from taiqu.reporting.columns import column_formats
+from taiqu.reporting.workbook import xlsx
 
 MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 FORMULA = r"^\s*[=+\-@＝＋－＠]"
@@ -60,4 +60,4 @@ def _xlsx(rows: pl.DataFrame, path: Path) -> None:
     zoned = cs.datetime(time_zone="*")
     offsets = zoned.dt.to_string("%:z").name.suffix("_utc_offset")
     rows = rows.with_columns(zoned.dt.replace_time_zone(None), offsets)
-    xlsx.write_xlsx(path, [xlsx.Sheet(path.stem, rows, fields_of(rows, rows.columns))])
+    xlsx.write_xlsx(path, [xlsx.Sheet(path.stem, rows, column_formats(rows, rows.columns))])

@@ -2,19 +2,19 @@
 
 import polars as pl
 
-from taiqu.reporting import charts
-from taiqu.reporting.charts import BLUE, CLASS_COLOURS, GREEN, RED, Figure
 from taiqu.reporting.columns import worded
-from taiqu.reporting.scopes import CLASS_COUNTS, Scope
-from taiqu.reporting.stored import gapless
-from taiqu.reporting.words import Words
+from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.data.totals import CLASS_COUNTS, Totals
+from taiqu.reporting.figures import charts
+from taiqu.reporting.figures.charts import BLUE, CLASS_COLOURS, GREEN, RED, Chart
+from taiqu.reporting.words import Wording
 
 STAMPS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 STEPS = {"day": "1d", "month": "1mo"}
 CLOCK = "%Y-%m-%d %H:%M"
 
 
-def loss_trend(scope: Scope, period: str | None = None) -> Figure | None:
+def loss_trend(scope: Totals, period: str | None = None) -> Chart | None:
     period = period or scope.period
     rows, words = scope.balance(period), scope.words
     if rows.is_empty() or rows["loss_rate"].is_null().all():
@@ -22,14 +22,14 @@ def loss_trend(scope: Scope, period: str | None = None) -> Figure | None:
     rows = gapless(rows, "date", STEPS[period])
     trace = charts.line(rows["date"], rows["loss_rate"], words.heading("loss_rate"), BLUE)
     spec = charts.over_time([trace], "%", STAMPS[period], yaxis={"rangemode": "tozero"})
-    return Figure(words(f"loss_by_{period}"), {"": spec})
+    return Chart(words(f"loss_by_{period}"), {"": spec})
 
 
-def monthly_loss(scope: Scope) -> Figure | None:
+def monthly_loss(scope: Totals) -> Chart | None:
     return loss_trend(scope, "month")
 
 
-def classes(scope: Scope) -> Figure | None:
+def classes(scope: Totals) -> Chart | None:
     """Normal areas are left out, or in a city they would dwarf the rest."""
     rows, words = scope.balance(scope.period), scope.words
     if rows.is_empty():
@@ -42,14 +42,14 @@ def classes(scope: Scope) -> Figure | None:
     few = rows.select(pl.sum_horizontal(CLASS_COUNTS[1:]).max()).item() <= 5
     yaxis = {"rangemode": "nonnegative"} | ({"dtick": 1} if few else {})
     spec = charts.over_time(traces, "", STAMPS[scope.period], barmode="stack", yaxis=yaxis)
-    return Figure(words("classes"), {"": spec})
+    return Chart(words("classes"), {"": spec})
 
 
-def read_success(scope: Scope) -> Figure | None:
+def read_success(scope: Totals) -> Chart | None:
     return read_success_of(scope.read_success, scope.words)
 
 
-def read_success_of(rows: pl.DataFrame, words: Words) -> Figure | None:
+def read_success_of(rows: pl.DataFrame, words: Wording) -> Chart | None:
     if rows.is_empty():
         return None
     rows, title = gapless(rows, "date", "1d"), words.heading("read_success")
@@ -57,10 +57,10 @@ def read_success_of(rows: pl.DataFrame, words: Words) -> Figure | None:
     margin = max(1 - lowest, 0.05) / 10
     yaxis = {"range": [min(lowest, 0.95) - margin, 1 + margin]}
     trace = charts.line(rows["date"], rows["rate"], title, GREEN)
-    return Figure(title, {"": charts.over_time([trace], "%", yaxis=yaxis)})
+    return Chart(title, {"": charts.over_time([trace], "%", yaxis=yaxis)})
 
 
-def total_forecast(scope: Scope) -> Figure | None:
+def total_forecast(scope: Totals) -> Chart | None:
     rows, words = scope.forecast, scope.words
     if rows.is_empty():
         return None
@@ -73,14 +73,14 @@ def total_forecast(scope: Scope) -> Figure | None:
         variants[office or (words("no_office") if rows["office"].count() else "")] = (
             charts.over_time(traces, "kW", CLOCK, yaxis={"rangemode": "tozero"})
         )
-    return Figure(words("total_forecast"), variants)
+    return Chart(words("total_forecast"), variants)
 
 
-def problem_kinds(scope: Scope) -> Figure | None:
+def problem_kinds(scope: Totals) -> Chart | None:
     if scope.problems.is_empty():
         return None
     counts = scope.problems.group_by("code").agg(pl.sum("areas").cast(pl.Int64))
     rows = worded(counts.sort(-pl.col("areas"), "code"), scope.words)
     spec = charts.sideways(rows["code"].to_list(), {"": rows["areas"]}, ",d")
     spec["layout"]["xaxis"] = {"visible": False}
-    return Figure(scope.words("problem_counts"), {"": spec})
+    return Chart(scope.words("problem_counts"), {"": spec})

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.reporting.charts import Figure, Json
 from taiqu.reporting.columns import page_columns
-from taiqu.reporting.words import Words
+from taiqu.reporting.figures.charts import Chart, Json
+from taiqu.reporting.words import Wording
 
 
 def view(title: str, subtitle: str, blocks: Iterable[Json | None]) -> Json:
@@ -36,28 +36,28 @@ def tiles(found: Iterable[Json]) -> Json | None:
     return {"kind": "tiles", "tiles": listed} if (listed := list(found)) else None
 
 
-def figure(drawn: Figure | None, width: str = "") -> Json | None:
+def figure(drawn: Chart | None, width: str = "") -> Json | None:
     if drawn is None:
         return None
     variants = list(drawn.variants.items())
     return vars(drawn) | {"kind": "figure", "variants": variants, "width": width}
 
 
-def paired(*figures: Figure | None) -> list[Json | None]:
+def paired(*figures: Chart | None) -> list[Json | None]:
     """Two to a row; an odd one out takes a row of its own."""
     found = [drawn for drawn in figures if drawn]
     paired_count = len(found) // 2 * 2
     return [figure(drawn, "half" if n < paired_count else "") for n, drawn in enumerate(found)]
 
 
-def table(title: str, rows: pl.DataFrame, words: Words, /, **options: Any) -> Json | None:
+def table(title: str, rows: pl.DataFrame, words: Wording, /, **options: Any) -> Json | None:
     """A table that travels with its view."""
     if rows.is_empty():
         return None
     return {"kind": "table", "title": title, "columns": page_columns(rows, words)} | options
 
 
-def shared_table(name: str, words: Words) -> Json:
+def shared_table(name: str, words: Wording) -> Json:
     """A table that the page holds once, for all the views that show it."""
     source, empty = f"table/{name}", words("none")
     return {"kind": "table", "title": words(name), "source": source, "empty": empty}

@@ -5,18 +5,18 @@ from datetime import timedelta
 import polars as pl
 
 from taiqu.jobs.loss import class_limits
-from taiqu.reporting import charts, study_figures
-from taiqu.reporting.charts import BLUE, GREEN, GREY, ORANGE, RED, SKY, Figure, Json
-from taiqu.reporting.details import Detail
-from taiqu.reporting.fleet_figures import CLOCK, STAMPS, read_success_of
-from taiqu.reporting.stored import gapless
+from taiqu.reporting.data.area import AreaData
+from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.figures import charts, studies
+from taiqu.reporting.figures.charts import BLUE, GREEN, GREY, ORANGE, RED, SKY, Chart, Json
+from taiqu.reporting.figures.fleet import CLOCK, STAMPS, read_success_of
 
 SOURCE_COLOURS = {"measured": BLUE, "split": SKY, "estimated": GREY, "forecast": ORANGE}
 SUPPLY_DAYS = 400
 LOSS_MONTHS = 24
 
 
-def daily_loss(area: Detail) -> pl.DataFrame:
+def daily_loss(area: AreaData) -> pl.DataFrame:
     """A row for every day, with the baseline where one was fitted."""
     rows = area["loss"]
     if len(rows) and len(area["baseline"]):
@@ -24,7 +24,7 @@ def daily_loss(area: Detail) -> pl.DataFrame:
     return gapless(rows, "date", "1d") if len(rows) else rows
 
 
-def supply_and_sales(area: Detail) -> Figure | None:
+def supply_and_sales(area: AreaData) -> Chart | None:
     rows, words, period = daily_loss(area), area.words, "day"
     if rows.is_empty() and len(months := area["loss_monthly"]):
         rows, period = gapless(months.rename({"month": "date"}), "date", "1mo"), "month"
@@ -39,10 +39,10 @@ def supply_and_sales(area: Detail) -> Figure | None:
             charts.bars(rows["date"], rows["estimated_sales_kwh"], words("estimated_sales"), GREY)
         )
     spec = charts.over_time(traces, "kWh", STAMPS[period], yaxis={"rangemode": "tozero"})
-    return Figure(words("supply_and_sales"), {"": spec})
+    return Chart(words("supply_and_sales"), {"": spec})
 
 
-def _rates(area: Detail, traces: list[Json], period: str) -> Json:
+def _rates(area: AreaData, traces: list[Json], period: str) -> Json:
     """Loss rates against the area's own limits."""
     own = pl.DataFrame([area.facts], {"area": pl.String, "office": pl.String})
     negative, high = class_limits(area.settings.loss)
@@ -54,7 +54,7 @@ def _rates(area: Detail, traces: list[Json], period: str) -> Json:
     return charts.over_time(traces, "%", STAMPS[period], shapes=shapes, yaxis=yaxis)
 
 
-def loss_trend(area: Detail) -> Figure | None:
+def loss_trend(area: AreaData) -> Chart | None:
     rows, words = daily_loss(area), area.words
     if rows.is_empty() or rows["loss_rate"].is_null().all():
         return None
@@ -63,10 +63,10 @@ def loss_trend(area: Detail) -> Figure | None:
         supply_kwh = pl.when(pl.col("supply_kwh") > 0).then("supply_kwh")
         rate = rows.select(pl.col("baseline_kwh") / supply_kwh).to_series()
         traces.append(charts.line(rows["date"], rate, words("baseline"), GREEN, "dot"))
-    return Figure(words("loss_by_day"), {"": _rates(area, traces, "day")})
+    return Chart(words("loss_by_day"), {"": _rates(area, traces, "day")})
 
 
-def outlook(area: Detail) -> Figure | None:
+def outlook(area: AreaData) -> Chart | None:
     months, ahead, words, traces = area["loss_monthly"], area["outlook"], area.words, []
     if len(months) and months["loss_rate"].is_not_null().any():
         rows = gapless(months, "month", "1mo").tail(LOSS_MONTHS)
@@ -78,10 +78,10 @@ def outlook(area: Detail) -> Figure | None:
     if not traces:
         return None
     title = words("outlook_figure" if len(ahead) else "loss_by_month")
-    return Figure(title, {"": _rates(area, traces, "month")})
+    return Chart(title, {"": _rates(area, traces, "month")})
 
 
-def monthly_supply(area: Detail) -> Figure | None:
+def monthly_supply(area: AreaData) -> Chart | None:
     days, ahead, words, traces = area["supply_daily"], area["supply"], area.words, []
     if len(days):
         known = days.filter(pl.col("source") != "forecast").drop_nulls("supply_kwh")
@@ -98,10 +98,10 @@ def monthly_supply(area: Detail) -> Figure | None:
     spec = charts.over_time(
         traces, "kWh", STAMPS["month"], yaxis={"rangemode": "tozero"}, showlegend=True
     )
-    return Figure(words("monthly_supply"), {"": spec})
+    return Chart(words("monthly_supply"), {"": spec})
 
 
-def daily_supply(area: Detail) -> Figure | None:
+def daily_supply(area: AreaData) -> Chart | None:
     if area["supply_daily"].is_empty():
         return None
     rows, traces = gapless(area["supply_daily"], "date", "1d").tail(SUPPLY_DAYS), []
@@ -112,10 +112,10 @@ def daily_supply(area: Detail) -> Figure | None:
     if not traces:
         return None
     spec = charts.over_time(traces, "kWh", barmode="overlay", bargap=0, showlegend=True)
-    return Figure(area.words("daily_supply"), {"": spec})
+    return Chart(area.words("daily_supply"), {"": spec})
 
 
-def forecast(area: Detail) -> Figure | None:
+def forecast(area: AreaData) -> Chart | None:
     load, ahead, words, traces = area["load"], area["forecast"], area.words, []
     if len(load):
         rows = gapless(load, "time", timedelta(minutes=load["step_minutes"][-1]))
@@ -146,12 +146,12 @@ def forecast(area: Detail) -> Figure | None:
         note = words("capacity_note", kva=capacity_kva, factor=settings.power_factor)
     yaxis = {"autorangeoptions": {"include": reach}}
     spec = charts.over_time(traces, "kW", CLOCK, shapes=shapes, yaxis=yaxis, height=280)
-    return Figure(words("load_and_forecast" if len(ahead) else "load"), {"": spec}, note)
+    return Chart(words("load_and_forecast" if len(ahead) else "load"), {"": spec}, note)
 
 
-def read_success(area: Detail) -> Figure | None:
+def read_success(area: AreaData) -> Chart | None:
     return read_success_of(area["read_success"], area.words)
 
 
-def relations(area: Detail) -> Figure | None:
-    return study_figures.relations(area["relations"], area.words)
+def relations(area: AreaData) -> Chart | None:
+    return studies.relations(area["relations"], area.words)

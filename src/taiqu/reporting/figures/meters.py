@@ -9,13 +9,13 @@ import polars as pl
 from taiqu.core.arrays import ratio
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.jobs.loss import voltage_limits
-from taiqu.reporting import charts
-from taiqu.reporting.charts import BLUE, INK, ORANGE, PALE, Figure, Json
-from taiqu.reporting.curves import MAP_METERS, STATES, StateMap, measured
-from taiqu.reporting.details import Detail
-from taiqu.reporting.fleet_figures import CLOCK
-from taiqu.reporting.stored import gapless
-from taiqu.reporting.words import Words
+from taiqu.reporting.data.area import AreaData
+from taiqu.reporting.data.curves import MAP_METERS, STATES, StateMap, measured
+from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.figures import charts
+from taiqu.reporting.figures.charts import BLUE, INK, ORANGE, PALE, Chart, Json
+from taiqu.reporting.figures.fleet import CLOCK
+from taiqu.reporting.words import Wording
 
 STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so grey prints show them.
 DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
@@ -26,7 +26,7 @@ MOST_CURVES = 4
 MOST_POINTS = 4032  # Two weeks of five minutes.
 
 
-def state_map(area: Detail) -> Figure | None:
+def state_map(area: AreaData) -> Chart | None:
     words = area.words
     maps = {words("of_curves"): area.states, words("of_days"): _day_states(area["meter_days"])}
     found = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -pair[1].of_meters)
@@ -34,7 +34,7 @@ def state_map(area: Detail) -> Figure | None:
         return None
     most = found[0][1].of_meters
     note = words("map_note", shown=MAP_METERS, count=most) if most > MAP_METERS else ""
-    return Figure(words("map"), {label: _heatmap(states, words) for label, states in found}, note)
+    return Chart(words("map"), {label: _heatmap(states, words) for label, states in found}, note)
 
 
 def _day_states(days: pl.DataFrame) -> StateMap | None:
@@ -51,7 +51,7 @@ def _day_states(days: pl.DataFrame) -> StateMap | None:
     return StateMap(shown, len(meters), datetime.combine(first, time()), timedelta(1), states)
 
 
-def _heatmap(found: StateMap, words: Words) -> Json:
+def _heatmap(found: StateMap, words: Wording) -> Json:
     count, daily = len(STATES), found.step == timedelta(1)
     cells = {
         "type": "heatmap",
@@ -102,7 +102,7 @@ def _curve(rows: pl.DataFrame, source: pl.Expr) -> pl.DataFrame:
     )
 
 
-def repaired_curves(area: Detail) -> Figure | None:
+def repaired_curves(area: AreaData) -> Chart | None:
     """Each leading meter's first channel, then their other channels that hold estimates."""
     if area["curves"].is_empty():
         return None
@@ -128,10 +128,10 @@ def repaired_curves(area: Detail) -> Figure | None:
             bridge = charts.line(own_rows["time"], bridges, named, ORANGE)
             traces += [bridge | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}, marks]
         variants[label] = charts.over_time(traces, UNITS[quantity_of(name)], CLOCK, showlegend=True)
-    return Figure(words("repaired_curves"), variants) if variants else None
+    return Chart(words("repaired_curves"), variants) if variants else None
 
 
-def _head(area: Detail, quantity: str) -> pl.DataFrame:
+def _head(area: AreaData, quantity: str) -> pl.DataFrame:
     """One quantity's measured channels at the first head meter, or at the only meter."""
     rows, heads = area["curves"], area["heads"]
     if area.states and area.states.of_meters == 1:
@@ -151,7 +151,7 @@ def _hourly(rows: pl.DataFrame) -> pl.DataFrame:
     return gapless(rows.group_by(pl.col("time").dt.truncate("1h")).mean(), "time", "1h")
 
 
-def voltage(area: Detail) -> Figure | None:
+def voltage(area: AreaData) -> Chart | None:
     hours, head, words = area["voltage_range"], _head(area, "volts"), area.words
     if hours.is_empty() or not hours["low"].count():
         return None
@@ -179,10 +179,10 @@ def voltage(area: Detail) -> Figure | None:
         reach += [low, high]
     yaxis = {"range": [min(reach) - 2, max(reach) + 2]}
     spec = charts.over_time(traces, "V", CLOCK, shapes=shapes, yaxis=yaxis, bargap=0)
-    return Figure(words("voltage"), {"": spec}, words("voltage_note"))
+    return Chart(words("voltage"), {"": spec}, words("voltage_note"))
 
 
-def _spells(area: Detail, times: pl.Series, *checks: str) -> list[Json]:
+def _spells(area: AreaData, times: pl.Series, *checks: str) -> list[Json]:
     """Shading for the spells of the `operating` table."""
     if area["operating"].is_empty():
         return []
@@ -195,7 +195,7 @@ def _spells(area: Detail, times: pl.Series, *checks: str) -> list[Json]:
     ]
 
 
-def imbalance(area: Detail) -> Figure | None:
+def imbalance(area: AreaData) -> Chart | None:
     head, words = _head(area, "amps"), area.words
     phases = [f"amps_{phase}" for phase in PHASES]
     if not set(phases) <= set(head.columns):
@@ -215,4 +215,4 @@ def imbalance(area: Detail) -> Figure | None:
         shapes=[charts.level(limit, words("limit", limit=limit), INK), *spells],
         yaxis={"range": [0, 1]},
     )
-    return Figure(words("imbalance"), {"": spec}, words("imbalance_note"))
+    return Chart(words("imbalance"), {"": spec}, words("imbalance_note"))

@@ -10,7 +10,7 @@ import polars as pl
 
 from taiqu.core.arrays import Ints
 from taiqu.core.tables import CHANNELS, quantity_of
-from taiqu.reporting.stored import Stored, among
+from taiqu.reporting.data.tables import ResultTables, among
 
 STATES = ("absent", "measured", "estimated", "missing")
 MEASURED = STATES.index("measured")
@@ -29,8 +29,8 @@ class StateMap:
     states: Ints  # [meter, cell], as places in STATES.
 
 
-class Curves:
-    def __init__(self, stored: Stored, areas: Sequence[str], leading: pl.DataFrame) -> None:
+class RepairedCurves:
+    def __init__(self, stored: ResultTables, areas: Sequence[str], leading: pl.DataFrame) -> None:
         """`leading` lists meters that come first, by `area`, `meter` and `place`."""
         days = stored.settings.report.curve_days
         self.start = datetime.combine(stored.first_day(days), time())

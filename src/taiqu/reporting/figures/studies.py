@@ -4,26 +4,26 @@ from itertools import cycle, product
 
 import polars as pl
 
-from taiqu.reporting import charts
-from taiqu.reporting.charts import BLUE, SKY, Figure, Json
 from taiqu.reporting.columns import worded
-from taiqu.reporting.words import Words
+from taiqu.reporting.figures import charts
+from taiqu.reporting.figures.charts import BLUE, SKY, Chart, Json
+from taiqu.reporting.words import Wording
 
 MEASURES = ("grey_grade", "pearson", "entropy_weight")
 MOST_METRICS = 6
 HATCHES = ("", "/")  # For more methods than there are colours.
 
 
-def backtests(rows: pl.DataFrame, words: Words) -> list[Figure]:
+def backtests(rows: pl.DataFrame, words: Wording) -> list[Chart]:
     """A figure for each of the first metrics, with the methods side by side."""
     figures = []
     for metric, scores in _by_metric(rows, words)[:MOST_METRICS]:
         patterns = scores.group_by("pattern", maintain_order=True)
-        figures.append(Figure(metric, {pattern: _methods(own) for (pattern,), own in patterns}))
+        figures.append(Chart(metric, {pattern: _methods(own) for (pattern,), own in patterns}))
     return figures
 
 
-def backtest_cases(rows: pl.DataFrame, words: Words) -> Figure | None:
+def backtest_cases(rows: pl.DataFrame, words: Wording) -> Chart | None:
     """Every method in every case, for the metric that the reader picks."""
     variants = {}
     for metric, scores in _by_metric(rows, words):
@@ -38,10 +38,10 @@ def backtest_cases(rows: pl.DataFrame, words: Words) -> Figure | None:
         ]
         axes = {"xaxis": {"type": "category"}, "yaxis": {"hoverformat": ",.4~r"}}
         variants[metric] = {"data": traces, "layout": axes | {"height": 320, "showlegend": True}}
-    return Figure(words("scores_by_case"), variants) if variants else None
+    return Chart(words("scores_by_case"), variants) if variants else None
 
 
-def _by_metric(rows: pl.DataFrame, words: Words) -> list[tuple[str, pl.DataFrame]]:
+def _by_metric(rows: pl.DataFrame, words: Wording) -> list[tuple[str, pl.DataFrame]]:
     if rows.is_empty():
         return []
     known = rows.filter(pl.col("value").is_finite(), pl.col("metric") != "count")
@@ -56,7 +56,7 @@ def _methods(scores: pl.DataFrame) -> Json:
     return spec
 
 
-def relations(rows: pl.DataFrame, words: Words) -> Figure | None:
+def relations(rows: pl.DataFrame, words: Wording) -> Chart | None:
     """Each driver's measures, averaged over the areas in `rows`."""
     if rows.is_empty():
         return None
@@ -68,4 +68,4 @@ def relations(rows: pl.DataFrame, words: Words) -> Figure | None:
         series = {words.heading(name): own[name] for name in MEASURES}
         variants[words.term("target", target)] = charts.sideways(drivers, series, ".2f")
     count = rows["area"].n_unique()
-    return Figure(words("relations"), variants, words("mean_of", count=count) if count > 1 else "")
+    return Chart(words("relations"), variants, words("mean_of", count=count) if count > 1 else "")

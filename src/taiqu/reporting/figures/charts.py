@@ -56,7 +56,7 @@ CONFIG = {
 
 
 @dataclass(frozen=True)
-class Figure:
+class Chart:
     """A Plotly figure under each label that the reader can choose; a lone one has no label."""
 
     title: str

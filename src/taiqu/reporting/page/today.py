@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from taiqu.reporting import blocks, fleet_figures
-from taiqu.reporting.charts import Figure, Json
 from taiqu.reporting.columns import spelled
-from taiqu.reporting.listings import BAD_CLASSES, BALANCE
-from taiqu.reporting.scopes import CLASS_COUNTS, Scope
+from taiqu.reporting.data.lists import BAD_CLASSES, BALANCE
+from taiqu.reporting.data.totals import CLASS_COUNTS, Totals
+from taiqu.reporting.figures import fleet
+from taiqu.reporting.figures.charts import Chart, Json
+from taiqu.reporting.page import blocks
 
 LOW_HEIGHT = 188  # Two rows of these fit a laptop's first screen.
 FIRST_ROWS = 6
@@ -17,12 +18,12 @@ WORKLIST = ("rank", "area", "name", "cause", "meter", "kwh_per_day", "confidence
 WARNINGS = ("area", "name", "warning", "peak_time", "peak_kw", "peak_share", "chance_overload")
 
 
-def today(scope: Scope) -> list[Json | None]:
+def today(scope: Totals) -> list[Json | None]:
     words, found = scope.words, [blocks.tiles(_tiles(scope))]
-    leading = [fleet_figures.loss_trend, fleet_figures.classes]
+    leading = [fleet.loss_trend, fleet.classes]
     wanted = [
-        *(leading if len(scope.loss) else [fleet_figures.total_forecast]),
-        fleet_figures.read_success,
+        *(leading if len(scope.loss) else [fleet.total_forecast]),
+        fleet.read_success,
     ]
     figures = [drawn for figure in wanted if (drawn := figure(scope))]
     for first in (lists := list(_lists(scope))):
@@ -30,7 +31,7 @@ def today(scope: Scope) -> list[Json | None]:
         found += [first | {"width": "two-thirds" if beside else ""}, *beside]
     if not lists or (len(scope.loss) and not scope.worklist.width):
         found.append(_first(scope, "areas", "areas") | {"first": 10})
-    monthly = fleet_figures.monthly_loss(scope) if scope.period == "day" else None
+    monthly = fleet.monthly_loss(scope) if scope.period == "day" else None
     if monthly and len(scope.balance("month")) < 2:
         monthly = None
     found += blocks.paired(*figures, monthly)
@@ -42,7 +43,7 @@ def today(scope: Scope) -> list[Json | None]:
     return found
 
 
-def _lists(scope: Scope) -> Iterator[Json]:
+def _lists(scope: Totals) -> Iterator[Json]:
     if scope.worklist.width:
         yield _first(scope, "worklist", "worklist") | {"show": WORKLIST}
     if len(scope.peaks) and scope.peaks["warning"].count():
@@ -53,23 +54,23 @@ def _lists(scope: Scope) -> Iterator[Json]:
         yield _first(scope, "peaks", "forecasts") | {"show": shown, "title": title}
 
 
-def _first(scope: Scope, name: str, tab: str) -> Json:
+def _first(scope: Totals, name: str, tab: str) -> Json:
     return blocks.shared_table(name, scope.words) | {"first": FIRST_ROWS, "more": tab}
 
 
-def _low(figure: Figure) -> Figure:
+def _low(figure: Chart) -> Chart:
     for spec in figure.variants.values():
         top = 24 if spec["layout"]["showlegend"] else 6
         spec["layout"] |= {"height": LOW_HEIGHT, "margin": {"t": top}}
     return figure
 
 
-def _when(scope: Scope) -> str:
+def _when(scope: Totals) -> str:
     last = scope.loss.filter(period=scope.period)["date"].sort()[-1]
-    return last.strftime(fleet_figures.STAMPS[scope.period])
+    return last.strftime(fleet.STAMPS[scope.period])
 
 
-def _tiles(scope: Scope) -> Iterator[Json]:
+def _tiles(scope: Totals) -> Iterator[Json]:
     words = scope.words
     if len(reads := scope.read_success):
         last = reads.row(-1, named=True)
@@ -94,7 +95,7 @@ def _tiles(scope: Scope) -> Iterator[Json]:
         yield blocks.tile(words("warnings"), "–", words("no_capacity"))
 
 
-def _loss_tiles(scope: Scope, rows: pl.DataFrame) -> Iterator[Json]:
+def _loss_tiles(scope: Totals, rows: pl.DataFrame) -> Iterator[Json]:
     words, last, note = scope.words, rows.row(-1, named=True), ""
     before = rows.head(-1).tail(WEEK_DAYS if scope.period == "day" else 1)
     if supply_kwh := float(before["supply_kwh"].sum()):

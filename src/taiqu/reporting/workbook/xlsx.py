@@ -31,7 +31,7 @@ ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {
 
 
 @dataclass(frozen=True)
-class Field:
+class ColumnFormat:
     heading: str
     number_format: str
     width: float
@@ -42,7 +42,7 @@ class Field:
 class Sheet:
     name: str
     rows: pl.DataFrame
-    fields: Sequence[Field]
+    fields: Sequence[ColumnFormat]
     ruled: bool = False  # With cell borders, for filling in on paper.
 
 

@@ -1,0 +1,1 @@
+"""Stored results, read and arranged for the page and the workbook."""

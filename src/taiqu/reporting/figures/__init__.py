@@ -1,0 +1,1 @@
+"""Figures, as Plotly JSON. Each is None where the results lack its data."""

@@ -1,0 +1,1 @@
+"""`report.xlsx`, and result tables as CSV or Excel files."""
