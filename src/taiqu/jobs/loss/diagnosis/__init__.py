@@ -1,1 +1,8 @@
-"""Why an area loses energy, and which meter to inspect."""
+"""Why an area's loss is off: which fault, on which meter, from when and until when."""
+
+from taiqu.jobs.loss.diagnosis.step import DIAGNOSIS
+from taiqu.jobs.loss.diagnosis.worklist import WORKLIST
+
+__all__ = ["DIAGNOSIS", "STEPS", "WORKLIST"]
+
+STEPS = (WORKLIST, DIAGNOSIS)

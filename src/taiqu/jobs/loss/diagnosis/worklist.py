@@ -114,9 +114,22 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         _with_pairs(findings, pairs)
         .join(offices, on="area")
         .sort(-pl.col("kwh_per_day").abs(), "area", "cause", "meter", "since")
-        .with_row_index("rank", offset=1)
     )
-    results = {"worklist": worklist}
+    days = (pl.lit(context.span.last) - pl.col("since")).dt.total_days() + 1
+    billed = CAUSE.str.starts_with("meter_") | (CAUSE == "unmetered_load")
+    unbilled = pl.when(billed).then(pl.col("kwh_per_day") * days)
+    unknown = pl.lit(None, pl.Float64)
+    worklist = worklist.with_columns(
+        confidence=pl.when(CAUSE != "unexplained").then("confidence"),
+        unbilled_kwh=unbilled,
+        unbilled_kwh_p10=unknown,
+        unbilled_kwh_p90=unknown,
+        correction_factor=unknown,
+    )
+    results = {
+        "findings": worklist.with_columns(until=pl.lit(None, pl.Date)).sort("area", "since"),
+        "worklist": worklist.with_row_index("rank", offset=1),
+    }
     if len(pairs):
         results["baseline"] = _rebased(tables["baseline"], pairs)
     counts = {
@@ -131,7 +144,7 @@ WORKLIST = Step(
     "worklist",
     Scope.TOTALS,
     _run,
-    publishes=("worklist", "baseline", "loss_problems"),
+    publishes=("findings", "worklist", "baseline", "loss_problems"),
     after=(LOSS, DIAGNOSIS),
     reads=("loss",),
     lacks=lacks_totals,
