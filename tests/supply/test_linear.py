@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from taiqu.jobs.supply.linear import MEMORY_DAYS, DayNoise, Posterior, carried, mean_share
+from taiqu.jobs.supply.noise import MEMORY_DAYS, DayNoise, carried, mean_share
+from taiqu.stats.ridge import Posterior
 
 
 def lasting(days):

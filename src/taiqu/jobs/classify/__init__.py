@@ -148,6 +148,7 @@ STEPS = (
         Scope.MONTHS,
         _day_curves,
         publishes=("classified", "swaps"),
+        settings=(),
         lacks=lacks_power,
         finish=_finish,
     ),

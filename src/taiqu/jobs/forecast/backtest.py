@@ -14,7 +14,6 @@ import numpy as np
 
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats
-from taiqu.core.association import grey_grades
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.progress import track
@@ -27,6 +26,7 @@ from taiqu.jobs.forecast.methods import forecast_of, method_named
 from taiqu.jobs.forecast.peaks import day_figures
 from taiqu.jobs.forecast.step import lacks
 from taiqu.jobs.load import area_load
+from taiqu.stats.association import grey_grades
 
 ALWAYS = ("auto", "last-week", "diff-rbf", "rbf")
 COMPANIONS = {"diff-rbf": ("bp", "lstm"), "blend": ("chronos",)}

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, Ints, Times
-from taiqu.core.association import pearson
 from taiqu.core.calendar import Days, Span
 from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.settings import Settings
 from taiqu.core.step import Batch, Context, Model
 from taiqu.core.weather import Weather
+from taiqu.stats.association import pearson
 
 QUANTILES = (0.1, 0.5, 0.9)
 ERROR_DAYS = 28

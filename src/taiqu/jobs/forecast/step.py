@@ -155,6 +155,10 @@ FORECAST = Step(
     publishes=("forecast", "forecast_peaks", "forecast_offices"),
     after=(LOAD,),
     reads=("load",),
+    settings=(
+        *("seed", "days", "forecast", "method.forecast"),
+        *("loss.operating_hours", "loss.heavy_load_share", "loss.overload_share"),
+    ),
     lacks=lacks,
     fit=_fit,
     finish=_finish,

@@ -62,6 +62,7 @@ OUTLOOK = Step(
     publishes=("outlook",),
     after=(LOSS,),
     reads=READS,
+    settings=("seed", "outlook", "loss", "method.outlook"),
     lacks=_lacks,
     fit=_fit,
     sample_areas=SAMPLE_AREAS,

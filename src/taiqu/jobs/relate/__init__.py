@@ -8,12 +8,12 @@ import polars as pl
 
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
-from taiqu.core.association import entropy_weights, grey_grades, pearson
 from taiqu.core.grid import Grid, restep
 from taiqu.core.messages import Message
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import NUMBER, TEXT, Tables, quantity_of
 from taiqu.jobs.load import area_load
+from taiqu.stats.association import entropy_weights, grey_grades, pearson
 
 RELATIONS = {
     "area": TEXT,
@@ -102,4 +102,14 @@ def _lacks(context: Context) -> Message | None:
     return None if has_target else Message("relate.lacks_curves")
 
 
-STEPS = (Step("relate", Scope.RECENT, _run, ("relations",), lacks=_lacks, finish=_finish),)
+STEPS = (
+    Step(
+        "relate",
+        Scope.RECENT,
+        _run,
+        ("relations",),
+        settings=("forecast.grey_resolution",),
+        lacks=_lacks,
+        finish=_finish,
+    ),
+)

@@ -55,6 +55,7 @@ REPAIR = Step(
     Scope.MONTHS,
     _run,
     ("repaired",),
+    settings=("seed", "repair", "method.repair"),
     lacks=_lacks,
     fit=_fit,
     sample_areas=8,

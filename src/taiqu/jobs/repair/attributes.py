@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.core.association import pearson, unit_scaled
 from taiqu.jobs.repair.panel import Panel
+from taiqu.stats.association import pearson, unit_scaled
 
 MOST_ATTRIBUTES = 12
 MOST_ABSENT = 0.6  # An attribute that is missing in more of a series' gaps is of no use.

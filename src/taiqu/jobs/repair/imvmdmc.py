@@ -13,11 +13,11 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
-from taiqu.core.association import entropy_weights, unit_scaled
 from taiqu.core.step import Model
 from taiqu.jobs.repair.attributes import attributes_for
 from taiqu.jobs.repair.panel import Panel
 from taiqu.jobs.repair.plain import Plain
+from taiqu.stats.association import entropy_weights, unit_scaled
 
 ALPHA, BETA, PSI = 0.3, 0.5, 0.6  # Related, strongly related, and the least similarity accepted.
 WEAK_ATTRIBUTES = 3

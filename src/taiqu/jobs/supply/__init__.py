@@ -67,6 +67,7 @@ SUPPLY = Step(
     publishes=("supply", "supply_daily", "supply_offices", "supply_conflicts"),
     after=(LOAD,),
     reads=READS,
+    settings=("seed", "months", "supply", "method.supply"),
     lacks=_lacks,
     fit=_fit,
     sample_areas=128,

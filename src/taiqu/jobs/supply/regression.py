@@ -12,7 +12,8 @@ import numpy as np
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.jobs.supply.design import DAY_TYPE, DRIFT, LEVEL, TREND, Design
 from taiqu.jobs.supply.history import WINDOW_MONTHS, History
-from taiqu.jobs.supply.linear import DayNoise, Posterior, carried, mean_share
+from taiqu.jobs.supply.noise import DayNoise, carried, mean_share
+from taiqu.stats.ridge import Posterior
 
 ROUNDS = 5
 KNEE_SHARE = 0.1  # Of the median day's supply.

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from taiqu.core.association import entropy_weights, grey_grades, pearson
+from taiqu.stats.association import entropy_weights, grey_grades, pearson
 
 NAN = np.nan
 

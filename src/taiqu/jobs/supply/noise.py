@@ -1,6 +1,4 @@
-"""Bayesian linear regression, and noise that carries over from day to day."""
-
-from dataclasses import dataclass
+"""Noise that is autocorrelated from day to day."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,47 +6,6 @@ from scipy.linalg import lapack
 from taiqu.core.arrays import Floats, Ints
 
 MEMORY_DAYS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """Of coefficients with a standard normal prior, given rows with unit noise.
-
-    Worked in the smaller of the two spaces. With R = `root`, the covariance is I - RᵀR where rows
-    are fewer than terms (`of_rows`), and RᵀR otherwise.
-    """
-
-    mean: Floats
-    root: Floats
-    of_rows: bool
-
-    @staticmethod
-    def given(rows: Floats, values: Floats) -> "Posterior":
-        of_rows = len(rows) < rows.shape[1]
-        gram = rows @ rows.T if of_rows else rows.T @ rows
-        gram.flat[:: len(gram) + 1] += 1
-        inverse = lapack.dtrtri(lapack.dpotrf(gram.T, lower=True)[0], lower=True)[0]
-        if of_rows:
-            root = inverse @ rows
-            return Posterior((inverse @ values) @ root, root, True)
-        return Posterior((inverse @ (values @ rows)) @ inverse, inverse, False)
-
-    @property
-    def informed(self) -> Floats:
-        """The share of each coefficient's prior variance that the rows removed."""
-        squares = np.einsum("ij,ij->j", self.root, self.root)
-        return squares if self.of_rows else 1 - squares
-
-    @property
-    def information(self) -> Floats:
-        """The identity less the covariance: `informed` is its diagonal."""
-        product = self.root.T @ self.root
-        return product if self.of_rows else np.eye(len(product)) - product
-
-    def variance(self, rows: Floats) -> Floats:
-        """Of `rows @ coefficients`."""
-        squares = np.square(rows @ self.root.T).sum(axis=1)
-        return (np.square(rows).sum(axis=1) - squares).clip(0) if self.of_rows else squares
 
 
 class DayNoise:

@@ -1,0 +1,1 @@
+"""Statistics that the jobs share: ridge regression, robust scale, bands and association."""
