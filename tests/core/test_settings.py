@@ -11,7 +11,7 @@ def test_options_override_the_file_key_by_key(tmp_path):
     config.write_text('as-of = 2025-01-31\ndays = 3\n[method]\nrepair = "knn"\nforecast = "rbf"\n')
     settings = settings_for("run", {"config": config, "days": 2, "method": ["repair=linear"]})
     assert (settings.as_of, settings.days) == (date(2025, 1, 31), 2)
-    assert settings.method == {"repair": "linear", "forecast": "rbf"}
+    assert list(settings.method.values()) == ["linear", "rbf", "auto", "auto"]
     assert settings.method_for("supply") == "auto"
 
 

@@ -1,7 +1,7 @@
 """The contract between a job and the code that runs it over a fleet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum, auto
 from functools import cached_property
@@ -12,7 +12,7 @@ import polars as pl
 from taiqu.core.area import Area
 from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import Message
-from taiqu.core.settings import Settings
+from taiqu.core.settings import COMMON_KEYS, Settings
 from taiqu.core.tables import Tables
 from taiqu.core.weather import Weather
 
@@ -85,8 +85,9 @@ class Step:
     run: Callable[[Batch, Model, Context], Tables] | None = None
     publishes: tuple[str, ...] = ()  # The tables that users get; the rest serve later steps.
     after: tuple["Step", ...] = ()  # Steps whose tables this one reads, in TOTALS or `finish`.
-    reads: tuple[str, ...] = ()  # In TOTALS: `daily`, `monthly`, or a table of an earlier step.
-    # The settings that `run` and `fit` read, such as `seed`, `repair` or `loss.high_above`.
+    # `events` or `visits`; in TOTALS also `daily`, `monthly`, or a table of an earlier step.
+    reads: tuple[str, ...] = ()
+    # What `run` and `fit` read beyond COMMON_KEYS, such as `repair` or `loss.high_above`.
     settings: tuple[str, ...] | None = None
     lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
@@ -94,3 +95,12 @@ class Step:
     study: Callable[[Batch, Context], Outcome] | None = None  # Results from that sample alone.
     # The fleet pass. It sees `areas`, `meters`, `input_problems` and every step's tables.
     finish: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None
+
+    @property
+    def setting_keys(self) -> tuple[str, ...]:
+        declared = Settings.model_fields if self.settings is None else self.settings
+        return (*COMMON_KEYS, *declared)
+
+    def narrowed(self, context: Context) -> Context:
+        """The context of `run` and `fit`. Their results are cached under just these settings."""
+        return replace(context, settings=context.settings.only(self.setting_keys))

@@ -3,12 +3,13 @@
 import locale
 import os
 import tomllib
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_serializer, field_validator
 
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings.check import CheckSettings
@@ -31,8 +32,8 @@ def locale_language() -> Language:
 class Settings(ReadingOptions):
     register_day: Literal["opens", "closes"] | None = None
     """Whether a register dated D opens or closes day D."""
-    method: dict[Job, str] = {}
-    """Each job's method; `auto` where none is named."""
+    method: dict[Job, Any] = Field(default={}, validate_default=True)
+    """Each job's method, by name or as the caller's own object; `auto` where none is given."""
     job: Job | None = None
     """The job that `backtest` scores."""
     as_of: date | None = None
@@ -74,8 +75,64 @@ class Settings(ReadingOptions):
     outlook: OutlookSettings = OutlookSettings()
     report: ReportSettings = ReportSettings()
 
-    def method_for(self, job: Job) -> str:
-        return self.method.get(job, "auto")
+    @field_validator("method")
+    @classmethod
+    def _every_job(cls, given: dict[Job, Any]) -> dict[Job, Any]:
+        return {job: given.get(job, "auto") for job in get_args(Job)}
+
+    @field_serializer("method")
+    def _by_name(self, methods: dict[Job, Any]) -> dict[Job, str]:
+        return {job: method_name(method) for job, method in methods.items()}
+
+    def method_for(self, job: Job) -> Any:
+        return self.method[job]
+
+    @property
+    def has_own_method(self) -> bool:
+        """Whether a method is the caller's object, which may differ from one call to the next."""
+        return not all(isinstance(each, str) for each in vars(self).get("method", {}).values())
+
+    def only(self, keys: Iterable[str]) -> Self:
+        """A copy with just these keys, such as `loss.high_above`. Reading any other raises."""
+        return _narrowed(self, _as_tree(keys))
+
+    def values(self, keys: Iterable[str]) -> dict[str, Any]:
+        """These settings as JSON values, in tables like those of the settings file."""
+        return self.model_dump(mode="json", include=_as_tree(keys))
+
+
+# What the files say depends on these.
+READING_KEYS = (*ReadingOptions.model_fields, "register_day")
+# Every step depends on these: they shape its arrays, its calendar or its sample.
+COMMON_KEYS = (
+    *READING_KEYS,
+    *("check", "country", "holidays", "working_days", "recent_days", "seed"),
+)
+
+
+def method_name(method: Any) -> str:
+    """What results call a method: its name, its `name` attribute, or else its class."""
+    return method if isinstance(method, str) else getattr(method, "name", type(method).__name__)
+
+
+def _as_tree(keys: Iterable[str]) -> dict[str, Any]:
+    """As pydantic's `include` takes them: True for a whole setting, a set for part of a table."""
+    parts: dict[str, set[str]] = defaultdict(set)
+    for key in keys:
+        table, _, name = key.partition(".")
+        parts[table].add(name)
+    return {table: "" in names or names for table, names in parts.items()}
+
+
+def _narrowed(settings: Any, tree: Mapping[str, Any]) -> Any:
+    if isinstance(settings, dict):
+        return {name: settings[name] for name in tree}
+    narrow = settings.model_copy()
+    vars(narrow).clear()
+    for name, part in tree.items():
+        value = getattr(settings, name)
+        vars(narrow)[name] = value if part is True else _narrowed(value, dict.fromkeys(part, True))
+    return narrow
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:

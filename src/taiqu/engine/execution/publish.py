@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from taiqu.core.messages import Message
+from taiqu.core.messages import Language, Message
 from taiqu.core.step import Outcome, Step
 from taiqu.core.tables import Tables
 from taiqu.engine.cache import scan
@@ -19,7 +19,7 @@ from taiqu.engine.execution.runner import Runner
 from taiqu.engine.execution.tasks import about_piece
 from taiqu.engine.execution.workers import one_thread
 from taiqu.engine.failures import WHOLE_FLEET, contained
-from taiqu.engine.results.outward import inward, outward
+from taiqu.engine.results.outward import RECORD, inward, outward, worded
 
 ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
 
@@ -72,16 +72,17 @@ def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
 
 
 def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, folder: Path) -> None:
+    timezone, lang = runner.fleet.context.timezone, runner.fleet.context.settings.lang
     for name in names:
         target, files = folder / f"{name}.parquet", gathered.files.get(name)
         if name in gathered.frames:
-            outward(gathered.frames[name], runner.fleet.context).write_parquet(target)
+            worded(outward(gathered.frames[name], timezone), lang).write_parquet(target)
         elif files and gathered.rows[name] <= ONE_FILE_ROWS:
-            table = gathered.scans[name].collect()
+            table = worded(gathered.scans[name].collect(), lang)
             order = [key for key in ("area", "meter") if key in table.columns]
             table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(target)
         elif files:
-            _link_parts(files, gathered.scans[name].collect_schema(), target)
+            _link_parts(files, gathered.scans[name].collect_schema(), target, lang)
 
 
 def _joined(files: Sequence[Part]) -> pl.LazyFrame:
@@ -92,16 +93,17 @@ def _joined(files: Sequence[Part]) -> pl.LazyFrame:
     )
 
 
-def _link_parts(files: Sequence[Part], schema: pl.Schema, folder: Path) -> None:
+def _link_parts(files: Sequence[Part], schema: pl.Schema, folder: Path, lang: Language) -> None:
     """The batches' own files, so that a night's run does not write the older months again."""
     folder.mkdir()
     examples = {part.schema: part.path for part in files}
     whole = {key for key, file in examples.items() if scan(file).collect_schema() == schema}
+    has_messages = any(name.endswith(RECORD) for name in schema)
     for number, (file, key) in enumerate(files):
         target = folder / f"part-{number:06}.parquet"
-        if key not in whole:
+        if key not in whole or has_messages:
             rows = pl.concat([pl.LazyFrame(schema=schema), scan(file)], how="diagonal_relaxed")
-            rows.sink_parquet(target)
+            worded(rows.collect(), lang).write_parquet(target)
             continue
         try:
             target.hardlink_to(file)

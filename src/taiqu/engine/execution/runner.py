@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.step import Batch, Model, Outcome, Scope, Step
-from taiqu.engine.cache import code_digest, digest, read_json, sweep, write_json
+from taiqu.engine.cache import code_digest, digest, read_json, rows_digest, sweep, write_json
 from taiqu.engine.execution.models import Models, fitting_facts, stored_models, write_models
 from taiqu.engine.execution.plan import batches, periods, recent_window, sample_slots
 from taiqu.engine.execution.tasks import (
@@ -32,17 +33,8 @@ from taiqu.engine.ingest.fleet import Fleet
 from taiqu.engine.ingest.routing import METERED
 from taiqu.engine.store.tables import METER_TABLES
 
-# Settings that change how a run is carried out or shown, or that reach steps through its dates.
-NOT_IN_KEYS = {
-    "workers",
-    "scheduler",
-    "batch_rows",
-    "refit",
-    "refit_days",
-    "format",
-    "report",
-    "as_of",
-}
+# A step sees these tables only by declaring them, so their mere presence is no part of its key.
+DECLARED_TABLES = {"events", "answers"}
 
 
 class Plan(NamedTuple):
@@ -115,13 +107,15 @@ class Runner:
         for window, wanted in windows.items():
             part = store.during(window) if window else store
             earlier = [piece for plan in wanted for piece in self._earlier(plan.step, slots)]
+            totals = {name for plan in wanted for name in plan.step.reads if name in STORED}
             inputs = (
-                part.digest(METER_TABLES if window else ("weather", *STORED), window),
+                part.digest(METER_TABLES if window else ("weather", *totals), window),
                 [(piece.name, about_piece(piece)) for piece in earlier],
             )
             work = []
             for step, period, model, key in wanted:
-                piece = self.work / "pieces" / digest(key, period, window, inputs)
+                declared = [rows_digest(rows) for rows in part.area_rows(step.reads).values()]
+                piece = self.work / "pieces" / digest(key, period, window, inputs, declared)
                 self.pieces[step].append((slots, piece))
                 if (about := about_piece(piece)) is None or about["failures"]:
                     work.append(Work(step, model, period, piece))
@@ -149,24 +143,26 @@ class Runner:
         context = self.fleet.context
         dates = (context.span, context.as_of, context.last_month, context.settings.as_of)
         files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}
-        return digest(
-            self._setup(step), context.settings.lang, files, step.scope == Scope.MONTHS or dates
-        )
+        return digest(self._setup(step), files, step.scope == Scope.MONTHS or dates)
 
     def _setup(self, step: Step) -> str:
         context = self.fleet.context
         return digest(
             code_digest(),
             step.name,
-            context.settings.model_dump(exclude=NOT_IN_KEYS | {"lang"}),
+            context.settings.values(set(step.setting_keys) - {"as_of"}),
+            # The caller's own method may have changed since the last run, so nothing is reused.
+            uuid4() if step.narrowed(context).settings.has_own_method else None,
             (context.calendar, context.timezone, context.channels),
-            (sorted(context.tables), sorted(context.roles)),
+            (sorted(context.tables - DECLARED_TABLES), sorted(context.roles)),
         )
 
     def _models(self, step: Step) -> Models:
         if not step.fit:
             return Models({})
         context, folder = self.fleet.context, self.models / step.name
+        if step.narrowed(context).settings.has_own_method:  # Its model is never stored.
+            return Models(self._fitted(step))
         inputs = [source["sha256"] for source in self.fleet.inputs]
         areas = len(self.fleet.store.areas)
         facts = fitting_facts(context, self._setup(step), inputs, areas, self.fleet.last_day)
@@ -174,19 +170,19 @@ class Runner:
         if stored and fresh:
             self.notes.append(Message("fleet.model_reused", step=step.name))
             return stored
-        model = one_thread(lambda: self._fitted(step, self._sample(step)))
+        model = self._fitted(step)
         closed = max((period.last for period, _ in self._periods(step)[:-1]), default=None)
         models = stored.succeeded_by(model, closed) if stored else Models(model)
         write_models(folder, models, facts)
         return models
 
-    def _fitted(self, step: Step, sample: Batch) -> Model:
+    def _fitted(self, step: Step) -> Model:
         """An area that breaks the fit is avoided by fitting on half the sample."""
         assert step.fit
-        first_error = None
+        sample, context, first_error = self._sample(step), step.narrowed(self.fleet.context), None
         for part in (sample, *halves(sample)):
             try:
-                return step.fit(part, self.fleet.context)
+                return one_thread(partial(step.fit, part, context))
             except InputError:
                 raise
             except Exception as error:

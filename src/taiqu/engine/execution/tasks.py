@@ -46,7 +46,8 @@ class Task:
         batch, unbuilt = load_batch(store, self.context, self.window, reads, self.earlier)
         for work in self.work:
             failures = dict(unbuilt)
-            parts = _isolated(work, replace(batch, period=work.period), self.context, failures)
+            context = work.step.narrowed(self.context)
+            parts = _isolated(work, replace(batch, period=work.period), context, failures)
             with building(work.piece) as scratch:
                 tables = _write(parts, scratch, self.context)
                 write_json(scratch / "about.json", {"tables": tables, "failures": failures})
@@ -63,7 +64,7 @@ def load_batch(
     """A store's areas as a batch, less those whose arrays could not be built."""
     areas = store.areas.drop("slot").sort("area")
     if window is None:
-        tables = {"areas": areas, "weather": store.read("weather")}
+        tables = {"areas": areas, "weather": store.read("weather"), **store.area_rows(reads)}
         for name in reads:
             if name in STORED:
                 tables[name] = store.totals(name, context.settings.as_of)
@@ -80,9 +81,10 @@ def load_batch(
         try:
             built.append(clean(build(), context.settings.check, context.settings.sentinels))
         except Exception as error:
-            failures[area] = failure("check", error)
+            failures[area] = failure("arrays", error)
     known, strays = [a for a in built if a.id != NO_AREA], [a for a in built if a.id == NO_AREA]
-    return Batch({"areas": areas, "weather": tables["weather"]}, window, known, strays), failures
+    given = {"areas": areas, "weather": tables["weather"], **store.area_rows(reads)}
+    return Batch(given, window, known, strays), failures
 
 
 def halves(batch: Batch) -> list[Batch]:
@@ -123,6 +125,6 @@ def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, Any
         if more:  # Each has its own Enums.
             texts = (each.with_columns(IDS_AS_TEXT) for each in (table, *more))
             table = pl.concat(texts, how="diagonal_relaxed")
-        write_table(outward(table, context), path := folder / f"{name}.parquet")
+        write_table(outward(table, context.timezone), path := folder / f"{name}.parquet")
         tables[name] = {"rows": len(table), "schema": digest(str(scan(path).collect_schema()))}
     return tables

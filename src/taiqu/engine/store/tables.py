@@ -1,7 +1,7 @@
 """The fleet's plain tables on disk, read by range of slots and by days."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -28,6 +28,18 @@ class Store:
     meters: pl.DataFrame
     areas: pl.DataFrame  # With the `first_time` and `last_time` of each area's readings.
     timezone: str | None
+    # Tables small enough to keep in memory, such as `events`. Each has `area` and `slot`.
+    by_area: Tables = field(default_factory=dict)
+
+    def with_table(self, name: str, rows: pl.DataFrame) -> "Store":
+        """With a table for the steps that declare it. Rows of unknown areas are left out."""
+        rows = rows.join(self.areas.select("area", "slot"), on="area").sort("slot", *rows.columns)
+        return replace(self, by_area=self.by_area | {name: rows})
+
+    def area_rows(self, names: Iterable[str]) -> Tables:
+        """Those of these `by_area` tables that have rows here."""
+        given = {name: self.by_area[name] for name in names if name in self.by_area}
+        return {name: rows.drop("slot") for name, rows in given.items() if len(rows)}
 
     def part(self, slots: range) -> "Store":
         def within(frame: pl.DataFrame, slots: range) -> pl.DataFrame:
@@ -40,6 +52,7 @@ class Store:
             index=pl.concat([within(self.index, slots), weather]),
             meters=within(self.meters, slots),
             areas=within(self.areas, slots),
+            by_area={name: within(rows, slots) for name, rows in self.by_area.items()},
         )
 
     def during(self, window: Span) -> "Store":

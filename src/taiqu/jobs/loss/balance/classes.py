@@ -6,6 +6,7 @@ from taiqu.core.settings.loss import ClassLimits, LossSettings
 from taiqu.core.tables import NUMBER
 
 CLASSES = ("normal", "high", "negative", "uncomputable")
+LIMIT_KEYS = ("loss.high_above", "loss.negative_below", "loss.offices", "loss.areas")
 RATE_DIGITS = 9  # So that a rate exactly on a limit is not pushed over it by float error.
 
 

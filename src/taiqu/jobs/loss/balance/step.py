@@ -201,4 +201,11 @@ def lacks_meters(context: Context) -> Message | None:
     return None if metered else Message("loss.lacks")
 
 
-BALANCE = Step("balance", Scope.MONTHS, _run, publishes=("meter_days",), lacks=lacks_meters)
+BALANCE = Step(
+    "balance",
+    Scope.MONTHS,
+    _run,
+    publishes=("meter_days",),
+    settings=("loss.most_estimated_share", "loss.most_estimated_head_share"),
+    lacks=lacks_meters,
+)

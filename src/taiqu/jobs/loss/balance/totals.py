@@ -8,7 +8,7 @@ from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, Tables, conform
-from taiqu.jobs.loss.balance.classes import CLASSES, loss_class
+from taiqu.jobs.loss.balance.classes import CLASSES, LIMIT_KEYS, loss_class
 from taiqu.jobs.loss.balance.step import BALANCE, COUNT, DAILY, ENERGIES, MONTHLY, lacks_meters
 
 SUPPLY, SALES, CLASS = pl.col("supply_kwh"), pl.col("sales_kwh"), pl.col("loss_class")
@@ -185,6 +185,7 @@ LOSS = Step(
     publishes=("loss", "loss_monthly", "loss_offices"),
     after=(BALANCE,),
     reads=("balance", "balance_monthly", "daily", "monthly"),
+    settings=LIMIT_KEYS,
     lacks=lacks_totals,
     finish=_finish,
 )
