@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from itertools import count
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import taiqu
+from taiqu.engine import cache
 from taiqu.engine.execution import publish
 from taiqu.engine.results.folder import writing
 
@@ -129,3 +131,79 @@ def test_a_newer_format_is_refused(export, tmp_path):
     (out / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(taiqu.InputError, match="newer format"):
         taiqu.open_results(out)
+
+
+def commit(out, text):
+    """Two files and a folder of parts, as a run would write them."""
+    manifest = {"product": "taiqu", "format_version": 1, "data": text, "verb": "run", "written": ""}
+    with writing(out, []) as folder:
+        with folder.all_or_none() as scratch:
+            (scratch / "b.csv").mkdir()
+            for name in ("a.csv", "b.csv/part-1.csv", "c.csv"):
+                (scratch / name).write_text(text)
+        folder.set_aside()
+        folder.commit(manifest | {"files": folder.entries(manifest)})
+
+
+def texts(out):
+    return [(out / name).read_text() for name in ("a.csv", "b.csv/part-1.csv", "c.csv")]
+
+
+@pytest.fixture
+def lock(monkeypatch):
+    """Makes a method of Path fail as it does on Windows, for the paths that `held` picks."""
+    monkeypatch.setattr(cache, "RETRY_PAUSES_S", (0, 0, 0))
+
+    def hold(method, held):
+        original = getattr(Path, method)
+
+        def guarded(path, *args, **options):
+            if held(path, *args):
+                raise PermissionError(13, "in use", str(path))
+            return original(path, *args, **options)
+
+        monkeypatch.setattr(Path, method, guarded)
+
+    return hold
+
+
+def test_a_scanner_that_holds_each_new_file_for_a_moment_costs_nothing(tmp_path, lock):
+    tries = count()
+    lock("replace", lambda path, target: next(tries) % 3 < 2)
+    for text in ("old", "new"):
+        commit(tmp_path, text)
+        with cache.building(tmp_path / "piece") as piece:
+            (piece / text).touch()
+    assert texts(tmp_path) == ["new"] * 3
+    assert [path.name for path in (tmp_path / "piece").iterdir()] == ["new"]
+    assert next(tries) > 30
+
+
+def test_a_part_that_is_open_in_excel_is_refused_before_the_commit(tmp_path, lock):
+    commit(tmp_path, "old")
+    lock("open", lambda path, mode="r": path.name == "part-1.csv" and mode == "r+b")
+    with pytest.raises(taiqu.InputError, match=r"part-1.csv: in use. Close it"):
+        commit(tmp_path, "new")
+    assert taiqu.open_results(tmp_path).manifest["data"] == "old"
+    assert texts(tmp_path) == ["old"] * 3
+
+
+def test_a_file_that_is_opened_during_the_commit_leaves_the_old_results_whole(tmp_path, lock):
+    commit(tmp_path, "old")
+    lock("replace", lambda path, target: tmp_path / "c.csv" in (path, target))
+    with pytest.raises(taiqu.InputError, match=r"c.csv: in use"):
+        commit(tmp_path, "new")
+    assert texts(tmp_path) == ["old"] * 3
+    assert taiqu.open_results(tmp_path).manifest["data"] == "old"
+
+
+def test_results_are_never_staged_in_a_private_folder(tmp_path):
+    """On Windows, a file keeps the permissions of the folder in which it was made."""
+    out = tmp_path / "out"
+    with (
+        writing(out, []) as folder,
+        folder.all_or_none() as draft,
+        cache.building(folder.work / "piece") as piece,
+    ):
+        folders = {draft, draft.parent, piece, piece.parent}
+        assert {path.stat().st_mode for path in folders} == {out.stat().st_mode}

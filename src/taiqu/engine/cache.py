@@ -3,16 +3,19 @@
 import hashlib
 import json
 import shutil
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from functools import cache
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import polars as pl
 
 import taiqu
+
+RETRY_PAUSES_S = (0.01, 0.05, 0.2, 0.5, 1, 1, 1, 2, 2, 2)
 
 
 def digest(*parts: Any) -> str:
@@ -37,30 +40,61 @@ def code_digest() -> str:
     return digest(pl.__version__, [file_sha256(path) for path in sources])
 
 
-@contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """A scratch folder that takes the place of `folder` if the block ends well."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as parent:
-        scratch = Path(parent, "new")  # Not the private parent: a cluster's workers read it too.
-        scratch.mkdir()
-        yield scratch
-        remove(folder)
-        scratch.rename(folder)
+def retry_while_locked(action: Callable[[], object]) -> None:
+    """On Windows, a virus scanner or the search indexer holds a new file for a moment."""
+    for pause_s in RETRY_PAUSES_S:
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(pause_s)
+    action()
+
+
+def rename(source: Path, target: Path) -> None:
+    """Move a file or a folder. A file at `target` is replaced."""
+    retry_while_locked(partial(source.replace, target))
 
 
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        retry_while_locked(partial(shutil.rmtree, path))
     else:
-        path.unlink(missing_ok=True)
+        retry_while_locked(partial(path.unlink, missing_ok=True))
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder with its parent's permissions.
+
+    `TemporaryDirectory` is private to its owner, and on Windows so is all that is moved out of it.
+    """
+    scratch = parent / f"tmp{uuid4().hex[:12]}"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """A scratch folder that takes the place of `folder` if the block ends well."""
+    with scratch_folder(folder.parent) as scratch:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
+        if folder.exists():
+            rename(folder, scratch / "old")
+        rename(scratch / "new", folder)
 
 
 def sweep(parent: Path, keep: Collection[str]) -> None:
-    """Remove the work that no result depends on any more."""
-    for path in parent.glob("*"):
-        if path.name not in keep:
-            remove(path)
+    """Remove the work that no result depends on any more. What is in use stays until next time."""
+    unused = [path for path in parent.glob("*") if path.name not in keep]
+    if unused:
+        with scratch_folder(parent) as trash:  # Half a folder must not keep its name.
+            for path in unused:
+                with suppress(PermissionError):
+                    path.replace(trash / path.name)
 
 
 def read_json(path: Path) -> Any:
@@ -70,7 +104,7 @@ def read_json(path: Path) -> Any:
 def write_json(path: Path, value: Any) -> None:
     scratch = path.with_suffix(".tmp")
     scratch.write_text(json.dumps(value, indent=1, default=str, ensure_ascii=False), "utf-8")
-    scratch.replace(path)
+    rename(scratch, path)
 
 
 def scan(*paths: Path) -> pl.LazyFrame:

@@ -7,15 +7,15 @@ holds the lock finishes moving them into place. Only files that a manifest lists
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from taiqu.core.messages import InputError, Message
-from taiqu.engine.cache import digest, file_sha256, remove, write_json
+from taiqu.engine.cache import digest, file_sha256, remove, rename, retry_while_locked, write_json
 from taiqu.engine.failures import is_disk_error
 from taiqu.engine.results.opened import MANIFEST, Results, read_manifest
 
@@ -39,6 +39,14 @@ class Folder:
     @property
     def staged(self) -> Path:
         return self.work / "staged"
+
+    @property
+    def drafts(self) -> Path:
+        return self.work / "drafts"
+
+    @property
+    def replaced(self) -> Path:
+        return self.work / "replaced"
 
     @property
     def owned(self) -> dict[str, Any]:
@@ -67,10 +75,11 @@ class Folder:
     @contextmanager
     def all_or_none(self) -> Iterator[Path]:
         """A folder whose files are staged only if the block ends well."""
-        with TemporaryDirectory(dir=self.work) as scratch:
-            yield Path(scratch)
-            for path in list(Path(scratch).iterdir()):
-                path.rename(self.staged / path.name)
+        remove(self.drafts)
+        self.drafts.mkdir()
+        yield self.drafts
+        for path in list(self.drafts.iterdir()):
+            rename(path, self.staged / path.name)
 
     def entries(self, manifest: dict[str, Any]) -> dict[str, Any]:
         """The list of files, as it will be with those staged by this manifest's run in place."""
@@ -83,12 +92,15 @@ class Folder:
         """Rename the results that were edited by hand and are about to be replaced."""
         names, owned, notes = [path.name for path in self.staged.iterdir()], self.owned, []
         self.claim([*names, MANIFEST])
-        for path in (self.path / name for name in names):
-            if path.is_file():
-                path.open("r+b").close()  # Fails now, and not halfway, if Excel has it open.
-            if path.exists() and _signature(path) != owned[path.name]["sha256"]:
+        outgoing = [path for name in names if (path := self.path / name).exists()]
+        for path in outgoing:
+            for file in _files_of(path):
+                retry_while_locked(partial(_require_closed, file))
+        for path in outgoing:
+            if _signature(path) != owned[path.name]["sha256"]:
                 spares = (path.with_stem(f"{path.stem}-edited-{n}") for n in count(1))
-                spare = path.rename(next(spare for spare in spares if not spare.exists()))
+                spare = next(spare for spare in spares if not spare.exists())
+                rename(path, spare)
                 notes.append(Message("fleet.kept_edited", file=path.name, kept=spare.name))
         return notes
 
@@ -99,15 +111,29 @@ class Folder:
     def settle(self) -> None:
         """Move committed results into place, the manifest last, and drop uncommitted ones."""
         if (self.staged / MANIFEST).exists():
-            for path in sorted(self.staged.iterdir(), key=lambda path: path.name == MANIFEST):
-                target = self.path / path.name
-                if target.is_dir() or (path.is_dir() and target.exists()):
-                    remove(self.work / "replaced")
-                    target.rename(self.work / "replaced")
-                path.replace(target)
-        for leftover in (self.staged, self.work / "replaced"):
+            names = sorted(path.name for path in self.staged.iterdir() if path.name != MANIFEST)
+            self._move_out(names)
+            for name in (*names, MANIFEST):
+                rename(self.staged / name, self.path / name)
+        for leftover in (self.staged, self.drafts, self.replaced):
             remove(leftover)
         self.staged.mkdir()
+
+    def _move_out(self, names: Iterable[str]) -> None:
+        """Clear these places before any is filled, so that old and new tables never mix.
+
+        If one is in use, the others come back and the commit is withdrawn.
+        """
+        self.replaced.mkdir(exist_ok=True)
+        try:
+            for name in names:
+                if (self.path / name).exists():
+                    rename(self.path / name, self.replaced / name)
+        except OSError:
+            for path in list(self.replaced.iterdir()):
+                rename(path, self.path / path.name)
+            remove(self.staged / MANIFEST)
+            raise
 
 
 @contextmanager
@@ -146,14 +172,21 @@ def open_results(path: Path) -> Results:
     return Results(path)
 
 
+def _files_of(path: Path) -> list[Path]:
+    """A file, or the parts in a folder."""
+    return [path] if path.is_file() else [part for part in path.rglob("*") if part.is_file()]
+
+
+def _require_closed(file: Path) -> None:
+    """Raises PermissionError while Excel has the file open."""
+    file.open("r+b").close()
+
+
 def _signature(path: Path) -> str:
     """A file's hash. A folder of parts is too large to hash, so its names and sizes stand in."""
     if path.is_file():
         return file_sha256(path)
+    parts = _files_of(path)
     return digest(
-        sorted(
-            (p.relative_to(path).as_posix(), p.stat().st_size)
-            for p in path.rglob("*")
-            if p.is_file()
-        )
+        sorted((part.relative_to(path).as_posix(), part.stat().st_size) for part in parts)
     )
