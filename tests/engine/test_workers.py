@@ -1,5 +1,6 @@
 """Results are the same wherever batches run, and whatever dies on the way."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import psutil
 import pytest
 from support import assert_same_results
 
@@ -16,6 +18,7 @@ import taiqu
 from taiqu import reporting
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
+from taiqu.engine.execution import pools
 from taiqu.engine.execution.workers import Workers
 from taiqu.jobs import check
 from taiqu.reporting.page import drawing
@@ -95,6 +98,88 @@ def test_a_call_that_kills_its_worker_costs_only_itself(tmp_path):
     assert sorted(errors) == [2, 4]
     assert isinstance(errors[4], ValueError)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "3", "5"]
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Silence is noticed in a second and a half, and a missing cluster as fast."""
+    monkeypatch.setattr("taiqu.engine.execution.workers.POLL_S", 0.1)
+    monkeypatch.setattr("taiqu.engine.execution.workers.SILENT_POLLS", 15)
+    monkeypatch.setattr(pools, "CONNECT_S", 3)
+    monkeypatch.setattr(pools, "FIRST_WORKER_S", 1)
+
+
+def test_a_silent_worker_costs_a_retry_and_a_busy_one_is_left_alone(tmp_path, impatient):
+    def freezes_once():
+        if not (tmp_path / "frozen").exists():
+            (tmp_path / "frozen").write_text(str(os.getpid()))
+            psutil.Process().suspend()
+        return "thawed"
+
+    def long_and_busy():
+        (tmp_path / f"started-{os.getpid()}").touch()
+        end = time.monotonic() + 3
+        while time.monotonic() < end:
+            sum(range(300_000))
+            time.sleep(0.02)
+        return "done"
+
+    with Workers(Settings(workers=2)) as workers:
+        values = workers.values([freezes_once, long_and_busy], Message("fleet.reading"))
+    assert values == ["thawed", "done"]
+    assert len(list(tmp_path.glob("started-*"))) == 1
+    assert not psutil.pid_exists(int((tmp_path / "frozen").read_text()))
+
+
+def test_workers_that_go_silent_twice_give_a_clear_error(impatient):
+    with (
+        Workers(Settings(workers=2)) as workers,
+        pytest.raises(taiqu.InputError, match="stopped responding"),
+    ):
+        list(workers.attempt([partial(time.sleep, 600), int], Message("fleet.reading")))
+
+
+@pytest.fixture
+def cluster(tmp_path, impatient):
+    """One worker, in this process. Dask gives a call up the first time that its worker dies."""
+    distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
+    place = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    shape = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp://"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        dask.config.set({"distributed.comm.timeouts.connect": 3}),
+        distributed.LocalCluster(**shape, **place) as started,
+    ):
+        yield started
+
+
+@pytest.mark.parametrize("lost", ["scheduler", "workers"])
+def test_a_cluster_that_is_lost_gives_a_clear_error(cluster, lost):
+    closing = cluster.scheduler if lost == "scheduler" else cluster.workers[0]
+    with Workers(Settings(scheduler=cluster.scheduler_address)) as workers:
+        assert workers.values([int], Message("fleet.reading")) == [0]
+        cluster.sync(closing.close)
+        with pytest.raises(taiqu.InputError, match="No Dask scheduler with workers"):
+            workers.require([int], Message("fleet.reading"))
+
+
+def test_a_file_that_kills_dask_workers_gives_a_clear_error(cluster):
+    scheduler = cluster.scheduler
+
+    async def kill_whoever_takes_it():
+        for _ in range(2):
+            while not (busy := [w for w in scheduler.workers.values() if w.processing]):
+                await asyncio.sleep(0.01)
+            await scheduler.remove_worker(busy[0].address, stimulus_id="test")
+
+    cluster.scale(2)
+    cluster.wait_for_workers(2)
+    cluster.loop.add_callback(kill_whoever_takes_it)
+    with (
+        Workers(Settings(scheduler=cluster.scheduler_address)) as workers,
+        pytest.raises(taiqu.InputError, match="died while reading a file"),
+    ):
+        workers.require([partial(time.sleep, 1)], Message("fleet.reading"))
 
 
 def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monkeypatch):
