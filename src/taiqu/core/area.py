@@ -11,6 +11,7 @@ from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.weather import Weather
 
 NO_AREA = ""  # A meter of no known area is an `Area` of its own, with this id.
+ONLY_AREA = "all"  # The id where no area is given anywhere.
 
 
 @dataclass(frozen=True, eq=False)

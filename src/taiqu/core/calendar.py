@@ -38,6 +38,7 @@ class Span:
 class Days:
     """One value per day of `span`. Shared between callers: never write to these arrays."""
 
+    calendar: "Calendar"
     span: Span
     dates: Dates
     weekday: Ints  # Monday is 0.
@@ -110,4 +111,5 @@ def _days(calendar: Calendar, span: Span) -> Days:
         festivals = np.array([_spring_festival(year) for year in years], "datetime64[D]")
         apart = (dates[:, None] - festivals).astype(float)
         from_festival = apart[np.arange(len(dates)), np.abs(apart).argmin(axis=1)]
-    return Days(span, dates, weekday, (working | on) & ~off, (holiday | off) & ~on, from_festival)
+    working, holiday = (working | on) & ~off, (holiday | off) & ~on
+    return Days(calendar, span, dates, weekday, working, holiday, from_festival)

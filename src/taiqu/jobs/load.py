@@ -97,4 +97,4 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     return {"load": pl.concat(curves), "load_daily": pl.concat(days).drop_nans("supply_kwh")}
 
 
-LOAD = Step("load", Scope.MONTHS, _run, publishes=("load",))
+LOAD = Step("load", Scope.MONTHS, _run, publishes=("load",), settings=())

@@ -61,6 +61,12 @@ class Rows:
 def builders(
     tables: Tables, window: Span, context: Context
 ) -> Iterator[tuple[str, Callable[[], Area]]]:
+    return area_builders(tables, context.calendar.days(window), context.timezone)
+
+
+def area_builders(
+    tables: Tables, days: Days, timezone: str | None
+) -> Iterator[tuple[str, Callable[[], Area]]]:
     """Each area's id, and a call that builds it. A meter of no known area comes on its own.
 
     Readings and registers name their meter by the archive's `series` number.
@@ -77,7 +83,7 @@ def builders(
     for name in ("area", "meter", "role", "phase"):
         columns[name] = archive[name].fill_null("").to_numpy().astype(str)
     facts = tables["areas"].rows_by_key("area", named=True, unique=True)
-    days, weather = context.calendar.days(window), weather_by_area(tables["weather"])
+    weather = weather_by_area(tables["weather"])
 
     def build(lines: slice) -> Area:
         own = {name: values[lines] for name, values in columns.items()}
@@ -98,7 +104,7 @@ def builders(
         return Area(
             area,
             days,
-            context.timezone,
+            timezone,
             meters,
             tuple(curves),
             Registers(rows, micros.view("datetime64[us]"), **values),
@@ -110,7 +116,7 @@ def builders(
             problems=tuple(problems),
         )
 
-    grid_at = partial(grid_of, window, timezone=context.timezone)
+    grid_at = partial(grid_of, days.span, timezone=timezone)
     group = pl.struct("area", pl.when(pl.col("area") == NO_AREA).then("meter"))
     sizes = archive.select(group.rle().struct.field("len")).to_series().to_numpy().astype(int)
     for end, size in zip(np.cumsum(sizes), sizes, strict=True):

@@ -19,6 +19,7 @@ from taiqu.engine.cache import digest, scan, sweep
 from taiqu.engine.execution.plan import recent_window, sample_slots
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.archive import Archive, build_archive
+from taiqu.engine.ingest.events import with_events
 from taiqu.engine.ingest.extent import fleet_span, last_whole_month, split_strays, table_spans
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.regroup import regroup
@@ -52,6 +53,8 @@ def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: W
     store = Store(
         work / "store", index, archive.meters, _with_spans(archive.areas, folders), timezone
     )
+
+    store = with_events(store, (f for i in intakes for f in i.frames("events")), settings.as_of)
 
     notes = list(archive.notes)
     roles_unknown = len(store.meters) and not archive.roles_given

@@ -9,7 +9,7 @@ import polars as pl
 
 from taiqu.core.grid import local_clock
 from taiqu.core.tables import TEXT
-from taiqu.engine.cache import scan
+from taiqu.engine.cache import rename, scan
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.store.packed import Packed
 
@@ -77,7 +77,7 @@ class Router:
 
     def save(self, routes: pl.DataFrame) -> None:
         routes.write_parquet(scratch := self.path.with_suffix(".tmp"))
-        scratch.replace(self.path)
+        rename(scratch, self.path)
 
     def routed(self, intake: Intake, number: int) -> Packed:
         """A piece whose runs have their `slot`, and their `series` and `home` or their `area`."""

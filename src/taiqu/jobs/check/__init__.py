@@ -96,6 +96,11 @@ def _silent_areas(by_area: pl.DataFrame, context: Context) -> pl.DataFrame:
 
 
 CHECK = Step(
-    "check", Scope.MONTHS, _run, publishes=("readings", "problems", "read_success"), finish=_finish
+    "check",
+    Scope.MONTHS,
+    _run,
+    publishes=("readings", "problems", "read_success"),
+    settings=(),
+    finish=_finish,
 )
 STEPS: tuple[Step, ...] = (CHECK,)
