@@ -11,8 +11,20 @@ Schema: TypeAlias = Mapping[str, pl.DataType]
 TEXT, NUMBER, DATE, TIME = pl.String(), pl.Float64(), pl.Date(), pl.Datetime("us")
 
 QUANTITIES = ("kw", "kvar", "volts", "amps")
-CHANNELS = tuple(name + phase for name in QUANTITIES for phase in ("", "_a", "_b", "_c"))
+CHANNELS = (
+    *(name + phase for name in QUANTITIES for phase in ("", "_a", "_b", "_c")),
+    "amps_n",  # In the neutral.
+)
 ROLES = ("head", "customer", "generator")
+EVENTS = (
+    "cover_open",
+    "voltage_loss",
+    "current_loss",
+    "reverse_flow",
+    "magnetic_field",
+    "power_off",
+)
+OUTCOMES = ("confirmed", "not_found", "other_cause")
 
 SCHEMAS: Mapping[str, Schema] = {
     "readings": {"area": TEXT, "meter": TEXT, "time": TIME},  # And any of CHANNELS.
@@ -33,6 +45,20 @@ SCHEMAS: Mapping[str, Schema] = {
         "phase": TEXT,
         "installed": DATE,
         "removed": DATE,
+        "valid_from": DATE,
+        "customer": TEXT,
+        "customer_name": TEXT,
+        "address": TEXT,
+    },
+    # Whose meter it was, as a sheet of values says. These are not lines of the archive.
+    "customer_links": {
+        "area": TEXT,
+        "meter": TEXT,
+        "customer": TEXT,
+        "customer_name": TEXT,
+        "address": TEXT,
+        "first_day": DATE,
+        "last_day": DATE,
     },
     "areas": {
         "area": TEXT,
@@ -40,6 +66,10 @@ SCHEMAS: Mapping[str, Schema] = {
         "capacity_kva": NUMBER,
         "customers": NUMBER,
         "office": TEXT,
+        "manager": TEXT,
+        "high_above": NUMBER,
+        "negative_below": NUMBER,
+        "theoretical_rate": NUMBER,
     },
     "daily": {"area": TEXT, "date": DATE, "supply_kwh": NUMBER, "sales_kwh": NUMBER},
     "monthly": {
@@ -50,6 +80,8 @@ SCHEMAS: Mapping[str, Schema] = {
         "loss_rate": NUMBER,
     },
     "weather": {"area": TEXT, "time": TIME},  # And any numeric columns.
+    "events": {"area": TEXT, "meter": TEXT, "time": TIME, "end": TIME, "event": TEXT},
+    "answers": {"case": TEXT, "outcome": TEXT, "fixed_on": DATE, "by": TEXT, "note": TEXT},
 }
 
 PROBLEMS: Schema = {
@@ -63,7 +95,7 @@ PROBLEMS: Schema = {
     "message_record": TEXT,
 }
 
-# The column that places each row in time.
+# The column that places each row in time. Other tables are small, and are stored whole.
 WHEN = {
     "readings": "time",
     "registers": "time",

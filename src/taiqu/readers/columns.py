@@ -71,6 +71,8 @@ class Columns:
         self.chinese = self.coded or bool(re.search("[一-鿿]", "".join(sheet.headers)))
         self.when = self._when()
         meter, name = self.get("meter"), self.get("name")
+        if meter is None or (key_of(meter.header) == "id" and not meter.by_option):
+            meter = self.get("customer") or meter
         # Beside a meter, a bare `name` is the customer's.
         ids = {
             "area": self.get("area") or (None if meter and name and name.plain else name),
@@ -122,7 +124,7 @@ class Columns:
         clocks = [c for c in found if c.name not in ("date", "month") and self._holds_clocks(c)]
         stamps = [column for column in found if column not in clocks and column.name != "clock"]
         if not stamps:  # Under any header, or none.
-            others = (c for c in self.all[:20] if c.name in (None, "unused", "clock"))
+            others = (c for c in self.all[:20] if c.name in (None, "unused", "note", "clock"))
             stamps = [c for c in others if not c.by_option and self._holds_dates(c)][:1]
             if not stamps or self._is_archive():
                 return None
@@ -138,7 +140,7 @@ class Columns:
     def _is_archive(self) -> bool:
         """Whether dates under an unknown header are only a detail of a meter or an area."""
         listing = self.get("role", "multiplier", "ct", "capacity_kva", "installed")
-        listing = listing or (self.get("meter") and self.get("area"))
+        listing = listing or (self.get("meter", "customer") and self.get("area"))
         valued = self.get(*CURVES, "load", "import_kwh", "import_end", "supply_kwh")
         return bool(listing) and not valued and len(self.all) < 24
 

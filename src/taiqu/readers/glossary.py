@@ -22,6 +22,7 @@ TOTALS = ("supply_kwh", "sales_kwh", "loss_kwh", "loss_rate", "loss_rate_pct", "
 TEMPERATURES = ("temp_c", "temp_max_c", "temp_min_c")
 WEATHER = (*TEMPERATURES, "humidity_pct", "wind_ms", "rain_mm")
 UNITLESS = ("load", "reactive")
+LIMITS = ("high_above", "negative_below", "theoretical_rate")
 
 
 LONGEST_HEADER = 100  # Longer cells are prose.
@@ -61,6 +62,13 @@ _NAMES = {
     for name, headers in _DATA["names"].items()
     for rank, header in enumerate([name, *headers])
 }
+_NAMES |= {
+    key: Meaning("amps", None, "_n", m.rank) for key, m in _NAMES.items() if m.name == "amps_n"
+}
+_TERMS = {
+    group: {key_of(word): term for term, words in _DATA[group].items() for word in (term, *words)}
+    for group in ("events", "outcomes")
+}
 _KINDS = (
     dict.fromkeys((*REGISTERS, *ENDS, "supply_kwh", "sales_kwh", "loss_kwh", "kwh_out"), "kwh")
     | dict.fromkeys(("loss_rate", "loss_rate_pct", "last_rate_pct", "humidity_pct"), "pct")
@@ -80,13 +88,18 @@ _WITH_UNIT = (
 )
 
 
+def term_of(group: str, cell: str) -> str | None:
+    """The plain word for a cell, such as `cover_open` among `events`."""
+    return _TERMS[group].get(key_of(cell))
+
+
 def unit_of(text: str) -> Unit | None:
     return _UNITS.get(key_of(text))
 
 
 def plain_unit(name: str | None) -> Unit | None:
     """What a column holds when its header states no unit."""
-    if name == "loss_rate":
+    if name in ("loss_rate", *LIMITS):
         return Unit("fraction")
     return Unit(_KINDS[name]) if name in _KINDS else None
 

@@ -9,12 +9,15 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import SCHEMAS
 from taiqu.readers.columns import Columns
 from taiqu.readers.faults import shown
-from taiqu.readers.glossary import CELLS, ROLE_WORDS, TOTALS, folded
-from taiqu.readers.piece import Piece
+from taiqu.readers.glossary import CELLS, LIMITS, ROLE_WORDS, TOTALS, folded
+from taiqu.readers.ids import clean_ids
+from taiqu.readers.piece import FEED_IN, Piece
 
 RATIOS = ("multiplier", "ct", "pt")
-METER_FACTS = ("role", *RATIOS, "phase", "installed", "removed")
-AREA_FACTS = ("name", "capacity_kva", "customers", "office")
+DATES = ("installed", "removed", "valid_from")
+METER_FACTS = ("role", *RATIOS, "phase", *DATES)
+CUSTOMER_FACTS = ("customer", "customer_name", "address")
+AREA_FACTS = ("name", "capacity_kva", "customers", "office", "manager", *LIMITS)
 
 
 class Listing:
@@ -25,6 +28,8 @@ class Listing:
         if "meter" not in self._ids:  # Only the ratio on a head meter's own values is a meter's.
             own_values = self._dated and not columns.get(*TOTALS)
             names = list(RATIOS) if own_values else []
+        else:
+            names += CUSTOMER_FACTS
         names += AREA_FACTS if "area" in self._ids else []
         self.columns = columns.each(*names)
         if "meter" in self._ids and not self._dated:  # Such a table's `capacity` is a customer's.
@@ -32,9 +37,13 @@ class Listing:
                 c for c in self.columns if c.name not in AREA_FACTS or _of_area(c.header)
             ]
         self._names = [str(column.name) for column in self.columns]
-        self.numbers = [c for c in self.columns if c.name in (*RATIOS, "capacity_kva", "customers")]
-        self.dates = [column for column in self.columns if column.name in ("installed", "removed")]
+        self.numbers = [
+            c for c in self.columns if c.name in (*RATIOS, "capacity_kva", "customers", *LIMITS)
+        ]
+        self.dates = [column for column in self.columns if column.name in DATES]
         self._own = [name for name in self._names if name in METER_FACTS]
+        self._customer = [name for name in self._names if name in CUSTOMER_FACTS]
+        self._links: list[pl.DataFrame] = []
         both = len(self._ids) == 2 and not self._ids["meter"].plain
         self._lists_meters = bool(self._own) or (both if self._dated else "meter" in self._ids)
         self._meters: list[pl.DataFrame] = []
@@ -61,9 +70,15 @@ class Listing:
             pl.col(c.key).cast(pl.String).str.strip_chars().replace("", None).alias(str(c.name))
             for c in texts
         )
+        if "customer" in self._customer:
+            rows = rows.with_columns(clean_ids(rows["customer"], self._sheet.place, "", False))
+        if self._dated and any(
+            c.name in CUSTOMER_FACTS and c not in self._ids.values() for c in self.columns
+        ):
+            self._links.append(_spans(rows.select(*self._ids, *self._customer, "time")))
         day = [pl.col("time").dt.date()] if self._dated else []
         if self._lists_meters:
-            lines = rows.select(*self._ids, *self._own, *day)
+            lines = rows.select(*self._ids, *self._own, *(day or self._customer))
             if "meter" not in self._ids:  # The rows are those of an area's head meter.
                 area = pl.col("area") if self._ids else pl.lit(self._sheet.name)
                 lines = lines.with_columns(area=area, meter=area, role=pl.lit("head"))
@@ -75,9 +90,13 @@ class Listing:
         if self._meters:
             lines = self._tidied(pl.concat(self._meters))
             yield Piece("meters", self._dated_lines(lines) if self._dated else lines)
+        if self._links:
+            links = pl.concat(self._links).group_by(pl.exclude("first_day", "last_day"))
+            links = links.agg(pl.min("first_day"), pl.max("last_day"))
+            yield Piece("customer_links", links.drop_nulls("meter").sort(pl.all()))
         if self._areas:
             areas = _latest(pl.concat(self._areas)).drop("time", strict=False)
-            yield Piece("areas", areas.drop_nulls("area").sort("area"))
+            yield Piece("areas", _with_fractions(areas.drop_nulls("area").sort("area")))
 
     def _tidied(self, lines: pl.DataFrame) -> pl.DataFrame:
         if "phase" in lines.columns:
@@ -85,6 +104,8 @@ class Listing:
         if "role" in lines.columns and lines["role"].count():
             roles = {text: self._role(text) for text in lines["role"].drop_nulls().unique().sort()}
             lines = lines.with_columns(pl.col("role").replace(roles))
+            if FEED_IN in roles.values():
+                lines = _with_feed_in(lines)
         return lines
 
     def _role(self, text: str) -> str | None:
@@ -100,14 +121,35 @@ class Listing:
 
     def _dated_lines(self, lines: pl.DataFrame) -> pl.DataFrame:
         """A line per meter, and one more from each day on which its area or ratio differs."""
-        known = pl.all_horizontal(pl.exclude("time", "role", "installed", "removed").is_not_null())
+        known = pl.all_horizontal(pl.exclude("time", "role", FEED_IN, *DATES).is_not_null())
         lines = _changes(lines.filter(known | ~known.any().over("meter")))
         if not self._own:  # The readings already name each area; only a move needs its date.
             lines = lines.filter(pl.col("meter").is_duplicated())
         since = pl.when(pl.col("time") > pl.min("time").over("meter")).then("time")
         given = ["installed"] if "installed" in lines.columns else []
         lines = lines.with_columns(installed=pl.coalesce(since, *given))
-        return lines.select(name for name in SCHEMAS["meters"] if name in lines.columns)
+        return lines.select(name for name in (*SCHEMAS["meters"], FEED_IN) if name in lines.columns)
+
+
+def _with_feed_in(lines: pl.DataFrame) -> pl.DataFrame:
+    """A feed-in meter is a customer's. One that is listed for sales too needs only that line."""
+    role = pl.col("role")
+    lines = lines.remove(role == FEED_IN, (role == "customer").any().over("meter"))
+    return lines.with_columns((role == FEED_IN).alias(FEED_IN), role.replace(FEED_IN, "customer"))
+
+
+def _with_fractions(areas: pl.DataFrame) -> pl.DataFrame:
+    """No limit is 50%, or under 0.5%, so the numbers' size tells per cent from fractions."""
+    for name in set(LIMITS) & set(areas.columns):
+        sizes = pl.col(name).abs().filter(pl.col(name) != 0)
+        per_cent = sizes.median() >= (0.1 if name == "negative_below" else 0.5)
+        areas = areas.with_columns(pl.col(name) / pl.when(per_cent).then(100).otherwise(1))
+    return areas
+
+
+def _spans(rows: pl.DataFrame) -> pl.DataFrame:
+    day = pl.col("time").dt.date()
+    return rows.group_by(pl.exclude("time")).agg(first_day=day.min(), last_day=day.max())
 
 
 def _of_area(header: str) -> bool:

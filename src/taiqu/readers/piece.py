@@ -13,6 +13,8 @@ SIDE_UNKNOWN = "side_unknown"  # On readings: a utility's curve, perhaps before 
 DAY_UNKNOWN = "day_unknown"  # On registers: dated D and stamped D 00:00, but may close day D.
 # On readings: power out of the customer, which `conventions` takes from `kw` at the same time.
 EXPORT_KW = "kw_out"
+# On meters: a customer's meter that is listed only as a gate for feed-in (上网关口).
+FEED_IN = "feed_in"
 
 
 @dataclass(frozen=True)

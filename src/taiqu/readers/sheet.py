@@ -43,6 +43,7 @@ class Sheet:
     sample: pl.DataFrame  # The first rows.
     titles: str = ""  # The sheet's name, and the text above its header.
     origin: str = "typed"  # Or `text`, or `workbook`.
+    in_report: bool = False  # Whether the workbook is one of our own reports.
 
     def __post_init__(self) -> None:
         check_width(len(self.headers), self.place)

@@ -13,7 +13,7 @@ from taiqu.readers.columns import Column, Columns
 from taiqu.readers.faults import Faults, shown
 from taiqu.readers.glossary import WEATHER
 from taiqu.readers.ids import TOTAL, clean_ids, is_total
-from taiqu.readers.listing import Listing
+from taiqu.readers.listing import DATES, Listing
 from taiqu.readers.numbers import (
     is_blank,
     tidy,
@@ -116,7 +116,7 @@ class Table:
         """From as much of the file as it takes to tell."""
         if self.options.date_order:
             return self.options.date_order
-        dated = self.columns.each("installed", "removed", "end")
+        dated = self.columns.each(*DATES, "end", "fixed_on")
         dated += [self.columns.when.main] if self.columns.when else []
         seen, orders = pl.DataFrame(), []
         for _, raw in self.sheet.chunks([column.index for column in dated], ()):

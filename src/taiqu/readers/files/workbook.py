@@ -5,11 +5,12 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import polars as pl
 
-from taiqu.core.messages import InputError, Message
+from taiqu.core.messages import InputError, Message, catalogue
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import MOST_HELD_GB, Member, check_size, refusing
 from taiqu.readers.glossary import meaning_of, quantity_in
@@ -59,6 +60,8 @@ def html_grids(lines: Iterable[str], place: str) -> Grids:
 def grid_sheets(file: Member, grids: Grids, options: ReadingOptions) -> Iterator[Sheet]:
     """Sheets that continue one table are read as one, so that one decision holds for them all."""
     alike: dict[object, list[tuple[str, Heading, pl.DataFrame]]] = defaultdict(list)
+    grids = list(grids)
+    in_report = _is_report([name for name, _ in grids])
     for name, cells in grids:
         cells.columns = list(map(str, range(cells.width)))
         if heading := find_heading(cells.head(TOP_ROWS).fill_null("").rows(), options):
@@ -78,9 +81,17 @@ def grid_sheets(file: Member, grids: Grids, options: ReadingOptions) -> Iterator
         )
         if len(openings) == 1 and not repeats and not {"meter", "area"} & set(names):
             # With no ids, sheets for the same times can only be different meters.
-            yield from (_sheet(file, part[0], [part]) for part in parts)
+            yield from (
+                replace(_sheet(file, part[0], [part]), in_report=in_report) for part in parts
+            )
         else:
-            yield _sheet(file, file.name.stem, parts)
+            yield replace(_sheet(file, file.name.stem, parts), in_report=in_report)
+
+
+def _is_report(names: Collection[str]) -> bool:
+    ours = {code: set(words.values()) for code, words in catalogue().items() if ".sheet_" in code}
+    known = [code for code, words in ours.items() if words.intersection(names)]
+    return "report.sheet_about" in known and len(known) > 1
 
 
 def _sheet(file: Member, name: str, parts: list[tuple[str, Heading, pl.DataFrame]]) -> Sheet:

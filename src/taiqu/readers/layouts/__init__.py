@@ -8,7 +8,7 @@ import polars as pl
 
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.glossary import CURVES, ENDS, OUTWARD, REGISTERS, TOTALS, UNITLESS, WEATHER
-from taiqu.readers.layouts import day_rows, long, registers, totals, weather, wide
+from taiqu.readers.layouts import answers, day_rows, events, long, registers, totals, weather, wide
 from taiqu.readers.layouts.estimates import refuse_forecasts
 from taiqu.readers.layouts.values import listed
 from taiqu.readers.piece import Piece
@@ -22,6 +22,11 @@ METERED = (*CURVES, *OUTWARD.values(), *UNITLESS, *REGISTERS, *ENDS)
 
 def read_sheet(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
     table = Table(sheet, options)
+    if answers.holds_answers(table):
+        yield from answers.read(table)
+        return
+    if sheet.in_report:
+        return
     refuse_forecasts(table)
     # The last two are filled while the first is read.
     for piece in chain(_pieces(table), table.listing.pieces(), table.faults.pieces()):
@@ -35,6 +40,8 @@ def _pieces(table: Table) -> Iterator[Piece]:
     columns, slots = table.columns, slots_of(table.sheet.headers)
     if columns.when is None:
         _read_archive(table, valued=bool(slots))
+    elif events.holds_events(table):
+        yield from events.read(table)
     elif slots and day_rows.has_dates(table):
         yield from day_rows.read(table, slots)
     else:

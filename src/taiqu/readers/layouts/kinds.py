@@ -60,7 +60,9 @@ class Kinds:
             known = [
                 replace(m, phase=m.phase or phase) if m.name in CURVES else m for m in found if m
             ]
-            if phase == NEUTRAL or len(known) < len(found):
+            if (phase == NEUTRAL and any(m.name != "amps" for m in known)) or len(known) < len(
+                found
+            ):
                 self._table.note("rows_passed_over", kind=" ".join(map(shown, cells)))
             else:
                 self._own_units |= {

@@ -47,7 +47,7 @@ def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
     columns = table.columns
     numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
     if not numeric:
-        is_log = not columns.ids and (columns.unknown() or columns.get("unused"))
+        is_log = not columns.ids and (columns.unknown() or columns.get("unused", "note", "event"))
         if is_log or (columns.ids and table.listing.columns):
             return []
         raise table.refusal("no_values", columns=shared.listed(columns.all))

@@ -14,7 +14,7 @@ from taiqu.readers.table import Table
 
 NAMED_COLUMNS = 6
 ENERGIES = ("kwh", "kwh_out")
-NEUTRAL = "n"
+NEUTRAL = "_n"
 _PHASES = {
     "_a": ("a", "1", "l1", "u"),
     "_b": ("b", "2", "l2", "v"),
