@@ -9,12 +9,14 @@ from support import long_table
 from typer.testing import CliRunner
 
 import taiqu
-from taiqu.cli import app
+from taiqu.cli import build_app
 from taiqu.engine.execution import tasks
 
 
 def command(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+    return CliRunner().invoke(
+        build_app("en"), [str(word) for word in words], catch_exceptions=False
+    )
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def head(tmp_path):
 
 def test_the_package_and_its_help_load_nothing_heavy():
     code = """import sys, taiqu.cli
-taiqu.cli.app(["run", "--help"], standalone_mode=False)
+taiqu.cli.build_app("en")(["run", "--help"], standalone_mode=False)
 print(*sys.modules)"""
     printed = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

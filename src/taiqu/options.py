@@ -2,10 +2,21 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, get_args
 
-from taiqu.core.messages import InputError, Language, Message
-from taiqu.core.settings import Job, Settings, locale_language, read_toml, validated
+from taiqu.core.messages import InputError, Language, Message, locale_language
+from taiqu.core.options import Job, Place
+from taiqu.core.settings import Settings, read_toml, validated
+
+SETTINGS_FILE = "settings.toml"
+
+
+def kept_settings_file(out: Place | None, options: Mapping[str, Any]) -> Path | None:
+    """The results folder's own settings file, which serves unless `config` names another."""
+    if out is None or options.get("config") is not None:
+        return None
+    return path if (path := Path(out, SETTINGS_FILE)).is_file() else None
 
 
 def settings_for(verb: str, options: Mapping[str, Any]) -> Settings:
@@ -32,7 +43,8 @@ def settings_for(verb: str, options: Mapping[str, Any]) -> Settings:
 def language_for(options: Mapping[str, Any]) -> Language:
     """The language to refuse in, even if other settings are at fault."""
     with suppress(InputError):
-        stored = read_toml(options["config"]) if "config" in options else {}
+        file = options.get("config") or kept_settings_file(options.get("out"), options)
+        stored = read_toml(file) if file else {}
         if lang := options.get("lang") or stored.get("lang"):
             return validated({"lang": lang}).lang
     return locale_language()
@@ -40,8 +52,8 @@ def language_for(options: Mapping[str, Any]) -> Language:
 
 def _pairs(option: str, value: Any, default_key: str | None) -> Any:
     """`KEY=VALUE`, or a list of those, as a dict."""
-    if not isinstance(value, str | list | tuple):
-        return value
+    if not isinstance(value, str | list | tuple):  # A dict, or the caller's own method.
+        return {default_key: value} if default_key and not isinstance(value, Mapping) else value
     pairs = {}
     for text in [value] if isinstance(value, str) else value:
         key, _, name = str(text).rpartition("=")

@@ -16,8 +16,9 @@ def test_options_override_the_file_key_by_key(tmp_path):
 
 
 def test_a_bare_method_belongs_to_the_verb():
-    assert settings_for("forecast", {"method": "lstm"}).method == {"forecast": "lstm"}
-    assert settings_for("backtest", {"method": "bp", "job": "outlook"}).method == {"outlook": "bp"}
+    assert settings_for("forecast", {"method": "lstm"}).method_for("forecast") == "lstm"
+    scoring = settings_for("backtest", {"method": "bp", "job": "outlook"})
+    assert list(scoring.method.values()) == ["auto", "auto", "auto", "bp"]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,6 @@ def test_a_bad_setting_is_named(options, cause):
 
 def test_a_message_survives_storage_and_takes_its_language_last():
     inner = Message("fleet.lacks_meter_data")
-    stored = Message("fleet.skipped", job="{repair}", reason=inner).record()
-    assert Message.from_record(stored).text() == "Skipped {repair}: it needs readings or registers."
-    assert Message.from_record(stored).text("zh") == "已跳过 {repair}：需要曲线或表码。"
+    stored = Message("fleet.skipped", job="{甲}", reason=inner).record()
+    assert Message.from_record(stored).text() == "Skipped {甲}: it needs readings or registers."
+    assert Message.from_record(stored).text("zh") == "已跳过{甲}：需要曲线或表码。"

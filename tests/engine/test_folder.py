@@ -22,7 +22,7 @@ def test_the_manifest_records_the_run(export, tmp_path):
     inputs = export()
     taiqu.check(inputs, out=tmp_path / "out", seed=7)
     manifest = json.loads((tmp_path / "out/manifest.json").read_text("utf-8"))
-    assert (manifest["format_version"], manifest["product_version"]) == (1, taiqu.__version__)
+    assert (manifest["format_version"], manifest["product_version"]) == (2, taiqu.__version__)
     assert manifest["settings"]["seed"] == 7
     assert manifest["areas"] == {f"area{number}": "ok" for number in range(6)}
     hashes = {source["name"]: source["sha256"] for source in manifest["inputs"]}
@@ -135,7 +135,7 @@ def test_a_newer_format_is_refused(export, tmp_path):
 
 def commit(out, text):
     """Two files and a folder of parts, as a run would write them."""
-    manifest = {"product": "taiqu", "format_version": 1, "data": text, "verb": "run", "written": ""}
+    manifest = {"product": "taiqu", "format_version": 2, "data": text, "verb": "run", "written": ""}
     with writing(out, []) as folder:
         with folder.all_or_none() as scratch:
             (scratch / "b.csv").mkdir()

@@ -8,35 +8,55 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from taiqu import api
 from taiqu._version import __version__
-from taiqu.cli.options import OPTIONS, OPTIONS_OF
-from taiqu.core.messages import InputError
+from taiqu.cli.options import VERBS, parameters
+from taiqu.core.messages import InputError, Language, Message, locale_language
 
 UNUSABLE_INPUT, SOME_AREAS_FAILED = 2, 3
-
-app = typer.Typer(
-    help="Repair, forecasts and line loss for low-voltage transformer areas (台区).",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,  # Plain help starts in half the time.
-    pretty_exceptions_enable=False,
-)
+# What Typer itself writes into a help page, in English.
+TYPER_PHRASES = ("usage", "arguments", "options", "commands", "required", "help")
 
 
-@app.callback(invoke_without_command=True)
-def _before(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
-    if version:
-        print(f"taiqu {__version__}")
-        raise typer.Exit
+def build_app(lang: Language) -> typer.Typer:
+    """The command, with its help in this language."""
+
+    class Translated:
+        def get_help(self, context: Any) -> str:
+            page = super().get_help(context)  # type: ignore[misc]
+            for phrase in (Message(f"command.{name}") for name in TYPER_PHRASES):
+                page = page.replace(phrase.text("en"), phrase.text(lang))
+            return page
+
+    class Group(Translated, TyperGroup): ...
+
+    class Command(Translated, TyperCommand): ...
+
+    app = typer.Typer(
+        cls=Group,
+        help=Message("command.taiqu").text(lang),
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,  # Plain help starts in half the time.
+        pretty_exceptions_enable=False,
+    )
+    version_flag = typer.Option("--version", help=Message("option.version").text(lang))
+
+    @app.callback(invoke_without_command=True)
+    def before(version: Annotated[bool, version_flag] = False) -> None:
+        if version:
+            print(f"taiqu {__version__}")
+            raise typer.Exit
+
+    for verb in VERBS:
+        about = Message(f"command.{verb}").text(lang)
+        app.command(verb, cls=Command, help=about)(_command(verb, lang))
+    return app
 
 
-def _command(verb: str) -> Callable[..., None]:
-    function = getattr(api, verb)
-
+def _command(verb: str, help_lang: Language) -> Callable[..., None]:
     def command(inputs: list[Path] | None = None, **options: Any) -> None:
         from taiqu.cli.bars import progress_bars
         from taiqu.options import language_for
@@ -44,8 +64,11 @@ def _command(verb: str) -> Callable[..., None]:
         given = {name: value for name, value in options.items() if value is not None}
         lang = language_for(given)
         try:
+            if verb == "desk":
+                api.desk(*(inputs or ()), **given)
+                return
             with progress_bars(lang):
-                results = function(*(inputs or ()), **given)
+                results = getattr(api, verb)(*(inputs or ()), **given)
         except InputError as error:
             print(*error.lines(lang), sep="\n", file=sys.stderr)
             raise typer.Exit(UNUSABLE_INPUT) from error
@@ -53,8 +76,7 @@ def _command(verb: str) -> Callable[..., None]:
         if results.failed:
             raise typer.Exit(SOME_AREAS_FAILED)
 
-    command.__doc__ = function.__doc__
-    command.__signature__ = inspect.Signature([OPTIONS[name] for name in OPTIONS_OF[verb]])  # type: ignore[attr-defined]
+    command.__signature__ = inspect.Signature(parameters(verb, help_lang))  # type: ignore[attr-defined]
     return command
 
 
@@ -62,8 +84,4 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A console may lack Chinese, or × and ±.
             stream.reconfigure(errors="backslashreplace")
-    app(prog_name="taiqu")
-
-
-for _verb in OPTIONS_OF:
-    app.command(_verb)(_command(_verb))
+    build_app(locale_language())(prog_name="taiqu")

@@ -33,6 +33,7 @@ class Context:
     tables: frozenset[str]  # The input tables that have rows.
     channels: tuple[str, ...]  # The channels of the readings table.
     roles: frozenset[str]  # The roles of the fleet's meters.
+    load_span: Span | None = None  # `span`, and the later days that have load.
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,7 @@ class Step:
     reads: tuple[str, ...] = ()
     # What `run` and `fit` read beyond COMMON_KEYS, such as `repair` or `loss.high_above`.
     settings: tuple[str, ...] | None = None
+    span: Callable[[Context], Span] = lambda context: context.span  # The days that it covers.
     lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
     sample_areas: int = 32

@@ -14,7 +14,7 @@ def steps_by_job(verb: str, settings: Settings) -> dict[str, tuple[Step, ...]]:
     if verb == "backtest":
         if settings.job is None:
             raise InputError(Message("fleet.which_job"))
-        return {verb: import_module(f"taiqu.jobs.{settings.job}").BACKTEST}
+        return {f"{verb} {settings.job}": import_module(f"taiqu.jobs.{settings.job}").BACKTEST}
     jobs = CHAIN if verb == "run" else (verb,)
     return {job: import_module(f"taiqu.jobs.{job}").STEPS for job in jobs}
 
@@ -26,6 +26,11 @@ def lacking(step: Step, context: Context) -> Message | None:
     if step.scope != Scope.TOTALS and not context.tables & {"readings", "registers"}:
         return Message("fleet.lacks_meter_data")
     return None
+
+
+def with_earlier(step: Step) -> list[Step]:
+    """The step and all that it builds on."""
+    return [*(found for before in step.after for found in with_earlier(before)), step]
 
 
 def in_order(steps: Iterable[Step], context: Context) -> list[Step]:

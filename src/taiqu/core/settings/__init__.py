@@ -1,6 +1,5 @@
 """Every option and threshold, from defaults, a TOML file and the caller, in that order."""
 
-import locale
 import os
 import tomllib
 from collections import defaultdict
@@ -11,7 +10,8 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, field_serializer, field_validator
 
-from taiqu.core.messages import InputError, Language, Message
+from taiqu.core.messages import InputError, Language, Message, locale_language
+from taiqu.core.options import Job as Job
 from taiqu.core.settings.check import CheckSettings
 from taiqu.core.settings.forecast import ForecastSettings
 from taiqu.core.settings.loss import LossSettings
@@ -19,14 +19,8 @@ from taiqu.core.settings.outlook import OutlookSettings
 from taiqu.core.settings.reading import ReadingOptions as ReadingOptions
 from taiqu.core.settings.repair import RepairSettings
 from taiqu.core.settings.report import ReportSettings
+from taiqu.core.settings.section import Section
 from taiqu.core.settings.supply import SupplySettings
-
-Job = Literal["repair", "forecast", "supply", "outlook"]
-
-
-def locale_language() -> Language:
-    name = os.environ.get("LC_ALL") or os.environ.get("LANG") or locale.getlocale()[0] or ""
-    return "zh" if name.lower().startswith(("zh", "chinese")) else "en"
 
 
 class Settings(ReadingOptions):
@@ -97,8 +91,12 @@ class Settings(ReadingOptions):
         return _narrowed(self, _as_tree(keys))
 
     def values(self, keys: Iterable[str]) -> dict[str, Any]:
-        """These settings as JSON values, in tables like those of the settings file."""
-        return self.model_dump(mode="json", include=_as_tree(keys))
+        """These settings as JSON values. A table's are listed one by one, as `loss.high_above`."""
+        flat: dict[str, Any] = {}
+        for key, value in self.model_dump(mode="json", include=_as_tree(keys)).items():
+            is_table = key == "method" or isinstance(getattr(self, key), Section)
+            flat |= {f"{key}.{name}": value[name] for name in value} if is_table else {key: value}
+        return flat
 
 
 # What the files say depends on these.

@@ -12,7 +12,7 @@ from typing import Any
 
 from taiqu.core.step import Context, Model
 from taiqu.engine.cache import building, read_json, write_json
-from taiqu.engine.results.opened import FORMAT_VERSION
+from taiqu.engine.results.manifest import FORMAT_VERSION
 
 ABOUT = "about.json"
 SAME_INPUTS_SHARE = 0.8  # Of the files that a model was fitted on, so many must still be given.

@@ -36,7 +36,7 @@ class Gathered:
     files: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
     rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     frames: Tables = field(default_factory=dict)
-    notes: list[Message] = field(default_factory=list)
+    notes: dict[Step, list[Message]] = field(default_factory=lambda: defaultdict(list))
 
     @cached_property
     def scans(self) -> dict[str, pl.LazyFrame]:
@@ -46,9 +46,9 @@ class Gathered:
         found = {name: inward(rows) for name, rows in self.scans.items()}
         return found | {name: frame.lazy() for name, frame in self.frames.items()}
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, step: Step, outcome: Outcome) -> None:
         self.frames |= outcome.tables
-        self.notes += outcome.notes
+        self.notes[step] += outcome.notes
 
 
 def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
@@ -64,10 +64,10 @@ def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
                 gathered.files[name].append(Part(piece / f"{name}.parquet", about["schema"]))
                 gathered.rows[name] += about["rows"]
     for step in steps:
-        gathered.add(runner.studies.get(step, Outcome()))
+        gathered.add(step, runner.studies.get(step, Outcome()))
         if step.finish and WHOLE_FLEET + step.name not in runner.failures:
             with contained(step.name, runner.failures):
-                gathered.add(one_thread(partial(step.finish, gathered.lazy(), fleet.context)))
+                gathered.add(step, one_thread(partial(step.finish, gathered.lazy(), fleet.context)))
     return gathered
 
 

@@ -60,7 +60,7 @@ class Runner:
     def run(self, steps: Sequence[Step]) -> None:
         """`steps` come after those that they read. Meter steps share one pass over the arrays."""
         context = self.fleet.context
-        ranges = batches(self.fleet.store, context.span, context.settings)
+        ranges = batches(self.fleet.store, context.load_span or context.span, context.settings)
         self._pass([step for step in steps if step.scope != Scope.TOTALS], ranges)
         for step in steps:
             if step.scope == Scope.TOTALS:
@@ -87,7 +87,7 @@ class Runner:
         for step, own in models.items():
             for period, window in self._periods(step):
                 model = own.serving(period.last)
-                windows[window].append(Plan(step, period, model, self._key(step, model)))
+                windows[window].append(Plan(step, period, model, self._key(step, model, window)))
         tasks = [task for slots in ranges for task in self._tasks(slots, windows)]
         tasks.sort(key=lambda task: -task.rows)  # So that the workers end together.
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
@@ -123,7 +123,7 @@ class Runner:
                 yield Task(store, context, window, earlier, work, int(part.index["rows"].sum()))
 
     def _periods(self, step: Step) -> Sequence[tuple[Span, Span | None]]:
-        span, settings = self.fleet.context.span, self.fleet.context.settings
+        span, settings = step.span(self.fleet.context), self.fleet.context.settings
         if step.scope == Scope.MONTHS:
             return periods(span, settings)
         recent = recent_window(span, settings)
@@ -138,12 +138,14 @@ class Runner:
             found += [path for _, path in pieces[start:stop]]
         return found
 
-    def _key(self, step: Step, model: Model) -> str:
+    def _key(self, step: Step, model: Model, window: Span | None) -> str:
         """All that a step's results depend on, but for the batch's own rows."""
         context = self.fleet.context
         dates = (context.span, context.as_of, context.last_month, context.settings.as_of)
         files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}
-        return digest(self._setup(step), files, step.scope == Scope.MONTHS or dates)
+        if window and step.scope == Scope.MONTHS:  # A new day leaves the closed months alone.
+            return digest(self._setup(step), files, min(context.span.last, window.last))
+        return digest(self._setup(step), files, dates)
 
     def _setup(self, step: Step) -> str:
         context = self.fleet.context
@@ -193,7 +195,9 @@ class Runner:
     def _sample(self, step: Step) -> Batch:
         context, store = self.fleet.context, self.fleet.store
         window = (
-            None if step.scope == Scope.TOTALS else recent_window(context.span, context.settings)
+            None
+            if step.scope == Scope.TOTALS
+            else recent_window(step.span(context), context.settings)
         )
         tables = METERED if window else (*METERED, *STORED)
         slots = sample_slots(store, tables, step.sample_areas, window)

@@ -17,7 +17,8 @@ from filelock import FileLock, Timeout
 from taiqu.core.messages import InputError, Message
 from taiqu.engine.cache import digest, file_sha256, remove, rename, retry_while_locked, write_json
 from taiqu.engine.failures import is_disk_error
-from taiqu.engine.results.opened import MANIFEST, Results, read_manifest
+from taiqu.engine.results.manifest import MANIFEST, read_manifest
+from taiqu.engine.results.opened import Results
 
 WORK = ".taiqu"
 MODELS = "models"

@@ -2,38 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from taiqu.core.messages import InputError, Language, Message
-from taiqu.engine.cache import read_json, scan
-
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+from taiqu.engine.cache import scan
+from taiqu.engine.results.manifest import current_files, read_manifest
 
 
-def read_manifest(folder: Path) -> dict[str, Any] | None:
-    """None if the folder has no manifest that this product wrote."""
-    try:
-        manifest = read_json(folder / MANIFEST)
-    except (OSError, ValueError):
-        return None
-    if not isinstance(manifest, dict) or manifest.get("product") != "taiqu":
-        return None
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            Message("fleet.newer_format", folder=folder, version=manifest["product_version"])
-        )
-    return manifest
+def scan_table(path: Path) -> pl.LazyFrame:
+    """A file, or a folder of parts."""
+    return scan(*sorted(path.iterdir())) if path.is_dir() else scan(path)
 
 
 class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
-    """Tables by name, as `results["loss"]` or `results.loss`.
-
-    A table that was stored in parts, for its size, comes as a LazyFrame; any other as a DataFrame.
-    `scan` always gives the first kind, and `read` the second.
-    """
+    """The current tables by name, and the summary of the last run."""
 
     def __init__(self, folder: Path | str, manifest: dict[str, Any] | None = None) -> None:
         self.folder = Path(folder)
@@ -44,8 +28,7 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
     def scan(self, name: str) -> pl.LazyFrame:
         if name not in self:
             raise KeyError(name)
-        path = self.folder / f"{name}.parquet"
-        return scan(*sorted(path.iterdir())) if path.is_dir() else scan(path)
+        return scan_table(self.folder / f"{name}.parquet")
 
     def read(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
@@ -64,20 +47,15 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
         lang = lang or self.manifest["settings"]["lang"]
         return "\n".join(note.text(lang) for note in self.notes)
 
-    def plot(
-        self,
-        name: str | None = None,
-        area: str | None = None,
-        choice: str | None = None,
-        lang: Language | None = None,
-    ) -> Any:
-        """One of the report's figures, as a Plotly figure: the fleet's, or that of one `area`.
+    def as_reported(self) -> Self:
+        """With the settings, notes and failures of every run whose tables are still current."""
+        return type(self)(self.folder, self.manifest | self.manifest["report"])
 
-        `choice` is an entry of the figure's menu in the report, such as an office or a meter.
-        """
-        from taiqu.reporting.notebook import plot
-
-        return plot(self, name, area, choice, lang)
+    def __eq__(self, other: object) -> bool:
+        """The same run in the same folder. A Mapping would compare every table, and raise."""
+        if not isinstance(other, Results):
+            return NotImplemented
+        return self.folder.resolve() == other.folder.resolve() and self.manifest == other.manifest
 
     def __getitem__(self, name: str) -> pl.DataFrame | pl.LazyFrame:
         return self.scan(name) if (self.folder / f"{name}.parquet").is_dir() else self.read(name)
@@ -88,10 +66,8 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
         return self[name]
 
     def __iter__(self) -> Iterator[str]:
-        """Tables left by a run on other inputs are not among them."""
-        for name, entry in self.manifest["files"].items():
-            if name.endswith(".parquet") and entry["data"] == self.manifest["data"]:
-                yield name.removesuffix(".parquet")
+        names = current_files(self.manifest)
+        return (name.removesuffix(".parquet") for name in names if name.endswith(".parquet"))
 
     def __contains__(self, name: object) -> bool:
         return name in set(iter(self))
