@@ -16,7 +16,7 @@ from taiqu.engine.cache import building, digest, read_json, scan, write_json
 from taiqu.engine.failures import Failures, failure
 from taiqu.engine.results.outward import IDS_AS_TEXT, inward, outward, write_table
 from taiqu.engine.store.tables import Store
-from taiqu.quality.assemble import builders
+from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
 from taiqu.quality.conventions import apply
 
@@ -77,7 +77,7 @@ def load_batch(
         return Batch(tables, context.span), {}
     tables = apply(store.meter_tables(window), context.settings, context.timezone)
     built, failures = [], {}
-    for area, build in builders(tables, window, context):
+    for area, build in area_builders(tables, context.calendar.days(window), context.timezone):
         try:
             built.append(clean(build(), context.settings.check, context.settings.sentinels))
         except Exception as error:
