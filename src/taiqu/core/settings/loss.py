@@ -23,6 +23,10 @@ class LossSettings(DiagnosisSettings, NetworkSettings):
     """`high_above` and `negative_below` by office."""
     areas: dict[str, ClassLimits] = {}
     """The same by area, ahead of its office's."""
+    small_area_margin_kwh: float = Field(default=0.5, ge=0)
+    """A small area must pass its limit by this much a day, or by its meters' rounding if more."""
+    small_area_share: float = Field(default=0.01, ge=0)
+    """An area is small where that margin is above this share of its supply."""
     most_estimated_share: float = Field(default=0.20, ge=0, le=1)
     """With more of its sales or supply estimated, an area is `uncomputable`."""
     most_estimated_head_share: float = Field(default=0.05, ge=0, le=1)

@@ -15,20 +15,24 @@ from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, Tables
+from taiqu.jobs.loss.balance.billing import months_of_days
 from taiqu.jobs.loss.balance.energy import MISSING, SPLIT, Flow, MeterDays, meter_days
 from taiqu.jobs.loss.balance.trace import trace
 from taiqu.jobs.loss.frames import Columns, stacked
 
 COUNT = pl.Int32()
+KWH_DIGITS = 6  # Drops the float error of differencing large registers.
+REGISTER_RESOLUTION_KWH = 0.01
 ENERGIES = ("supply_kwh", "sales_kwh", "estimated_supply_kwh", "estimated_sales_kwh")
 FIGURES = dict.fromkeys(ENERGIES, NUMBER) | {
     "customers": COUNT,
     "unread_customers": COUNT,
+    "rounding_kwh": NUMBER,
     "computable": pl.Boolean(),
     "reason_record": TEXT,
 }
 DAILY = {"date": DATE} | FIGURES
-MONTHLY = {"month": DATE, "days": COUNT} | FIGURES
+MONTHLY = {"month": DATE, "days": COUNT, "first_day": DATE, "last_day": DATE} | FIGURES
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,7 @@ class Sums:
     unread_customers: Ints
     missing_customers: Ints  # Those with no reading to estimate from.
     without_multiplier: Ints
+    multipliers: Floats  # Their sum. Each register's last digit is worth its multiplier.
 
     @property
     def has_head(self) -> Mask:
@@ -102,6 +107,7 @@ def daily_sums(area: Area, energy: MeterDays, month: Ints | None = None) -> Sums
         unread_customers=roles[1] @ (source >= SPLIT),
         missing_customers=missing_customers,
         without_multiplier=roles.sum(axis=0) @ (listed & np.isnan(area.meters.multiplier)),
+        multipliers=roles.sum(axis=0) @ np.where(listed, area.meters.multiplier, 0),
     )
 
 
@@ -119,14 +125,15 @@ def _monthly(
     area: Area, energy: MeterDays, daily: Sums, period: slice, settings: LossSettings
 ) -> Columns:
     """Each month, over its days for which the head was read or lies between two readings."""
-    months = area.days.dates.astype("datetime64[M]")
+    dates, months = area.days.dates, months_of_days(area)
     is_head = area.meters.role == "head"
     between = (energy.source[is_head] <= SPLIT).all(axis=0)
     counted = daily.head_read(settings) | (daily.has_head & between)
     # A day that is left out parts its month, so that no register difference reaches across it.
     part = np.cumsum(np.r_[True, (months[1:] != months[:-1]) | (counted[1:] != counted[:-1])])
     each = daily_sums(area, energy, part)
-    wanted = np.unique(months[period][(daily.heads + daily.customers)[period] > 0])
+    in_service = daily.heads + daily.customers > 0
+    wanted = np.intersect1d(dates[period].astype("datetime64[M]"), months[in_service])
     member = wanted[:, None] == months
     usable = member & counted
     used = np.where(usable.any(axis=1, keepdims=True), usable, member)
@@ -137,7 +144,12 @@ def _monthly(
         for field in fields(Sums)
         for values in [getattr(each, field.name)]
     }
-    keys = {"month": wanted.astype("datetime64[D]"), "days": used.sum(axis=1)}
+    keys = {
+        "month": wanted.astype("datetime64[D]"),
+        "days": used.sum(axis=1),
+        "first_day": dates[used.argmax(axis=1)],
+        "last_day": dates[::-1][used[:, ::-1].argmax(axis=1)],
+    }
     return keys | _figures(area, Sums(**totals), settings)
 
 
@@ -158,6 +170,7 @@ def _figures(area: Area, sums: Sums, settings: LossSettings) -> Columns:
         "estimated_sales_kwh": np.where(has_sales, sums.estimated_sales_kwh, np.nan),
         "customers": sums.customers,
         "unread_customers": sums.unread_customers,
+        "rounding_kwh": REGISTER_RESOLUTION_KWH * sums.multipliers,
         "computable": ~applies[: len(obstacles)].any(axis=0),
         "reason_record": reasons,
     }

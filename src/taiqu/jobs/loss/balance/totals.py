@@ -1,5 +1,6 @@
-"""Loss rates and classes by area and office. Ready totals stand in where meters give none."""
+"""Each area's loss rates and classes. Ready totals stand in where meters give none."""
 
+import math
 from collections.abc import Mapping
 
 import polars as pl
@@ -8,38 +9,61 @@ from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, Tables, conform
-from taiqu.jobs.loss.balance.classes import CLASSES, LIMIT_KEYS, loss_class
-from taiqu.jobs.loss.balance.step import BALANCE, COUNT, DAILY, ENERGIES, MONTHLY, lacks_meters
+from taiqu.jobs.loss.balance.classes import ABNORMAL, CLASSES, LIMIT_COLUMNS, LIMIT_KEYS, loss_class
+from taiqu.jobs.loss.balance.groups import by_office, latest, monthly_report
+from taiqu.jobs.loss.balance.step import (
+    BALANCE,
+    COUNT,
+    DAILY,
+    ENERGIES,
+    KWH_DIGITS,
+    MONTHLY,
+    lacks_meters,
+)
 
 SUPPLY, SALES, CLASS = pl.col("supply_kwh"), pl.col("sales_kwh"), pl.col("loss_class")
 SHOWN = (
     *("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_rate", "loss_class"),
     *("reason_record", "estimated_supply_kwh", "customers", "unread_customers", "basis"),
 )
-KWH_DIGITS = 6  # Drops the float error of differencing large registers.
+FEWEST_DAYS = 10  # With fewer, their totals may share a divisor by chance.
+COARSEST_STEP_KWH = 6  # A register's last digit, behind a 3000/5 current transformer.
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
     def table(name: str, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
         return conform(batch.tables.get(name, pl.DataFrame()), {"area": TEXT, **schema})
 
-    offices, settings = batch.tables["areas"].select("area", "office"), context.settings.loss
+    areas, settings = conform(batch.tables["areas"], SCHEMAS["areas"]), context.settings.loss
     daily = _ready(table("daily", SCHEMAS["daily"]))
-    days = _classed(_best("date", table("balance", DAILY), daily), offices, settings)
+    daily = daily.join(_rounding_of_totals(daily), on="area", how="left", maintain_order="left")
+    days = _classed(_best("date", table("balance", DAILY), daily), areas, pl.lit(1), settings)
     days = days.with_columns(bad_days=_bad_run(pl.col("date").cast(pl.Int32)))
 
     monthly = _ready(table("monthly", SCHEMAS["monthly"]))
-    monthly = monthly.with_columns(days=pl.col("month").dt.month_end().dt.day().cast(COUNT))
-    months = _best("month", table("balance_monthly", MONTHLY), _summed(days), monthly)
     month = pl.col("month").dt
-    months = _classed(months, offices, settings).join(
+    monthly = monthly.with_columns(
+        days=month.month_end().dt.day().cast(COUNT), first_day="month", last_day=month.month_end()
+    )
+    months = _best("month", table("balance_monthly", MONTHLY), _summed(days), monthly)
+    months = _classed(months, areas, pl.col("days"), settings).join(
         _class_days(days), on=["area", "month"], how="left", maintain_order="left"
     )
     months = months.with_columns(bad_months=_bad_run(month.year() * 12 + month.month()))
     counts = [f"{name}_days" for name in CLASSES[1:]]
     return {
-        "loss": days.select("area", "date", *SHOWN, "bad_days"),
-        "loss_monthly": months.select("area", "month", *SHOWN, "days", *counts, "bad_months"),
+        "loss": days.select("area", "date", *SHOWN, "bad_days", "margin_kwh"),
+        "loss_monthly": months.select(
+            "area",
+            "month",
+            *SHOWN,
+            "days",
+            *counts,
+            "bad_months",
+            "margin_kwh",
+            "first_day",
+            "last_day",
+        ),
     }
 
 
@@ -77,6 +101,8 @@ def _summed(days: pl.DataFrame) -> pl.DataFrame:
         ),
         usable.any(),
         days=usable.sum().cast(COUNT),
+        first_day=pl.col("date").filter(usable).min(),
+        last_day=pl.col("date").filter(usable).max(),
         reason_record=pl.when(~usable.any()).then(pl.col("reason_record").first()),
     )
     return months.with_columns(basis=pl.lit("totals"))
@@ -95,16 +121,41 @@ def _best(when: str, metered: pl.DataFrame, *ready: pl.DataFrame) -> pl.DataFram
     return rows.filter(pl.struct("area", when).is_first_distinct())
 
 
-def _classed(rows: pl.DataFrame, offices: pl.DataFrame, settings: LossSettings) -> pl.DataFrame:
-    usable = pl.col("computable")
+def _rounding_of_totals(daily: pl.DataFrame) -> pl.DataFrame:
+    """Each area's `rounding_kwh`: the step in which its supply counts, where its days show one."""
+    hundredths = (SUPPLY * 100).round().cast(pl.Int64, strict=False).drop_nulls()
+    given = daily.group_by("area").agg(hundredths.unique(), days=hundredths.len())
+    given = given.filter(pl.col("days") >= FEWEST_DAYS, SUPPLY.list.len() > 1)
+    steps_kwh = pl.Series(
+        [math.gcd(*values) / 100 for values in given["supply_kwh"].to_list()], dtype=NUMBER
+    )
+    steps = given.select("area", rounding_kwh=steps_kwh)
+    return steps.filter(pl.col("rounding_kwh") <= COARSEST_STEP_KWH)
+
+
+def _classed(
+    rows: pl.DataFrame, areas: pl.DataFrame, days: pl.Expr, settings: LossSettings
+) -> pl.DataFrame:
+    """With loss, rate and class. A small area must pass its limit by `margin_kwh`."""
+    usable, rate = pl.col("computable"), pl.col("loss_rate")
+    margin_kwh = pl.max_horizontal("rounding_kwh", days * settings.small_area_margin_kwh)
+    is_small = usable & (margin_kwh > settings.small_area_share * SUPPLY)
+    margin = (pl.col("margin_kwh") / SUPPLY).fill_null(0)
+    excused = pl.when(loss_class(rate, settings) != CLASS).then(
+        pl.lit(Message("balance.small_area").record())
+    )
     return (
-        rows.join(offices, on="area", how="left", maintain_order="left")
+        rows.join(areas.select(LIMIT_COLUMNS), on="area", how="left", maintain_order="left")
         .with_columns(pl.col(ENERGIES).round(KWH_DIGITS))
-        .with_columns(loss_kwh=pl.when(usable).then((SUPPLY - SALES).round(KWH_DIGITS)))
+        .with_columns(
+            loss_kwh=pl.when(usable).then((SUPPLY - SALES).round(KWH_DIGITS)),
+            margin_kwh=pl.when(is_small).then(margin_kwh.round(KWH_DIGITS)),
+        )
         .with_columns(
             loss_rate=pl.when(usable).then(pl.coalesce(pl.col("loss_kwh") / SUPPLY, "given_rate"))
         )
-        .with_columns(loss_class(pl.col("loss_rate"), settings))
+        .with_columns(loss_class(rate, settings, margin))
+        .with_columns(pl.col("reason_record").fill_null(excused))
     )
 
 
@@ -113,7 +164,7 @@ def _bad_run(number: pl.Expr) -> pl.Expr:
 
     An uncomputable period neither counts nor ends the run; a normal or absent one ends it.
     """
-    bad = CLASS.is_in(["high", "negative"]).cast(COUNT)
+    bad = CLASS.is_in(ABNORMAL).cast(COUNT)
     starts = (CLASS == "normal") | (number.diff() != 1) | (pl.col("area") != pl.col("area").shift())
     before = pl.when(starts.fill_null(True)).then(bad.cum_sum() - bad).forward_fill()
     return bad.cum_sum() - before
@@ -125,53 +176,14 @@ def _class_days(days: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _by_office(rows: pl.LazyFrame, areas: pl.LazyFrame, period: str) -> pl.LazyFrame:
-    """A group's rate is its total loss over its total supply, of its computable areas."""
-    counted = pl.col("loss_kwh").is_not_null()
-    energies = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh")
-    sums = (
-        rows.join(areas.select("area", "office"), on="area")
-        .group_by("office", "date")
-        .agg(
-            *(pl.when(counted).then(name).sum().round(KWH_DIGITS) for name in energies),
-            pl.len().cast(COUNT).alias("areas"),
-            *(CLASS.eq(name).sum().cast(COUNT).alias(f"{name}_areas") for name in CLASSES),
-        )
-    )
-    return sums.select(
-        "office",
-        pl.lit(period).alias("period"),
-        "date",
-        pl.when(SUPPLY > 0).then(pl.col(energies)),
-        pl.when(SUPPLY > 0).then(pl.col("loss_kwh") / SUPPLY).alias("loss_rate"),
-        "areas",
-        *(f"{name}_areas" for name in CLASSES),
-    )
-
-
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     if "loss" not in tables:
         return Outcome()
-    months = tables["loss_monthly"].rename({"month": "date"})
-    offices = pl.concat(
-        _by_office(rows, tables["areas"], period).collect(engine="streaming")
-        for rows, period in ((tables["loss"], "day"), (months, "month"))
-    ).sort("period", "office", "date")
-    return Outcome({"loss_offices": offices}, _latest(offices))
-
-
-def _latest(offices: pl.DataFrame) -> list[Message]:
-    """The summary's line: the fleet's last day, or else its last month."""
-    if offices.is_empty():
-        return []
-    period = offices["period"][0]
-    last = offices.filter(period=period).filter(pl.col("date") == pl.max("date"))
-    day, counts = last["date"][0], {name: last[f"{name}_areas"].sum() for name in CLASSES}
-    when = str(day) if period == "day" else f"{day:%Y-%m}"
-    if not (supply_kwh := float(last["supply_kwh"].sum())):
-        return [Message("loss.latest_without_rate", when=when, **counts)]
-    rate = float(last["loss_kwh"].sum()) / supply_kwh
-    return [Message("loss.latest", when=when, rate=rate, **counts)]
+    months, areas = tables["loss_monthly"], tables["areas"]
+    areas = conform(areas.collect(), SCHEMAS["areas"]).lazy()
+    offices = by_office(tables["loss"], months, areas)
+    groups = {"loss_offices": offices, "monthly_report": monthly_report(months, areas)}
+    return Outcome(groups, latest(offices))
 
 
 def lacks_totals(context: Context) -> Message | None:
@@ -182,10 +194,10 @@ LOSS = Step(
     "loss",
     Scope.TOTALS,
     _run,
-    publishes=("loss", "loss_monthly", "loss_offices"),
+    publishes=("loss", "loss_monthly", "loss_offices", "monthly_report"),
     after=(BALANCE,),
     reads=("balance", "balance_monthly", "daily", "monthly"),
-    settings=LIMIT_KEYS,
+    settings=(*LIMIT_KEYS, "loss.small_area_margin_kwh", "loss.small_area_share"),
     lacks=lacks_totals,
     finish=_finish,
 )
