@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -109,3 +110,9 @@ def test_a_method_without_its_extra_says_how_to_get_it(head, tmp_path):
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
     assert done.returncode == 2
     assert 'pip install ".[neural]"' in done.stderr
+
+
+def test_help_speaks_chinese_under_a_chinese_locale():
+    page = CliRunner().invoke(build_app("zh"), ["run", "--help"]).stdout
+    assert "数据截止日" in page
+    assert not re.search(r"Usage|Options:|required|Show this", page)

@@ -31,13 +31,19 @@ def settings_for(verb: str, options: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = {}
     for layer in (*layers, given):
         for name, value in layer.items():
-            if name in ("method", "column"):
+            if name in ("method", "column", "role"):
                 value = _pairs(
                     name, value, job if name == "method" and job in get_args(Job) else None
                 )
-            merge = isinstance(value, Mapping) and isinstance(values.get(name), Mapping)
-            values[name] = {**values[name], **value} if merge else value
+            values[name] = _merged(values.get(name), value)
     return validated(values)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """A later layer overrides a table key by key."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
+    return new
 
 
 def language_for(options: Mapping[str, Any]) -> Language:

@@ -1,8 +1,12 @@
+import inspect
 from datetime import date
 
 import pytest
 
+import taiqu
+from taiqu.cli.options import parameters
 from taiqu.core.messages import InputError, Message
+from taiqu.core.settings import Settings
 from taiqu.options import settings_for
 
 
@@ -42,3 +46,10 @@ def test_a_message_survives_storage_and_takes_its_language_last():
     stored = Message("fleet.skipped", job="{甲}", reason=inner).record()
     assert Message.from_record(stored).text() == "Skipped {甲}: it needs readings or registers."
     assert Message.from_record(stored).text("zh") == "已跳过{甲}：需要曲线或表码。"
+
+
+def test_the_keywords_the_flags_and_the_settings_file_have_the_same_names():
+    keywords = set(inspect.signature(taiqu.run).parameters) - {"inputs", "out"}
+    assert keywords == {*Settings.model_fields, "config", "calendar"}
+    assert {flag.name for flag in parameters("backtest", "en")} - keywords == {"inputs", "out"}
+    assert all(f"\n    {name}\n" in taiqu.run.__doc__ for name in keywords)
