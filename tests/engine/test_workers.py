@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -160,6 +161,14 @@ def test_a_cluster_that_is_lost_gives_a_clear_error(cluster, lost):
         assert workers.values([int], Message("fleet.reading")) == [0]
         cluster.sync(closing.close)
         with pytest.raises(taiqu.InputError, match="No Dask scheduler with workers"):
+            workers.require([int], Message("fleet.reading"))
+
+
+def test_a_scheduler_that_never_answers_gives_a_clear_error(impatient):
+    pytest.importorskip("distributed")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        settings = Settings(scheduler=f"tcp://127.0.0.1:{mute.getsockname()[1]}")
+        with Workers(settings) as workers, pytest.raises(taiqu.InputError, match="No Dask"):
             workers.require([int], Message("fleet.reading"))
 
 

@@ -34,10 +34,10 @@ def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, int]:
 
 @cache
 def code_digest() -> str:
-    """Changes with the product's code, and with polars, whose hashes are part of the keys."""
+    """Changes with the product's code, and with polars' build, whose hashes are in the keys."""
     root = Path(taiqu.__file__).parent
     sources = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".toml"))
-    return digest(pl.__version__, [file_sha256(path) for path in sources])
+    return digest(pl.__version__, pl.get_index_type(), [file_sha256(path) for path in sources])
 
 
 def retry_while_locked(action: Callable[[], object]) -> None:

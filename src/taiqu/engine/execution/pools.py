@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from threading import Thread
 from typing import Any, Protocol
 
 import loky
@@ -92,18 +93,28 @@ class ClusterPool:
     def __init__(self, address: str) -> None:
         self.dask = import_needed("distributed")
         self.death: type[Exception] = self.dask.KilledWorker
-        client = None
+        connected: Future[None] = Future()
+        # Dask's own timeout does not cover a scheduler that accepts the call and never answers.
+        Thread(target=self._connect, args=(address, connected), daemon=True).start()
         try:
-            self.client = client = self.dask.Client(
-                address, timeout=CONNECT_S, set_as_default=False
-            )
-            client.wait_for_workers(1, timeout=FIRST_WORKER_S)
-            self.size = 2 * self._threads()
+            connected.result(2 * CONNECT_S + FIRST_WORKER_S)
         except (OSError, ValueError) as error:
-            if client:
-                self.close()
-            raise InputError(Message("fleet.no_cluster", address=address, cause=error)) from error
-        self.executor = client.get_executor(pure=False)
+            cause = str(error) or type(error).__name__
+            raise InputError(Message("fleet.no_cluster", address=address, cause=cause)) from error
+
+    def _connect(self, address: str, connected: Future[None]) -> None:
+        try:
+            with ExitStack() as on_failure:
+                self.client = self.dask.Client(address, timeout=CONNECT_S, set_as_default=False)
+                on_failure.callback(self.close)
+                self.client.wait_for_workers(1, timeout=FIRST_WORKER_S)
+                self.size = 2 * self._threads()
+                self.executor = self.client.get_executor(pure=False)
+                on_failure.pop_all()
+        except Exception as error:
+            connected.set_exception(error)
+        else:
+            connected.set_result(None)
 
     def _threads(self) -> int:
         return sum(self.client.nthreads(callback_timeout=CONNECT_S).values())
