@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import polars as pl
 
-import taiqu
+Value = TypeVar("Value")
 
 RETRY_PAUSES_S = (0.01, 0.05, 0.2, 0.5, 1, 1, 1, 2, 2, 2)
 
@@ -35,19 +35,18 @@ def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, int]:
 @cache
 def code_digest() -> str:
     """Changes with the product's code, and with polars' build, whose hashes are in the keys."""
-    root = Path(taiqu.__file__).parent
+    root = Path(__file__).parents[1]
     sources = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".toml"))
     return digest(pl.__version__, pl.get_index_type(), [file_sha256(path) for path in sources])
 
 
-def retry_while_locked(action: Callable[[], object]) -> None:
+def retry_while_locked(action: Callable[[], Value]) -> Value:
     """On Windows, a virus scanner or the search indexer holds a new file for a moment."""
     for pause_s in RETRY_PAUSES_S:
         with suppress(PermissionError):
-            action()
-            return
+            return action()
         time.sleep(pause_s)
-    action()
+    return action()
 
 
 def rename(source: Path, target: Path) -> None:

@@ -165,9 +165,14 @@ def writing(path: Path, inputs: Collection[Path]) -> Iterator[Folder]:
         raise InputError(Message("fleet.unwritable", file=file or path, cause=cause)) from error
 
 
+def is_committing(path: Path) -> bool:
+    """Whether new results are being moved into place, or were when a run was killed."""
+    return (Folder(path, ()).staged / MANIFEST).exists()
+
+
 def open_results(path: Path) -> Results:
     """A folder's results, once any commit that was cut short is finished."""
-    if (Folder(path, ()).staged / MANIFEST).exists():
+    if is_committing(path):
         with writing(path, ()):
             pass
     return Results(path)
