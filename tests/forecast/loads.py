@@ -8,8 +8,8 @@ from support import START, long_table
 
 from taiqu.core.calendar import Calendar, Span
 from taiqu.core.settings import Settings
-from taiqu.jobs.forecast.history import History
-from taiqu.jobs.forecast.methods import forecast_of, method_named
+from taiqu.jobs.forecast.history import LoadHistory
+from taiqu.jobs.forecast.methods import METHODS, bounded_forecast
 
 
 def household_kw(days, per_day=24, seed=0, noise=0.03):
@@ -26,7 +26,7 @@ def history_of(kw, ahead_days=1, first: date | None = None, country=None, **weat
     days = Calendar(country).days(Span(first, first + timedelta(len(kw) - 1)))
     known = np.array(kw, float)
     known[-ahead_days:] = np.nan
-    return History("a", days, known, weather, ahead_days)
+    return LoadHistory("a", days, known, weather, ahead_days)
 
 
 def silenced(history, slots):
@@ -37,9 +37,8 @@ def silenced(history, slots):
 
 def forecast(history, name="auto", sample=None):
     """[quantile, day, slot], with the model fitted on the area itself unless a sample is given."""
-    method, settings = method_named(name), Settings(days=history.ahead_days)
-    model = method.fit([history] if sample is None else sample, settings)
-    return forecast_of(history, method, model, settings).kw
+    method = METHODS.create(Settings(days=history.ahead_days), name)
+    return bounded_forecast(method.fit([history] if sample is None else sample), history).kw
 
 
 def miss(kw, truth):

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taiqu.core.calendar import Calendar, Span
-from taiqu.jobs.forecast.auto.course import Course, Series
 from taiqu.jobs.forecast.auto.hours import hourly, spreading
-from taiqu.jobs.forecast.auto.ridge import Belief, Running
-from taiqu.jobs.forecast.past import Origin, Past
+from taiqu.jobs.forecast.auto.lead import LeadModel, ScaledLoad
+from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
+from taiqu.jobs.forecast.past import FadingMeans, Origin
 
 
 def test_past_means_pass_over_gaps():
     table = np.array([[4.0, np.nan], [np.nan, np.nan], [1, 3]])
-    means = Past(table).mean(half_life_days=1)
+    means = FadingMeans(table).mean(half_life_days=1)
     assert means[:, 0] == pytest.approx([4, 4, (4 * 0.25 + 1) / 1.25])
     assert means[:, 1] == pytest.approx([np.nan, np.nan, 3], nan_ok=True)
 
@@ -35,8 +35,8 @@ def test_spreading_hours_keeps_their_means(per_day):
 def test_the_running_ridge_ends_at_the_plain_ridge():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 8, 24)), rng.normal(size=(8, 24))
-    found = Running(list(x), y, read_days=7).coefficients(
-        np.ones((8, 24)), Belief(np.ones(2), 3), 9
+    found = RollingRidge(list(x), y, read_days=7).coefficients(
+        np.ones((8, 24)), RidgePrior(np.ones(2), 3), 9
     )
     rows = x[:, :7].reshape(2, -1)
     plain = np.linalg.solve(rows @ rows.T / 24 + 3 * np.eye(2), rows @ y[:7].ravel() / 24 + 3)
@@ -48,8 +48,8 @@ def test_past_forecasts_do_not_see_their_own_day():
     kw = household_kw(40, 96)
     other = kw.copy()
     other[30] = kw[30, ::-1]  # The same values, so that the area's scale stays.
-    courses = [Course(Series(history_of(load)), 39, Origin(1)) for load in (kw, other)]
-    first, second = (course.curves(course.steps(0)) for course in courses)
+    lead_models = [LeadModel(ScaledLoad(history_of(load)), 39, Origin(1)) for load in (kw, other)]
+    first, second = (lead.curves(lead.departures(0)) for lead in lead_models)
     assert first[:31] == pytest.approx(second[:31], rel=1e-4)
     assert first[31] != pytest.approx(second[31], rel=1e-4)
 

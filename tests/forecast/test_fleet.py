@@ -12,7 +12,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError
 from taiqu.core.settings import Settings
 from taiqu.jobs.forecast import backtest
-from taiqu.jobs.forecast.history import ERROR_DAYS, Forecast, Historian
+from taiqu.jobs.forecast.history import ERROR_DAYS, HistoryBuilder, LoadForecast
 from taiqu.jobs.forecast.peaks import day_figures, sustained
 
 TABLES = ("forecast", "forecast_peaks", "forecast_offices")
@@ -53,7 +53,7 @@ def test_the_back_test_fills_an_unread_customer_from_earlier_days_only():
     for tables in with_unread_customer():
         batch, context = batch_of(*tables)
         known = Span(START.date(), START.date() + timedelta(24))
-        found.append(backtest.history_at(batch.areas[0], Historian(context, known)).kw)
+        found.append(HistoryBuilder(known, 1, context.calendar, None).from_area(batch.areas[0]).kw)
     assert np.isfinite(found[0][24]).all()
     np.testing.assert_array_equal(*found)
 
@@ -134,7 +134,7 @@ def test_a_limit_at_p90_has_a_chance_of_a_tenth():
     kw = np.zeros((3, 1, 24))
     kw[:, 0, 10:14] = [[70], [80], [95]]
     errors = np.ones((1, ERROR_DAYS, 24)) * np.resize([1, -1], ERROR_DAYS)[:, None]
-    figures = day_figures(Forecast(kw, errors), 0, 100, Settings())
+    figures = day_figures(LoadForecast(kw, errors), 0, 100, Settings())
     assert figures["chance_overload"] == pytest.approx(0.1, abs=0.04)
 
 
@@ -174,9 +174,9 @@ def test_the_back_test_scores_each_day_ahead_beside_last_week():
 def test_the_back_test_picks_unlike_areas():
     day = household_kw(10)
     batch, context = batch_of(heads(a=day, b=2 * day, c=3 * day, d=np.roll(day, 12, axis=1)))
-    historian = Historian(context, context.span)
-    histories = {area.id: backtest.history_at(area, historian) for area in batch.areas}
-    assert backtest.unlike(histories, 2) == ["a", "d"]
+    builder = HistoryBuilder(context.span, 1, context.calendar, None)
+    histories = {area.id: builder.from_area(area) for area in batch.areas}
+    assert backtest.least_alike(histories, 2) == ["a", "d"]
 
 
 def test_what_cannot_be_done_is_refused_with_the_reason():

@@ -8,9 +8,9 @@ from forecast.loads import forecast, heads, history_of, household_kw, miss
 import taiqu
 from taiqu.core.messages import InputError
 from taiqu.core.settings import Settings
-from taiqu.jobs.forecast import rbf
-from taiqu.jobs.forecast.methods import forecast_of, method_named
-from taiqu.jobs.forecast.windows import Windowed
+from taiqu.jobs.forecast.methods import METHODS, bounded_forecast
+from taiqu.jobs.forecast.papers import rbf
+from taiqu.jobs.forecast.papers.windows import WindowForecast
 
 
 def test_last_week_means_seven_calendar_days_across_a_gap():
@@ -30,12 +30,15 @@ def test_rbf_responses_equal_the_textbook_solution():
 
 
 def test_the_decoder_sums_differences_from_the_last_reading():
-    def network(windows, seed):
-        assert windows.inputs == pytest.approx(windows.outputs[0, 0])  # A ramp's differences.
-        return np.tile(windows.outputs[0], (len(windows.inputs) - windows.training, 1))
+    class Repeating(WindowForecast):
+        differences = True
+
+        def network(self, windows):
+            assert windows.inputs == pytest.approx(windows.outputs[0, 0])  # A ramp's differences.
+            return np.tile(windows.outputs[0], (len(windows.inputs) - windows.training, 1))
 
     kw = np.arange(20 * 24.0).reshape(20, 24)
-    found = Windowed(network, differences=True).predict(history_of(kw), {}, Settings())
+    found = Repeating(Settings()).predict(history_of(kw))
     assert found.kw[1, 0] == pytest.approx(kw[-1])
 
 
@@ -59,7 +62,7 @@ def test_a_short_history_falls_back_and_says_so():
 
 def test_chronos_without_its_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "chronos", None)
-    monkeypatch.delitem(sys.modules, "taiqu.jobs.forecast.foundation", raising=False)
+    monkeypatch.delitem(sys.modules, "taiqu.jobs.forecast.chronos", raising=False)
     with pytest.raises(InputError, match=r"\[chronos\]"):
         taiqu.forecast(heads(a=household_kw(4)), method="chronos", workers=1)
 
@@ -77,8 +80,7 @@ def test_chronos_loads_from_a_folder_and_blends_with_auto(tmp_path):
 
     def made(name, folder):
         settings = Settings(days=2, forecast={"chronos_model": str(tmp_path / folder)})
-        method = method_named(name)
-        return forecast_of(history, method, method.fit([history], settings), settings).kw
+        return bounded_forecast(METHODS.create(settings, name).fit([history]), history).kw
 
     kw = household_kw(20)
     history = history_of(kw, 2, temp_c=kw / 10)

@@ -1,10 +1,10 @@
 import pytest
 
-from taiqu.jobs.repair.auto import lessons
+from taiqu.jobs.repair.auto import training
 
 
 @pytest.fixture(autouse=True, scope="module")
-def short_practice():
+def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lessons, "MOST_ROUNDS", 4)
+        patch.setattr(training, "MOST_ROUNDS", 4)
         yield

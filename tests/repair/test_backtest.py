@@ -11,7 +11,7 @@ from taiqu.core.calendar import Calendar, Span
 from taiqu.core.grid import grid_of
 from taiqu.core.messages import InputError
 from taiqu.evaluate import masks
-from taiqu.jobs.repair import auto
+from taiqu.jobs.repair.auto import AutoRepair
 
 SPAN = Span(START.date(), START.date()).widened(0, 27)
 GRID = grid_of(SPAN, 60)
@@ -36,8 +36,10 @@ def test_the_trade_rules_draw_lines_across_short_gaps_and_use_like_days_in_long_
 
 
 def test_every_pattern_is_scored_on_days_that_no_model_has_seen(monkeypatch):
-    kw, taught, fit = homes(4, 28), [], auto.fit
-    monkeypatch.setattr(auto, "fit", lambda panels, s: taught.extend(panels) or fit(panels, s))
+    kw, taught, fit = homes(4, 28), [], AutoRepair.fit
+    monkeypatch.setattr(
+        AutoRepair, "fit", lambda self, panels: taught.extend(panels) or fit(self, panels)
+    )
     seen = readings(kw=holed(kw, np.s_[1, 400:420]), volts=235 - kw)
     results = taiqu.backtest(seen, job="repair", repair={"backtest_methods": ("auto", "linear")})
     assert [np.isnan(panel.values[:, 21 * 24 :]).all() for panel in taught] == [True]

@@ -19,20 +19,22 @@ from repair_support import (
 )
 
 import taiqu
-from taiqu.jobs.repair.sums import Sums, meet
+from taiqu.jobs.repair.reconcile.sums import SumConstraints, reconcile
 
 GAP = np.s_[0, 240:288]
 
 
 def one_sum(target, noise=0.0, cells=2):
-    return Sums(np.zeros(cells, int), np.ones(cells), np.array([target]), np.array([noise]))
+    return SumConstraints(
+        np.zeros(cells, int), np.ones(cells), np.array([target]), np.array([noise])
+    )
 
 
 def test_a_difference_is_shared_by_variance():
     value, variance, free = np.array([1.0, 1.0]), np.array([1.0, 3.0]), np.full(2, -np.inf)
-    assert meet(value, variance, free, [one_sum(6.0)]) == pytest.approx([2, 4])
-    assert meet(value, variance, free, [one_sum(6.0, noise=4)]) == pytest.approx([1.5, 2.5])
-    assert meet(value, variance, np.zeros(2), [one_sum(0.4)]) == pytest.approx([0.4, 0])
+    assert reconcile(value, variance, free, [one_sum(6.0)]) == pytest.approx([2, 4])
+    assert reconcile(value, variance, free, [one_sum(6.0, noise=4)]) == pytest.approx([1.5, 2.5])
+    assert reconcile(value, variance, np.zeros(2), [one_sum(0.4)]) == pytest.approx([0.4, 0])
 
 
 def test_fills_add_up_to_registers_that_were_read_days_apart():

@@ -9,19 +9,20 @@ from scipy.linalg import toeplitz
 from support import batch_of
 
 from taiqu.core import fill
-from taiqu.jobs.repair import auto, imvmdmc
-from taiqu.jobs.repair.auto import lessons, peers, serial
-from taiqu.jobs.repair.auto.lessons import MOST_ROUNDS, Lessons
-from taiqu.jobs.repair.auto.network import Network
-from taiqu.jobs.repair.engine import practice_panels
-from taiqu.jobs.repair.methods import METHODS, method_named
+from taiqu.jobs.repair.auto import autoregression, peers, training
+from taiqu.jobs.repair.auto import network as net
+from taiqu.jobs.repair.auto.network import CorrectionNetwork
+from taiqu.jobs.repair.auto.training import MOST_ROUNDS, TrainingSet
+from taiqu.jobs.repair.gaps import training_panels
+from taiqu.jobs.repair.methods import METHODS
+from taiqu.jobs.repair.papers import imvmdmc
 
 NEURAL = ("runet", "autoencoder")
 
 
 def panel_of(**channels):
     batch, context = batch_of(readings(**channels), repair={"epochs": 2, "runet_filters": (2, 4)})
-    [panel] = practice_panels(batch.areas, context.settings)
+    [panel] = training_panels(batch.areas, context.settings)
     return panel, context.settings
 
 
@@ -32,35 +33,36 @@ def feeder_volts(seed=0):
     return 230 + shared + rng.normal(0, 0.1, (6, 336))
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", METHODS.paths)
 def test_a_method_fills_any_panel_the_same_way_from_its_stored_model(name, monkeypatch):
     if name in NEURAL:
-        runet = pytest.importorskip("taiqu.jobs.repair.runet")
+        runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
         monkeypatch.setattr(runet, "SCHEDULE", replace(runet.SCHEDULE, epoch_rows=48))
         monkeypatch.setattr(runet, "ROUNDS", 1)
-    monkeypatch.setattr("taiqu.jobs.repair.plain.PRACTICE_ROUNDS", 1)
-    kw, method = homes(3, 8), method_named(name)
+    monkeypatch.setattr("taiqu.jobs.repair.point.CALIBRATION_ROUNDS", 1)
+    kw = homes(3, 8)
     gaps = np.random.default_rng(0).random(kw.shape) < 0.1
     sample, settings = panel_of(kw=holed(kw, gaps))
-    model = method.fit([sample], settings)
-    assert model == method.fit([sample], settings)
+    settings = settings.model_copy(update={"method": {"repair": name}})
+    model = METHODS.fit([sample], settings)
+    assert model == METHODS.fit([sample], settings)
     assert all(isinstance(content, bytes) for content in model.values())
-    assert rmse(method.fill(sample, model).value, kw[gaps]) < 1.3 * kw.std()
+    assert rmse(METHODS.load(model, settings).predict(sample).value, kw[gaps]) < 1.3 * kw.std()
 
     other, _ = panel_of(amps=holed(np.vstack([homes(1, 2), np.ones(48)]), np.s_[:, 5:9], (0, 0)))
-    for stored in (model, method.fit([], settings)):
-        found = method.fill(other, stored)
+    for stored in (model, METHODS.fit([], settings)):
+        found = METHODS.load(stored, settings).predict(other)
         assert np.isfinite([found.value, found.below, found.above]).all()
         assert found.value[-4:] == pytest.approx(1)
 
 
 def test_auto_beats_the_trade_rules_on_homes(monkeypatch):
-    monkeypatch.setattr(lessons, "MOST_ROUNDS", MOST_ROUNDS)  # The full practice.
+    monkeypatch.setattr(training, "MOST_ROUNDS", MOST_ROUNDS)  # The full training.
     kw = homes(12, 21)
     gaps = np.random.default_rng(0).random(kw.shape) < 0.15
     panel, settings = panel_of(kw=holed(kw, gaps))
     ruled = fill.by_rules(panel.values, panel.grid, panel.days)[gaps]
-    found = auto.fill(panel, auto.fit([panel], settings))
+    found = METHODS.create(settings).fit([panel]).predict(panel)
     assert rmse(found.value, kw[gaps]) < 0.9 * rmse(ruled, kw[gaps])
 
 
@@ -90,7 +92,7 @@ def test_the_banded_solve_is_the_gaussian_conditional():
     rng = np.random.default_rng(0)
     values = np.array([np.convolve(rng.normal(size=204), np.ones(5), "valid") for _ in range(2)])
     known = (rng.random(values.shape) > 0.3).astype(float)
-    conditional = serial.Conditional.of(values * known, known)
+    conditional = autoregression.Autoregression.of(values * known, known)
     filled = conditional.filled(values * known)
     for row, gaps in enumerate(known == 0):
         precision = toeplitz(np.pad(conditional.precision[row], (0, 200))[:200])
@@ -101,8 +103,10 @@ def test_the_banded_solve_is_the_gaussian_conditional():
 
 
 def test_levinson_recovers_a_first_order_autoregression():
-    taps, left = serial.whitening(0.8 ** np.arange(serial.ORDER + 1.0)[None], np.array([1e6]))
-    assert taps[0] == pytest.approx([1, -0.8] + [0] * (serial.ORDER - 1), abs=1e-9)
+    taps, left = autoregression.whitening(
+        0.8 ** np.arange(autoregression.ORDER + 1.0)[None], np.array([1e6])
+    )
+    assert taps[0] == pytest.approx([1, -0.8] + [0] * (autoregression.ORDER - 1), abs=1e-9)
     assert left == pytest.approx([0.36])
 
 
@@ -111,29 +115,69 @@ def test_the_ridge_finds_the_true_weights_and_skips_barred_series():
     band = rng.normal(size=(4, 20_000))
     band[0] = 2 * band[1] - band[2] + 0.1 * band[0]
     band[3] = band[0] + 0.01 * band[3]
-    barred = np.eye(4, dtype=bool)
-    barred[0, 3] = True
-    weights, explained = peers.ridge_weights(band, barred, np.array([0]), 20_000)
+    excluded = np.eye(4, dtype=bool)
+    excluded[0, 3] = True
+    weights, explained = peers.ridge_weights(band, excluded, np.array([0]), 20_000)
     assert weights[0] == pytest.approx([0, 2, -1, 0], abs=0.01)
     assert explained[0] > 0.99
 
 
-def test_the_network_learns_which_rival_to_trust_and_its_band():
+def test_the_network_learns_which_candidate_to_trust_and_its_band():
     rng = np.random.default_rng(0)
-    rivals, facts = (rng.normal(size=(rows, 12_000)).astype(np.float32) for rows in (2, 1))
-    truth = np.where(facts[0] > 0, *rivals)
+    candidates, facts = (rng.normal(size=(rows, 12_000)).astype(np.float32) for rows in (2, 1))
+    truth = np.where(facts[0] > 0, *candidates)
     target = truth + rng.normal(0, 0.5, len(truth))
-    network = Network.untrained(2, 1, rng)
+    network = CorrectionNetwork.untrained(2, 1, rng)
     network.train(
-        Lessons(rivals, facts, target, np.ones(len(target)), np.zeros(len(target)), len(target)),
+        TrainingSet(
+            candidates, facts, target, np.ones(len(target)), np.zeros(len(target)), len(target)
+        ),
         rng,
     )
-    mean, below, above, variance = Network.from_bytes(network.to_bytes()).predict(rivals, facts)
+    mean, below, above, variance = CorrectionNetwork.from_bytes(network.to_bytes()).predict(
+        candidates, facts
+    )
     assert rmse(mean, truth) < 0.3
     assert np.mean((mean - below <= target) & (target <= mean + above)) == pytest.approx(
         0.8, abs=0.04
     )
     assert np.median(variance) == pytest.approx(0.25, rel=0.3)
+
+
+def test_the_networks_gradients_equal_finite_differences_of_its_loss():
+    rng = np.random.default_rng(0)
+    shapes = [layer.shape for layer in CorrectionNetwork.untrained(2, 1, rng).layers]
+    network = CorrectionNetwork([rng.normal(0, 0.1, shape) for shape in shapes])
+    inputs, candidates = rng.normal(size=(40, 3)), rng.normal(size=(40, 2))
+    target, weight, penalty = rng.normal(size=40), rng.random(40), rng.random(40)
+
+    def outputs():
+        mean, spreads = net._mean_and_spreads(network._forward(inputs)[-1], candidates)
+        return mean, *spreads.T
+
+    fixed_mean, *fixed = outputs()  # Each part of the loss holds the other parts' outputs fixed.
+    error = target - fixed_mean
+
+    def loss():
+        mean, below, above, variance = outputs()
+        squares = ((target - mean) ** 2 + penalty * mean**2) / 2
+        total = squares * weight / np.sqrt(fixed[2] + net.VARIANCE_FLOOR)
+        for reach, scale, side in ((below, fixed[0], -error), (above, fixed[1], error)):
+            pinball = np.maximum(0.9 * (side - reach), 0.1 * (reach - side))
+            total += 3 * net.SPREAD_WEIGHT * pinball / scale
+        return (total + net.SPREAD_WEIGHT * (np.log(variance) + error**2 / variance) / 2).sum()
+
+    gradients = network._gradients(inputs, candidates, target, weight, penalty)
+    for layer, gradient in zip(network.layers, gradients, strict=True):
+        for direction in rng.normal(0, 1e-7, (5, *layer.shape)):
+            layer += direction
+            ahead = loss()
+            layer -= 2 * direction
+            behind = loss()
+            layer += direction
+            assert (gradient * direction).sum() == pytest.approx(
+                (ahead - behind) / 2, rel=1e-4, abs=0
+            )
 
 
 def test_imvmdmc_picks_attributes_and_weighs_similarity_as_the_paper_says():
@@ -153,10 +197,10 @@ def test_imvmdmc_rejects_an_outlying_donor_and_takes_the_next():
 
 
 def test_runet_samples_stack_three_steps_and_two_weeks():
-    runet = pytest.importorskip("taiqu.jobs.repair.runet")
+    runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
     kw = homes(2, 16)
     panel, _ = panel_of(kw=holed(kw, (0, 348)))
-    sampler = runet.Sampler(panel, np.arange(2))
+    sampler = runet.ChannelSampler(panel, np.arange(2))
     early, late = sampler.at(np.array([200, 350]))
     assert late.shape == (12, 2 + 4)
     assert late[:6, 1] * kw[1].std() + kw[1].mean() == pytest.approx(

@@ -8,7 +8,7 @@ from support import assert_same_results, long_table
 
 import taiqu
 from taiqu.core.messages import InputError
-from taiqu.jobs.supply.offices import shared_share, totals
+from taiqu.jobs.supply.offices import mean_correlation, totals
 
 KWH = pl.col("supply_kwh")
 
@@ -164,9 +164,9 @@ def test_an_offices_band_lies_between_independent_and_shared_errors(shared, reac
 
 def test_the_shared_share_is_the_areas_correlation():
     rng = np.random.default_rng(0)
-    surprise = 0.3**0.5 * rng.normal(size=(400, 1)) + 0.7**0.5 * rng.normal(size=(400, 20))
-    table = pl.LazyFrame({"month": np.repeat(np.arange(400), 20), "surprise": surprise.ravel()})
-    assert shared_share(table) == pytest.approx(0.3, abs=0.05)
+    change = 0.3**0.5 * rng.normal(size=(400, 1)) + 0.7**0.5 * rng.normal(size=(400, 20))
+    table = pl.LazyFrame({"month": np.repeat(np.arange(400), 20), "change": change.ravel()})
+    assert mean_correlation(table) == pytest.approx(0.3, abs=0.05)
 
 
 def test_backtest_scores_both_weathers_and_the_split(verb, town):

@@ -1,6 +1,5 @@
-"""Methods are imported when asked for, so that an absent extra costs only its own methods."""
+"""Imports that need an optional package, and say how to install it when it is absent."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -24,11 +23,3 @@ def import_needed(module: str) -> Any:
         raise InputError(message) from error
     except OSError as error:  # LightGBM's wheels leave OpenMP to the system.
         raise InputError(Message("core.needs_library", cause=error)) from error
-
-
-def find_method(registry: Mapping[str, str], name: str) -> Any:
-    """The method that a job's registry lists as `package.module` or `package.module:object`."""
-    if name not in registry:
-        raise InputError(Message("core.unknown_method", name=name, known=", ".join(registry)))
-    module, _, member = registry[name].partition(":")
-    return getattr(import_needed(module), member) if member else import_needed(module)

@@ -4,6 +4,7 @@ Arrays may have any shape. Only places where both are known count; with none, a 
 """
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,11 @@ import polars as pl
 from taiqu.core.arrays import Floats
 from taiqu.core.tables import NUMBER, TEXT
 
-BACKTEST = {"job": TEXT, "method": TEXT, "pattern": TEXT, "metric": TEXT, "value": NUMBER}
+BACKTEST = dict.fromkeys(("job", "method", "pattern", "metric"), TEXT) | {
+    "value": NUMBER,
+    "unit": TEXT,
+}
+Scores: TypeAlias = dict[tuple[str, str], dict[str, float]]  # By method and pattern, then metric.
 FLOOR_SHARE = 0.1  # Of the mean size of the truth: the least that an error is divided by.
 
 
@@ -54,10 +59,11 @@ def coverage(truth: Floats, low: Floats, high: Floats) -> float:
     return known_mean(np.where(np.isnan(truth + low + high), np.nan, inside))
 
 
-def backtest_table(job: str, scores: Mapping[tuple[str, str], Mapping[str, float]]) -> pl.DataFrame:
-    """From `{(method, pattern): {metric: value}}`, in that order."""
+def backtest_table(job: str, scores: Scores, units: Mapping[str, str | None]) -> pl.DataFrame:
+    """`units` are by metric, and None for a count. A metric that is not listed is a fraction."""
+    units = {"seconds": "s", "count": None, **units}
     rows = [
-        (job, method, pattern, metric, float(value))
+        (job, method, pattern, metric, float(value), units.get(metric, "fraction"))
         for (method, pattern), metrics in scores.items()
         for metric, value in metrics.items()
     ]

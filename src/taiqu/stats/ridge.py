@@ -59,14 +59,14 @@ class Posterior:
         return Posterior((inverse @ (values @ rows)) @ inverse, inverse, False)
 
     @property
-    def informed(self) -> Floats:
+    def variance_reduction(self) -> Floats:
         """The share of each coefficient's prior variance that the rows removed."""
         squares = np.einsum("ij,ij->j", self.root, self.root)
         return squares if self.of_rows else 1 - squares
 
     @property
     def information(self) -> Floats:
-        """The identity less the covariance: `informed` is its diagonal."""
+        """The identity less the covariance: `variance_reduction` is its diagonal."""
         product = self.root.T @ self.root
         return product if self.of_rows else np.eye(len(product)) - product
 

@@ -6,13 +6,15 @@ from taiqu.core.arrays import Floats, Ints, Mask, ratio
 
 TAIL_DEGREES = 8
 SHRINKAGE = 0.1  # Of the covariance, towards a multiple of the identity.
-KIND_DOUBT_DAYS = 0.5  # Draws an area's working-day and rest-day curves towards its overall one.
-SPREAD_DOUBT_DAYS = 5  # Draws an area's own scatter towards the office's.
+DAY_TYPE_PRIOR_DAYS = (
+    0.5  # Draws an area's working-day and rest-day curves towards its overall one.
+)
+SPREAD_PRIOR_DAYS = 5  # Draws an area's own scatter towards the office's.
 SCATTER_KEPT = 0.98  # From one day to the next.
 LEAST_VARIANCE = 1e-6
 
 
-class Member:
+class Discriminant:
     """Sees some of the day's hours. Curves are [area, hour], with a row of NaN for no curve."""
 
     def __init__(self, areas: int, hours: Ints, half_life_days: float) -> None:
@@ -27,9 +29,11 @@ class Member:
 
     def _means(self, working: bool) -> Floats:
         overall, kind = ratio(self._sums.sum(axis=0), self._days.sum(axis=0), 0), int(working)
-        doubt = KIND_DOUBT_DAYS * ratio(self._days.sum(axis=0), self._days.sum(axis=0) + 3, 1)
-        doubt += ~self.known[:, None]
-        return (self._sums[kind] + doubt * overall) / (self._days[kind] + doubt)
+        prior_days = DAY_TYPE_PRIOR_DAYS * ratio(
+            self._days.sum(axis=0), self._days.sum(axis=0) + 3, 1
+        )
+        prior_days += ~self.known[:, None]
+        return (self._sums[kind] + prior_days * overall) / (self._days[kind] + prior_days)
 
     def _whitening(self) -> Floats:
         covariance = self._scatter / (self._scatter_days or 1)
@@ -39,11 +43,11 @@ class Member:
     def _spreads(self) -> Floats:
         """Each area's usual squared distance per hour."""
         usual = self._spread_sums.sum() / (self._spread_days.sum() or 1) or 1
-        own = self._spread_sums + SPREAD_DOUBT_DAYS * usual
-        return own / (self._spread_days + SPREAD_DOUBT_DAYS)
+        sums = self._spread_sums + SPREAD_PRIOR_DAYS * usual
+        return sums / (self._spread_days + SPREAD_PRIOR_DAYS)
 
     def _common(self, curves: Floats, means: Floats) -> Floats:
-        """What the day did to the whole office. Sorting makes it blind to who is filed as whom."""
+        """The day's shift of the whole office. Sorted values make it independent of the labels."""
         both = self.known & ~np.isnan(curves[:, 0])
         if both.sum() < 2:
             return np.zeros(len(self.hours))
@@ -70,15 +74,15 @@ class Member:
         curves = curves - self._common(curves, means)
         given = ~np.isnan(curves[:, 0])
         tested, weights = given & self.known, given.astype(float)
-        misses = (curves - means)[tested]
+        residuals = (curves - means)[tested]
         if self._scatter_days:
-            squares = ((misses @ self._whitening()) ** 2).mean(axis=1)
+            squares = ((residuals @ self._whitening()) ** 2).mean(axis=1)
             if self._spread_days.any():  # An odd day, such as one with an outage, counts less.
                 weights[tested] = 3 / np.maximum(squares / self._spreads()[tested], 3)
             self._spread_sums[tested] *= self._keep
             self._spread_sums[tested] += squares * weights[tested]
             self._spread_days[tested] = self._keep * self._spread_days[tested] + 1
-        self._scatter = SCATTER_KEPT * self._scatter + misses.T * weights[tested] @ misses
+        self._scatter = SCATTER_KEPT * self._scatter + residuals.T * weights[tested] @ residuals
         self._scatter_days = SCATTER_KEPT * self._scatter_days + tested.sum()
         self._sums[:, given] *= self._keep
         self._days[:, given] *= self._keep

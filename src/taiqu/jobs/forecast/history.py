@@ -1,37 +1,49 @@
 """What every forecasting method is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
-import polars as pl
 
+from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints, Times
-from taiqu.core.calendar import Days, Span
+from taiqu.core.calendar import Calendar, Days, Span
 from taiqu.core.grid import Grid, grid_of, restep
-from taiqu.core.settings import Settings
-from taiqu.core.step import Batch, Context, Model
+from taiqu.core.method import Method
 from taiqu.core.weather import Weather
+from taiqu.jobs.load import area_load
 from taiqu.stats.association import pearson
 
-QUANTILES = (0.1, 0.5, 0.9)
 ERROR_DAYS = 28
 COVERED_SHARE = 0.75  # Of a day, for a weather column to count as forecast on it.
 
 
 @dataclass(frozen=True, eq=False)
-class History:
-    """One area by the local clock, from some day before its first reading to the last day wanted.
+class LoadHistory:
+    """One area's load by the local clock, and then the days to forecast.
 
-    The last `ahead_days` hold weather but no load. At least one load value is known.
+    At least one load value is known.
+
+    Attributes
+    ----------
+    area
+        The area's id.
+    days
+        The calendar of every row: `days.dates`, `days.weekday`, `days.working`, `days.holiday`.
+    kw : [day, slot]
+        Load in kW, with NaN in gaps. The last `ahead_days` rows are the days to forecast, all NaN.
+    weather : {name: [day, slot]}
+        Each weather column, such as `temp_c`. It covers the days to forecast where it was given.
+    ahead_days
+        How many days to forecast.
     """
 
     area: str
     days: Days
-    kw: Floats  # [day, slot]
-    weather: Mapping[str, Floats]  # [day, slot]
+    kw: Floats
+    weather: Mapping[str, Floats]
     ahead_days: int
 
     @property
@@ -59,20 +71,31 @@ class History:
         skipped_weeks = max(int(self.silent_hours // (7 * 24)) - 1, 0)
         return slice(self.known.stop + skipped_weeks * 7 * self.per_day, self.kw.size)
 
+    def earlier(self, days: int) -> "LoadHistory | None":
+        """A copy as it stood so many days before. None if no load was known by then."""
+        count = len(self.days) - days
+        kw = self.kw[: max(count, 0)].copy()
+        kw[-self.ahead_days :] = np.nan
+        if np.isnan(kw).all():
+            return None
+        weather = {name: table[:count].copy() for name, table in self.weather.items()}
+        calendar_days = self.days.calendar.days(self.days.span.widened(0, -days))
+        return replace(self, days=calendar_days, kw=kw, weather=weather)
+
     def forecast_weather(self, day: int) -> tuple[str, ...]:
         """The weather columns that cover a day."""
         shares = {name: np.isfinite(table[day]).mean() for name, table in self.weather.items()}
         return tuple(name for name, share in shares.items() if share >= COVERED_SHARE)
 
-    def weather_ties(self, names: Sequence[str]) -> dict[str, float]:
+    def weather_correlations(self, names: Sequence[str]) -> dict[str, float]:
         """How closely each column's change over a week goes with the load's, the closest first."""
 
         def change(table: Floats) -> Floats:
             return (table[7:] - table[:-7]).ravel()
 
-        found = {name: pearson(change(self.kw), change(self.weather[name])) for name in names}
-        ties = {name: abs(float(np.nan_to_num(r))) for name, r in found.items()}
-        return dict(sorted(ties.items(), key=lambda tie: -tie[1]))
+        signed = {name: pearson(change(self.kw), change(self.weather[name])) for name in names}
+        sizes = {name: abs(float(np.nan_to_num(r))) for name, r in signed.items()}
+        return dict(sorted(sizes.items(), key=lambda item: -item[1]))
 
     def latest(self, table: Floats) -> Floats:
         """The rows of [day, slot] for the `ERROR_DAYS` before the days wanted."""
@@ -86,47 +109,33 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
-    """The errors show how this area's misses go together over a day, and with other areas'."""
+class LoadForecast:
+    """The past errors show how errors correlate over a day, and between areas."""
 
     kw: Floats  # [quantile, day wanted, slot]
     errors_kw: Floats  # [day wanted, one of ERROR_DAYS, slot]; NaN where there is none.
     fallback: str | None = None  # The method that stood in, where the history was too short.
 
 
-class Method(Protocol):
-    def fit(self, sample: Sequence[History], settings: Settings) -> Model:
-        """What the areas have in common. The sample may be empty."""
-
-    def predict(self, history: History, model: Model, settings: Settings) -> Forecast:
-        """One area's days wanted."""
+ForecastMethod: TypeAlias = Method[Sequence[LoadHistory], LoadHistory, LoadForecast]
 
 
-def known_span(context: Context) -> Span:
-    """The days that are looked back on."""
-    days, origin = context.settings.forecast.history_days, context.as_of
-    return Span(origin, origin).widened(days - 1, 0) & Span(context.span.first, origin)
+class HistoryBuilder:
+    """Builds the histories of one origin. Areas with the same weather share its arrays."""
 
-
-def wanted_span(context: Context) -> Span:
-    return Span(context.as_of, context.as_of).widened(-1, context.settings.days)
-
-
-class Historian:
-    """Makes the histories of one origin, and shares the weather between them."""
-
-    def __init__(self, context: Context, known: Span) -> None:
-        self.known, self.timezone = known, context.timezone
-        self.ahead_days = context.settings.days
-        self.days = context.calendar.days(known.widened(0, self.ahead_days))
+    def __init__(
+        self, known: Span, ahead_days: int, calendar: Calendar, timezone: str | None
+    ) -> None:
+        self.known, self.ahead_days, self.timezone = known, ahead_days, timezone
+        self.days = calendar.days(known.widened(0, ahead_days))
         self._weather = cache(self._weather_on)
 
     def grid(self, step_minutes: int) -> Grid:
         return grid_of(self.days.span, step_minutes, self.timezone)
 
-    def history(
+    def from_rows(
         self, area: str, times: Times, kw: Floats, steps_minutes: Ints, weather: Weather
-    ) -> History | None:
+    ) -> LoadHistory | None:
         """At the step of the latest reading. None without a reading in the known days."""
         starts = self.grid(60).times[self.grid(60).edges[[0, len(self.known)]]]
         usable = (times >= starts[0]) & (times < starts[1]) & np.isfinite(kw)
@@ -136,30 +145,27 @@ class Historian:
         grid = self.grid(int(steps_minutes[times.argmax()]))
         values = np.full(len(grid), np.nan)
         for step in np.flatnonzero(np.bincount(steps_minutes)):
-            source, own = self.grid(int(step)), steps_minutes == step
+            source, at_step = self.grid(int(step)), steps_minutes == step
             placed = np.full(len(source), np.nan)
-            placed[(times[own] - starts[0]) // np.timedelta64(step, "m")] = kw[own]
+            placed[(times[at_step] - starts[0]) // np.timedelta64(step, "m")] = kw[at_step]
             values = np.where(np.isnan(values), restep(placed, source, grid), values)
         table = grid.to_days(values)
-        return History(area, self.days, table, self._weather(weather, grid), self.ahead_days)
+        return LoadHistory(area, self.days, table, self._weather(weather, grid), self.ahead_days)
 
     @staticmethod
     def _weather_on(weather: Weather, grid: Grid) -> dict[str, Floats]:
         return {name: grid.to_days(weather.on(name, grid)) for name in weather.columns}
 
-    def histories(self, batch: Batch) -> list[History]:
-        """Of the batch's areas that have load."""
-        load = batch.tables.get("load", pl.DataFrame())
-        if load.is_empty():
-            return []
-        runs = load.select(pl.col("area").rle()).unnest("area")
-        columns = [load[name].to_numpy() for name in ("time", "kw", "step_minutes")]
-        found = (
-            self.history(area, times, kw, steps, batch.weather(area))
-            for area, times, kw, steps in zip(
-                runs["value"],
-                *(np.split(column, runs["len"].cum_sum().to_list()[:-1]) for column in columns),
-                strict=True,
-            )
+    def from_area(self, area: Area) -> LoadHistory | None:
+        """From the readings of the known days alone, also where an unread customer is filled."""
+        stop = area.days.index(self.known).stop
+        curves = tuple(
+            replace(c, values=np.where(c.grid.day < stop, c.values, np.nan))
+            for c in area.curves
+            if c.channel.startswith("kw")
         )
-        return [history for history in found if history]
+        if not (load := area_load(replace(area, curves=curves))):
+            return None
+        grid, kw, _ = load
+        steps_minutes = np.full(len(grid), grid.step_minutes)
+        return self.from_rows(area.id, grid.times, kw, steps_minutes, area.weather)

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, ratio
+from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
-from taiqu.core.step import Context
 from taiqu.core.tables import DATE, NUMBER, TEXT
-from taiqu.jobs.forecast.history import ERROR_DAYS, Forecast, wanted_span
+from taiqu.jobs.forecast.history import ERROR_DAYS, LoadForecast
 from taiqu.jobs.forecast.peaks import standard_errors
+from taiqu.stats.bands import band_of_sum
 
 SAMPLES_PER_DAY = 8
 SAMPLES = ERROR_DAYS * SAMPLES_PER_DAY
@@ -22,7 +23,7 @@ ERRORS = {
 }
 
 
-def error_samples(forecast: Forecast) -> Floats:
+def error_samples(forecast: LoadForecast) -> Floats:
     """[day wanted, sample]: past errors at a few times of day, as large as that day's band."""
     per_day = forecast.kw.shape[-1]
     slots = ((np.arange(SAMPLES_PER_DAY) + 0.5) * per_day / SAMPLES_PER_DAY).astype(int)
@@ -34,7 +35,9 @@ def error_samples(forecast: Forecast) -> Floats:
     return (errors * widths).reshape(len(errors), SAMPLES).astype(np.float32)
 
 
-def office_totals(tables: Mapping[str, pl.LazyFrame], context: Context) -> pl.DataFrame:
+def office_totals(
+    tables: Mapping[str, pl.LazyFrame], span: Span, timezone: str | None
+) -> pl.DataFrame:
     """At the coarsest step of each office's areas. `kw` is the plain sum of theirs."""
     offices = tables["areas"].select("area", "office")
     errors = tables["forecast_errors"].join(offices, on="area")
@@ -44,8 +47,7 @@ def office_totals(tables: Mapping[str, pl.LazyFrame], context: Context) -> pl.Da
         .map_batches(_common_step, pl.Int64, returns_scalar=True)
         .over("office")
     )
-    span = wanted_span(context)
-    starts = midnights(span, context.timezone)
+    starts = midnights(span, timezone)
     minutes = (pl.col("time") - starts[0]).dt.total_minutes()
     start = pl.lit(starts[0]) + pl.duration(minutes=minutes - minutes % pl.col("office_minutes"))
     share = pl.col("step_minutes") / pl.col("office_minutes")
@@ -60,32 +62,24 @@ def office_totals(tables: Mapping[str, pl.LazyFrame], context: Context) -> pl.Da
     )
     dates = span.dates[np.searchsorted(starts, totals["time"].to_numpy(), "right") - 1]
     totals = totals.with_columns(date=pl.Series(dates, dtype=DATE)).join(
-        _together(errors), on=["office", "date"], nulls_equal=True
+        _uncancelled_shares(errors), on=["office", "date"], nulls_equal=True
     )
-    # As errors cancel, the total closes in on the sum of the means (Swanson's rule).
-    kw, low, high, together = (pl.col(name) for name in ("kw", "kw_p10", "kw_p90", "together"))
-    rest = (1 - together) * (0.3 * low + 0.4 * kw + 0.3 * high)
-    return totals.sort("office", "time").select(
-        "office",
-        "time",
-        "areas",
-        "kw",
-        kw_p10=pl.min_horizontal(kw, together * low + rest),
-        kw_p90=pl.max_horizontal(kw, together * high + rest),
-    )
+    p10, p90 = band_of_sum(*map(pl.col, ("kw", "kw_p10", "kw_p90", "uncancelled")))
+    totals = totals.sort("office", "time")
+    return totals.select("office", "time", "areas", "kw", kw_p10=p10, kw_p90=p90)
 
 
 def _common_step(steps_minutes: pl.Series) -> int:
     return int(np.lcm.reduce(steps_minutes.to_numpy(), initial=1))
 
 
-def _together(errors: pl.LazyFrame) -> pl.DataFrame:
+def _uncancelled_shares(errors: pl.LazyFrame) -> pl.DataFrame:
     """By office and date, the size of the summed errors over the sum of their sizes."""
     rows = []
     for date in errors.select(pl.col("date").unique()).collect()["date"]:
         day = errors.filter(date=date).sort("area").select("office", "errors").collect()
-        for (office,), own in day.group_by("office"):
-            samples = own["errors"].to_numpy().astype(float)
+        for (office,), areas in day.group_by("office"):
+            samples = areas["errors"].to_numpy().astype(float)
             whole, parts = np.linalg.norm(samples.sum(axis=0)), np.linalg.norm(samples, axis=1)
             rows.append((office, date, float(ratio(np.asarray(whole), parts.sum(), 1))))
-    return pl.DataFrame(rows, {"office": TEXT, "date": DATE, "together": NUMBER}, orient="row")
+    return pl.DataFrame(rows, {"office": TEXT, "date": DATE, "uncancelled": NUMBER}, orient="row")

@@ -65,7 +65,7 @@ class Origin:
         return moved
 
 
-class Past:
+class FadingMeans:
     """Weighted means that pass over gaps."""
 
     def __init__(self, table: Floats) -> None:
@@ -77,14 +77,14 @@ class Past:
         both = weights @ self._both
         return both[:, : self.slots], both[:, self.slots :]
 
-    def weighted(self, weights: Floats, doubt_days: float = 0) -> Floats:
-        """NaN with nothing to go on; or drawn towards 0, as if by `doubt_days` of zeros."""
+    def weighted(self, weights: Floats, prior_days: float = 0) -> Floats:
+        """NaN with nothing to go on; or drawn towards 0, as if by `prior_days` of zeros."""
         total, weight = self.sums(weights)
         with np.errstate(invalid="ignore"):
-            return total / (weight + doubt_days)
+            return total / (weight + prior_days)
 
-    def mean(self, half_life_days: float, doubt_days: float = 0, every_days: int = 1) -> Floats:
-        return self.weighted(fading(len(self.table), half_life_days, every_days), doubt_days)
+    def mean(self, half_life_days: float, prior_days: float = 0, every_days: int = 1) -> Floats:
+        return self.weighted(fading(len(self.table), half_life_days, every_days), prior_days)
 
     def overall(self, half_life_days: float, otherwise: float) -> Floats:
         """[day, 1]: the mean over the slots too."""
@@ -92,13 +92,13 @@ class Past:
         return np.divide(total, weight, np.full_like(total, otherwise), where=weight > 0)[:, None]
 
 
-class Kinds:
+class DayTypeMeans:
     """Means over the days that are of the same kind, working or not, as the day forecast."""
 
     def __init__(self, table: Floats, working: Mask, origin: Origin) -> None:
         self._working = working[:, None]
         self._pasts = [
-            Past(origin.seen(np.where(kind, table, np.nan)))
+            FadingMeans(origin.seen(np.where(kind, table, np.nan)))
             for kind in (self._working, ~self._working)
         ]
 

@@ -1,4 +1,4 @@
-"""Each day's peak and its chances of passing the transformer's limits, from many likely days."""
+"""Each day's peak and its chances of passing the transformer's limits, from simulated days."""
 
 from functools import cache
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.settings import Settings
-from taiqu.jobs.forecast.history import ERROR_DAYS, Forecast
+from taiqu.jobs.forecast.history import ERROR_DAYS, LoadForecast
 
 PATHS = 400
-GENERIC_DAYS = 3  # The say of a generic error, beside the area's own days.
+GENERIC_DAYS = 3  # The weight of a generic error, in days of the area's own errors.
 GENERIC_MEMORY_HOURS = 3
-TAIL_DEGREES = 6  # Of Student's t: wild days are more common than a normal law allows.
+TAIL_DEGREES = 6  # Of Student's t: extreme days are more common than a normal law allows.
 TAIL_P90 = 1.4398
 
 
@@ -22,10 +22,10 @@ def _draws(per_day: int, seed: int) -> tuple[Floats, Floats]:
     hours = np.arange(per_day) * 24 / per_day
     related = np.exp(-np.abs(hours[:, None] - hours) / GENERIC_MEMORY_HOURS)
     normal = random.normal(size=(PATHS // 2, ERROR_DAYS + per_day))
-    wildness = np.sqrt(TAIL_DEGREES / random.chisquare(TAIL_DEGREES, (PATHS // 2, 1))) / TAIL_P90
-    own, generic = np.split(np.r_[normal * wildness, -normal * wildness], [ERROR_DAYS], axis=1)
+    tail = np.sqrt(TAIL_DEGREES / random.chisquare(TAIL_DEGREES, (PATHS // 2, 1))) / TAIL_P90
+    weights, generic = np.split(np.r_[normal * tail, -normal * tail], [ERROR_DAYS], axis=1)
     generic = generic @ np.linalg.cholesky(related).T * GENERIC_DAYS**0.5
-    return own.astype(np.float32), generic.astype(np.float32)
+    return weights.astype(np.float32), generic.astype(np.float32)
 
 
 def standard_errors(errors_kw: Floats) -> Floats:
@@ -35,11 +35,11 @@ def standard_errors(errors_kw: Floats) -> Floats:
     return ratio(errors, size[..., None, :], 0).astype(np.float32)
 
 
-def likely_days(forecast: Forecast, day: int, seed: int) -> Floats:
-    """[path, slot] in kW. Slots keep their quantiles, and go together as past errors did."""
+def simulated_days(forecast: LoadForecast, day: int, seed: int) -> Floats:
+    """[path, slot] in kW. Slots keep their quantiles, and correlate as past errors did."""
     errors = standard_errors(forecast.errors_kw[day])
-    own, generic = _draws(errors.shape[1], seed)
-    scores = (own @ errors + generic) / np.sqrt((errors * errors).sum(axis=0) + GENERIC_DAYS)
+    weights, generic = _draws(errors.shape[1], seed)
+    scores = (weights @ errors + generic) / np.sqrt((errors * errors).sum(axis=0) + GENERIC_DAYS)
     low, middle, high = forecast.kw[:, day].astype(np.float32)
     return middle + scores * (high - low) / 2 + np.abs(scores) * ((high + low) / 2 - middle)
 
@@ -55,10 +55,10 @@ def sustained(kw: Floats, hours: float) -> Floats:
 
 
 def day_figures(
-    forecast: Forecast, day: int, capacity_kva: float, settings: Settings
+    forecast: LoadForecast, day: int, capacity_kva: float, settings: Settings
 ) -> dict[str, float]:
     """The chances are left out without a capacity."""
-    paths, limits = likely_days(forecast, day, settings.seed), settings.loss
+    paths, limits = simulated_days(forecast, day, settings.seed), settings.loss
     peaks = np.sort(paths.max(axis=1)).astype(float)[[PATHS // 10, PATHS // 2, PATHS * 9 // 10]]
     figures: dict[str, float] = {
         "peak_kw": max(peaks[1], forecast.kw[1, day].max()),

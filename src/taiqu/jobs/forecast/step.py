@@ -1,4 +1,4 @@
-"""Forecasts, warnings and office totals for a fleet."""
+"""Load forecasts as steps of a run, with warnings and office totals."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, Times
+from taiqu.core.calendar import Span
 from taiqu.core.grid import grid_of
 from taiqu.core.messages import Message
+from taiqu.core.settings import method_name
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
-from taiqu.jobs.forecast.history import Forecast, Historian, History, known_span, wanted_span
-from taiqu.jobs.forecast.methods import forecast_of, method_named
+from taiqu.jobs.forecast.backtest import backtest
+from taiqu.jobs.forecast.history import HistoryBuilder, LoadForecast, LoadHistory
+from taiqu.jobs.forecast.methods import METHODS, bounded_forecast
 from taiqu.jobs.forecast.offices import ERRORS, SAMPLES, error_samples, office_totals
 from taiqu.jobs.forecast.peaks import day_figures
 from taiqu.jobs.load import LOAD
@@ -43,23 +46,44 @@ def lacks_power(context: Context) -> Message | None:
     return None if has_power else Message("forecast.lacks_power")
 
 
-def lacks(context: Context) -> Message | None:
-    method_named(context.settings.method_for("forecast"))
+def _lacks(context: Context) -> Message | None:
+    METHODS.create(context.settings)  # Refuses an unknown method before any work is done.
     return lacks_power(context)
 
 
-def _histories(batch: Batch, context: Context) -> list[History]:
-    return Historian(context, known_span(context)).histories(batch)
+def known_span(context: Context) -> Span:
+    """The days that are looked back on."""
+    days, origin = context.settings.forecast.history_days, context.as_of
+    return Span(origin, origin).widened(days - 1, 0) & Span(context.span.first, origin)
+
+
+def _wanted_span(context: Context) -> Span:
+    return Span(context.as_of, context.as_of).widened(-1, context.settings.days)
+
+
+def _histories(batch: Batch, context: Context) -> list[LoadHistory]:
+    """Of the batch's areas that have load."""
+    if (load := batch.tables.get("load", pl.DataFrame())).is_empty():
+        return []
+    ahead_days = context.settings.days
+    builder = HistoryBuilder(known_span(context), ahead_days, context.calendar, context.timezone)
+    runs = load.select(pl.col("area").rle()).unnest("area")
+    cuts = runs["len"].cum_sum().to_list()[:-1]
+    columns = (np.split(load[name].to_numpy(), cuts) for name in ("time", "kw", "step_minutes"))
+    return [
+        history
+        for area, times, kw, steps in zip(runs["value"], *columns, strict=True)
+        if (history := builder.from_rows(area, times, kw, steps, batch.weather(area)))
+    ]
 
 
 def _fit(batch: Batch, context: Context) -> Model:
-    method = method_named(context.settings.method_for("forecast"))
-    return method.fit(_histories(batch, context), context.settings)
+    return METHODS.fit(_histories(batch, context), context.settings)
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    settings, span = context.settings, wanted_span(context)
-    method = method_named(settings.method_for("forecast"))
+    settings, span = context.settings, _wanted_span(context)
+    method = METHODS.load(model, settings)
     capacities_kva = dict(batch.tables["areas"].select("area", "capacity_kva").iter_rows())
     histories = _histories(batch, context)
     peaks: list[dict[str, Any]] = []
@@ -67,7 +91,7 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     quantiles: list[Floats] = [np.empty((3, 0))]
     errors: list[Floats] = [np.empty((0, SAMPLES), np.float32)]
     for history in histories:
-        forecast = forecast_of(history, method, model, settings)
+        forecast = bounded_forecast(method, history)
         grid = grid_of(span, 1440 // history.per_day, context.timezone)
         times.append(grid.times)
         quantiles.append(grid.from_days(forecast.kw))
@@ -81,7 +105,7 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     ]
     areas = pl.Series([history.area for history in histories], dtype=TEXT)
     low, middle, high = np.concatenate(quantiles, axis=1)
-    owners = np.repeat(np.arange(len(areas)), [len(own) for own in times[1:]])
+    owners = np.repeat(np.arange(len(areas)), [len(each) for each in times[1:]])
     curves = (areas.gather(owners), np.concatenate(times), middle, low, high)
     samples = (
         areas.gather(np.repeat(np.arange(len(areas)), len(span))),
@@ -97,22 +121,22 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
 
 
 def _peaks(
-    history: History, forecast: Forecast, capacity_kva: float | None, context: Context
+    history: LoadHistory, forecast: LoadForecast, capacity_kva: float | None, context: Context
 ) -> Iterator[dict[str, Any]]:
-    settings, span = context.settings, wanted_span(context)
+    settings, span = context.settings, _wanted_span(context)
     grid = grid_of(span, 1440 // history.per_day, context.timezone)
     kw = grid.from_days(forecast.kw[1])
     for ahead, date in enumerate(span.dates.tolist()):
-        own = grid.index(slice(ahead, ahead + 1))
+        day = grid.index(slice(ahead, ahead + 1))
         yield day_figures(forecast, ahead, capacity_kva or 0, settings) | {
             "area": history.area,
             "date": date,
-            "peak_time": grid.times[own][kw[own].argmax()].item(),
+            "peak_time": grid.times[day][kw[day].argmax()].item(),
             "capacity_kva": capacity_kva,
             "stale": history.silent_hours >= settings.forecast.stale_hours,
             "silent_hours": history.silent_hours,
             "weather": bool(history.forecast_weather(history.wanted_days[ahead])),
-            "method": forecast.fallback or settings.method_for("forecast"),
+            "method": forecast.fallback or method_name(settings.method_for("forecast")),
         }
 
 
@@ -123,7 +147,10 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     def areas_where(condition: pl.Expr) -> pl.Expr:
         return pl.col("area").filter(condition).n_unique()
 
-    made, asked = pl.col("peak_kw").is_not_null(), context.settings.method_for("forecast")
+    made, asked = (
+        pl.col("peak_kw").is_not_null(),
+        method_name(context.settings.method_for("forecast")),
+    )
     counts = tables["forecast_peaks"].select(
         done=areas_where(made),
         rated=areas_where(pl.col("chance_heavy").is_not_null()),
@@ -135,17 +162,23 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         stood_in=areas_where(pl.col("method") != asked),
         not_made=areas_where(~made),
     )
-    found, span = counts.collect().row(0, named=True), wanted_span(context)
-    notes = [Message("forecast.done", count=found["done"], first=span.first, last=span.last)]
-    if found["rated"]:
-        figures = {name: found[name] for name in ("rated", "heavy", "overload", "reverse")}
+    count, span = counts.collect().row(0, named=True), _wanted_span(context)
+    notes = [Message("forecast.done", count=count["done"], first=span.first, last=span.last)]
+    if count["rated"]:
+        figures = {name: count[name] for name in ("rated", "heavy", "overload", "reverse")}
         notes.append(Message("forecast.warnings", **figures))
     notes += [
-        Message(f"forecast.{name}", count=found[name])
+        Message(f"forecast.{name}", count=count[name])
         for name in ("no_weather", "stale", "stood_in", "not_made")
-        if found[name]
+        if count[name]
     ]
-    return Outcome({"forecast_offices": office_totals(tables, context)}, notes)
+    return Outcome({"forecast_offices": office_totals(tables, span, context.timezone)}, notes)
+
+
+def _study(sample: Batch, context: Context) -> Outcome:
+    known = sample.period & Span(sample.period.first, context.as_of)
+    table, note = backtest(sample.areas, known, context.settings)
+    return Outcome({"backtest": table}, [note])
 
 
 FORECAST = Step(
@@ -156,10 +189,18 @@ FORECAST = Step(
     after=(LOAD,),
     reads=("load",),
     settings=(
-        *("seed", "days", "forecast", "method.forecast"),
+        *("days", "forecast", "method.forecast"),
         *("loss.operating_hours", "loss.heavy_load_share", "loss.overload_share"),
     ),
-    lacks=lacks,
+    lacks=_lacks,
     fit=_fit,
     finish=_finish,
+)
+FORECAST_BACKTEST = Step(
+    "forecast_backtest",
+    Scope.RECENT,
+    publishes=("backtest",),
+    settings=(),
+    lacks=_lacks,
+    study=_study,
 )

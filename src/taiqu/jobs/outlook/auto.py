@@ -2,17 +2,16 @@
 
 import json
 from functools import lru_cache
+from typing import Self
 
 import lightgbm
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.core.settings import Settings
 from taiqu.core.step import Model
-from taiqu.jobs.outlook.cases import Cases
-from taiqu.jobs.outlook.chances import Chances, Guess
-from taiqu.jobs.outlook.features import Features, baseline, features
-from taiqu.jobs.outlook.methods import Prediction
+from taiqu.jobs.outlook.calibration import Calibration, RoughForecast
+from taiqu.jobs.outlook.cases import AreaMonths, OutlookMethod, RateForecast
+from taiqu.jobs.outlook.features import RateFeatures, baseline, features
 
 FILE = "load_power.json"
 LOAD_POWERS = (0.5, -0.5, 0.0, 0.8)  # Line loss rises with load; meters' own use does not.
@@ -41,29 +40,36 @@ COMMON = {
 }
 
 
-def fit(cases: Cases, settings: Settings) -> Model:
-    rated = cases[~np.isnan(cases.true_rate)]
-    checked = np.arange(len(rated)) % CHECK_EVERY == 0
-    few = rated[checked]
-    power = min(LOAD_POWERS, key=lambda p: np.abs(baseline(few, p)[1] - few.true_rate).sum())
-    model = {FILE: json.dumps(power).encode()}
-    if len(rated) >= LEAST_CASES:
-        taught, rated = rated[~checked], few
-        model |= _trees(features(taught, power), taught.true_rate, settings.seed)
-    return model | Chances.learned(_guess(rated, model).misses(rated.true_rate), cases).stored()
+class AutoOutlook(OutlookMethod):
+    def fit(self, cases: AreaMonths) -> Self:
+        rated = cases[~np.isnan(cases.true_rate)]
+        checked = np.arange(len(rated)) % CHECK_EVERY == 0
+        few = rated[checked]
+        power = min(LOAD_POWERS, key=lambda p: np.abs(baseline(few, p)[1] - few.true_rate).sum())
+        model = {FILE: json.dumps(power).encode()}
+        if len(rated) >= LEAST_CASES:
+            training, rated = rated[~checked], few
+            model |= _trees(features(training, power), training.true_rate, self.settings.seed)
+        errors = _rough(rated, model).errors(rated.true_rate)
+        self.model = model | Calibration.learned(errors, cases).stored()
+        return self
+
+    def predict(self, cases: AreaMonths) -> RateForecast:
+        rough = _with_last_week(_rough(cases, self.model), cases).with_known_days(cases)
+        return Calibration.of(self.model).apply(rough, cases)
 
 
-def _trees(found: Features, true_rate: Floats, seed: int) -> dict[str, bytes]:
-    target = (true_rate - found.start) / found.spread
-    # Weighted back towards errors of the rate itself, but not so far that a few wild areas rule.
-    weights = (found.spread / np.median(found.spread)).clip(max=5)
-    rows = lightgbm.Dataset(found.columns, target, weight=weights, params=COMMON | {"seed": seed})
+def _trees(inputs: RateFeatures, true_rate: Floats, seed: int) -> dict[str, bytes]:
+    target = (true_rate - inputs.start) / inputs.spread
+    # Weighted back towards errors of the rate itself, but not so far that a few odd areas rule.
+    weights = (inputs.spread / np.median(inputs.spread)).clip(max=5)
+    rows = lightgbm.Dataset(inputs.columns, target, weight=weights, params=COMMON | {"seed": seed})
     files = {}
-    for name, (own, rounds) in TREES.items():
-        trees = lightgbm.train(COMMON | own | {"seed": seed}, rows, rounds)
+    for name, (objective, rounds) in TREES.items():
+        trees = lightgbm.train(COMMON | objective | {"seed": seed}, rows, rounds)
         files[f"{name}.txt"] = trees.model_to_string().encode()
         if name == "middle":
-            rows.set_label(target - trees.predict(found.columns, num_threads=1))
+            rows.set_label(target - trees.predict(inputs.columns, num_threads=1))
     return files
 
 
@@ -72,29 +78,22 @@ def _booster(text: bytes) -> lightgbm.Booster:
     return lightgbm.Booster(model_str=text.decode())
 
 
-def _guess(cases: Cases, model: Model) -> Guess:
-    found = features(cases, json.loads(model[FILE]))
+def _rough(cases: AreaMonths, model: Model) -> RoughForecast:
+    inputs = features(cases, json.loads(model[FILE]))
     if "middle.txt" not in model or not len(cases):
-        return Guess(found.start, *[UNTRAINED_REACH * found.spread] * 2)
+        return RoughForecast(inputs.start, *[UNTRAINED_REACH * inputs.spread] * 2)
     middle, low, high = (
-        np.asarray(_booster(model[f"{name}.txt"]).predict(found.columns, num_threads=1))
+        np.asarray(_booster(model[f"{name}.txt"]).predict(inputs.columns, num_threads=1))
         for name in TREES
     )
-    below, above = (found.spread * reach.clip(LEAST_REACH) for reach in (-low, high))
-    return Guess(found.start + found.spread * middle, below, above)
+    below, above = (inputs.spread * reach.clip(LEAST_REACH) for reach in (-low, high))
+    return RoughForecast(inputs.start + inputs.spread * middle, below, above)
 
 
-def _with_days(guess: Guess, cases: Cases) -> Guess:
-    """The last week tells of the days to come; the month's own known days are simply so."""
-    news = np.nan_to_num(cases.recent_rate - guess.rate)
-    to_months, to_week = -RECENT_WEIGHT * news, (1 - RECENT_WEIGHT) * news
-    below = guess.below - np.minimum(to_months, to_week)
-    above = guess.above + np.maximum(to_months, to_week)
-    rest = 1 - cases.known_share
-    rate = rest * (guess.rate - to_months) + cases.known_share * np.nan_to_num(cases.known_rate)
-    return Guess(rate, rest * below, rest * above)
-
-
-def predict(cases: Cases, model: Model) -> Prediction:
-    guess, chances = _with_days(_guess(cases, model), cases), Chances.of(model)
-    return Prediction("auto", chances.rates(guess), chances.classes(guess, cases))
+def _with_last_week(rough: RoughForecast, cases: AreaMonths) -> RoughForecast:
+    """Moves most of the way to the last week's rate. The band reaches over both."""
+    change = np.nan_to_num(cases.recent_rate - rough.rate)
+    to_months, to_week = -RECENT_WEIGHT * change, (1 - RECENT_WEIGHT) * change
+    below = rough.below - np.minimum(to_months, to_week)
+    above = rough.above + np.maximum(to_months, to_week)
+    return RoughForecast(rough.rate - to_months, below, above)

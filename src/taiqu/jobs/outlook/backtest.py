@@ -1,80 +1,82 @@
 """Each method on the user's own last months, fitted on the months before them."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Mask
+from taiqu.core.arrays import Mask, months_after
 from taiqu.core.messages import InputError, Message
-from taiqu.core.settings import Settings
-from taiqu.core.step import Batch, Context, Outcome
+from taiqu.core.settings import Settings, method_name
+from taiqu.core.tables import Tables
+from taiqu.evaluate.backtest import Fold, run_backtest
 from taiqu.evaluate.metrics import backtest_table, coverage, known_mean, mae
 from taiqu.jobs.loss import CLASSES, loss_class
-from taiqu.jobs.outlook.cases import cases_of, months_after, training_cases
-from taiqu.jobs.outlook.methods import method_named
-from taiqu.jobs.outlook.results import RATES, outlook_table
+from taiqu.jobs.loss.balance.classes import ABNORMAL, LIMIT_COLUMNS
+from taiqu.jobs.outlook.cases import OutlookMethod, cases_of, training_cases
+from taiqu.jobs.outlook.methods import METHODS
+from taiqu.jobs.outlook.table import RATES, outlook_table
 
 ALWAYS = ("auto", "last-month")
 COMPANIONS = {"gan-bp": ("bp",)}
 PATTERN = "next_month"
 WATCHED_SHARE = 0.1  # Of the areas that were normal, those most likely to turn bad.
+COUNTS = ("newly_bad", "newly_bad_caught", "newly_bad_watched", "false_warnings")
 
 
-def study(batch: Batch, context: Context) -> Outcome:
-    settings, asked = context.settings, context.settings.method_for("outlook")
-    months = [months_after(context.last_month, -n) for n in range(settings.outlook.backtest_months)]
-    known = {month: _known_before(batch, month, settings) for month in months}
-    truth = {month: cases_of(batch, month, 1, settings.loss) for month in months}
+def backtest(tables: Tables, last_month: date, settings: Settings) -> tuple[pl.DataFrame, Message]:
+    months = [months_after(last_month, -back) for back in range(settings.outlook.backtest_months)]
+    known = {month: _known_before(tables, month, settings) for month in months}
+    truth = {month: cases_of(tables, month, 1, settings.loss) for month in months}
+
+    def beside_truth(method: OutlookMethod, month: date) -> pl.DataFrame:
+        return outlook_table(known[month], method, month, month - timedelta(1)).with_columns(
+            true_rate=truth[month].true_rate,
+            true_class=pl.Series(CLASSES).gather(truth[month].true_class),
+        )
+
+    asked, scores = method_name(choice := settings.method_for("outlook")), {}
+    choices = [*ALWAYS, choice, *COMPANIONS.get(asked, ())]
     past = training_cases(known[months[-1]], months_after(months[-1], -1), settings)
-    scores = {}
-    for name in dict.fromkeys([*ALWAYS, asked, *COMPANIONS.get(asked, ())]):
-        method = method_named(name)
-        model = method.fit(past, settings)
-        rows = pl.concat(
-            outlook_table(known[month], method, model, month, month - timedelta(1), settings)
-            .with_columns(true_rate=truth[month].true_rate)
-            .with_columns(true_class=pl.Series(CLASSES).gather(truth[month].true_class))
-            for month in months
-        ).filter(pl.col("reason_record").is_null())
+    trials = run_backtest(METHODS, choices, [Fold(past, {PATTERN: months})], beside_truth, settings)
+    for key, trial in trials.items():
+        rows = pl.concat(trial.results).filter(pl.col("reason_record").is_null())
         if rows.is_empty():
             raise InputError(Message("outlook.too_short"))
-        scores[name, PATTERN] = _rate_scores(rows) | _class_scores(rows) | _watch_scores(rows)
+        scores[key] = _rate_scores(rows) | _class_scores(rows) | _watch_scores(rows)
     scores["always-normal", PATTERN] = _class_scores(rows.with_columns(loss_class=pl.lit("normal")))
-    ours, rule = (scores[name, PATTERN] for name in ALWAYS)
+    ours, rule, normal = (scores[name, PATTERN] for name in (asked, "last-month", "always-normal"))
     note = Message(
-        "outlook.tested",
+        "outlook.scored",
+        method=asked,
         count=len(rows),
         ours=ours["accuracy"],
         rule=rule["accuracy"],
-        normal=scores["always-normal", PATTERN]["accuracy"],
-        **{
-            name: int(ours[name]) for name in ("newly_bad", "newly_bad_caught", "newly_bad_watched")
-        },
+        normal=normal["accuracy"],
+        **{name: int(ours[name]) for name in COUNTS},
     )
-    return Outcome({"backtest": backtest_table("outlook", scores)}, [note])
+    return backtest_table("outlook", scores, dict.fromkeys(COUNTS)), note
 
 
-def _known_before(batch: Batch, month: date, settings: Settings) -> Batch:
+def _known_before(tables: Tables, month: date, settings: Settings) -> Tables:
     """The balance's estimates draw on the days after them, so the last month goes without any."""
     last, supply, loss = months_after(month, -1), pl.col("supply_kwh"), pl.col("loss_kwh")
     estimated = pl.any_horizontal(pl.col("estimated_sales_kwh", "estimated_supply_kwh") != 0)
     estimated = estimated.fill_null(False)
-    days = batch.tables["loss"].filter(pl.col("date") < month)
+    days = tables["loss"].filter(pl.col("date") < month)
     days = days.remove(estimated & (pl.col("date") >= last))
-    months = batch.tables["loss_monthly"].filter(pl.col("month") < month)
+    months = tables["loss_monthly"].filter(pl.col("month") < month)
     redone = estimated & (pl.col("month") == last)
     summed = (
         days.filter(pl.col("date") >= last, loss.is_not_null())
         .join(months.filter(redone), on="area", how="semi")
         .group_by("area")
         .agg(supply.sum(), month=pl.lit(last), days=pl.len(), loss_rate=loss.sum() / supply.sum())
-        .join(batch.tables["areas"].select("area", "office"), on="area")
+        .join(tables["areas"].select(LIMIT_COLUMNS), on="area")
         .with_columns(loss_class(pl.col("loss_rate"), settings.loss))
     )
     months = pl.concat([months.remove(redone), summed], how="diagonal_relaxed")
-    return replace(batch, tables=batch.tables | {"loss": days, "loss_monthly": months})
+    return tables | {"loss": days, "loss_monthly": months}
 
 
 def _rate_scores(rows: pl.DataFrame) -> dict[str, float]:
@@ -83,7 +85,7 @@ def _rate_scores(rows: pl.DataFrame) -> dict[str, float]:
 
 
 def _is_bad(classes: pl.Series) -> Mask:
-    return classes.is_in(["high", "negative"]).to_numpy()
+    return classes.is_in(ABNORMAL).to_numpy()
 
 
 def _class_scores(rows: pl.DataFrame) -> dict[str, float]:

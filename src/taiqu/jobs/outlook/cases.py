@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, fields, replace
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from taiqu.core.arrays import Dates, Floats, Ints, Mask
+from taiqu.core.arrays import Dates, Floats, Ints, Mask, months_after
+from taiqu.core.method import Method
 from taiqu.core.settings import Settings
 from taiqu.core.settings.loss import LossSettings
-from taiqu.core.step import Batch
+from taiqu.core.tables import Tables
 from taiqu.jobs.loss import CLASSES, class_limits, loss_class
 
 WINDOW_MONTHS = 24
@@ -22,48 +23,85 @@ NORMAL, HIGH, NEGATIVE, UNCOMPUTABLE = range(len(CLASSES))
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """A row per area and target month. Windows end with the month before it; NaN is unknown."""
+class AreaMonths:
+    """A case per area and month to predict, with the 24 months before it. NaN is unknown.
+
+    Attributes
+    ----------
+    month : [case]
+        The first day of the month to predict.
+    rates, supply_kwh, in_service : [case, 24]
+        Each earlier month's loss rate as a fraction, its supply in kWh a day, and whether the area
+        existed by then. The last column is the latest month.
+    latest_rate : [case]
+        The last of `rates` that is known.
+    last_class : [case]
+        The latest month's class: 0 normal, 1 high, 2 negative, 3 uncomputable.
+    capacity_kva, customers : [case]
+        From the areas table.
+    limits : [case, 2]
+        The rates below which the class is negative, and above which it is high.
+    recent_rate : [case]
+        The median rate of the last week's days.
+    known_rate, known_share : [case]
+        The rate of the days of `month` that are measured, and their share of the month.
+    true_rate, true_class : [case]
+        What came. Known in `fit` only.
+    """
 
     month: Dates
-    rates: Floats  # [case, month]
-    supply_kwh: Floats  # [case, month]: a day's.
-    in_service: Mask  # [case, month]: from the area's first row on.
-    last_class: Ints  # Into `CLASSES`.
+    rates: Floats
+    supply_kwh: Floats
+    in_service: Mask
+    last_class: Ints
     capacity_kva: Floats
     customers: Floats
-    limits: Floats  # [case, 2]: negative below, and high above.
-    recent_rate: Floats  # The median of the last week's days, from `with_days`.
-    known_rate: Floats  # Of the target month's own days so far.
-    known_share: Floats  # Their share of that month.
-    true_rate: Floats  # For training and scoring alone.
+    limits: Floats
+    recent_rate: Floats
+    known_rate: Floats
+    known_share: Floats
+    true_rate: Floats
     true_class: Ints
 
     def __len__(self) -> int:
         return len(self.month)
 
-    def __getitem__(self, rows: Mask | Ints) -> "Cases":
-        return Cases(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: Mask | Ints) -> "AreaMonths":
+        return AreaMonths(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def latest_rate(self) -> Floats:
         back = np.argmax(~np.isnan(self.rates[:, ::-1]), axis=1)
         return self.rates[np.arange(len(self)), -1 - back]
 
+    def without_truth(self) -> "AreaMonths":
+        """A copy that holds nothing of what came."""
+        copy = self[np.arange(len(self))]
+        copy.true_rate[:], copy.true_class[:] = np.nan, UNCOMPUTABLE
+        return copy
+
     def fresh(self, months: int) -> Mask:
         """Whether there is a rate in so many last months."""
         return np.isfinite(self.rates[:, -months:]).sum(axis=1) > 0
 
 
-def months_after(month: date, count: int) -> date:
-    return (np.datetime64(month, "M") + count).astype("M8[D]").item()
+@dataclass(frozen=True, eq=False)
+class RateForecast:
+    rates: Floats  # [3, case]: the forecast, its P10 and its P90.
+    chances: Floats  # [case, class]
+    classes: Ints | None = None  # Into `CLASSES`; by default that of the forecast rate.
+    fallback: str | None = None  # The method that stood in, where there were too few cases.
 
 
-def cases_of(batch: Batch, last_target: date, targets: int, settings: LossSettings) -> Cases:
-    """Every area of the batch, for so many target months up to `last_target`."""
-    areas = batch.tables["areas"].with_row_index("row").with_columns(class_limits(settings))
+# Every case that a method is given has at least one earlier rate.
+OutlookMethod: TypeAlias = Method[AreaMonths, AreaMonths, RateForecast]
+
+
+def cases_of(tables: Tables, last_target: date, targets: int, settings: LossSettings) -> AreaMonths:
+    """Every one of `areas`, from `loss_monthly`, for so many target months up to `last_target`."""
+    areas = tables["areas"].with_row_index("row").with_columns(class_limits(settings))
     months = np.datetime64(last_target, "M") + np.arange(1 - targets - WINDOW_MONTHS, 1)
-    rows = batch.tables["loss_monthly"].join(areas.select("area", "row"), on="area")
+    rows = tables["loss_monthly"].join(areas.select("area", "row"), on="area")
     row, column = (
         rows["row"].to_numpy(),
         (rows["month"].to_numpy().astype("M8[M]") - months[0]).astype(int),
@@ -71,7 +109,7 @@ def cases_of(batch: Batch, last_target: date, targets: int, settings: LossSettin
     inside = (column >= 0) & (column < len(months))
 
     def grid(values: pl.Expr, otherwise: float) -> Floats:
-        table = np.full((len(areas), len(months)), otherwise)
+        table = np.full((len(areas), len(months)), otherwise, float)
         table[row[inside], column[inside]] = rows.select(values).to_series().to_numpy()[inside]
         return table
 
@@ -83,11 +121,13 @@ def cases_of(batch: Batch, last_target: date, targets: int, settings: LossSettin
 
     rates = grid(pl.col("loss_rate"), np.nan)
     supply_kwh = grid(pl.col("supply_kwh") / pl.col("days"), np.nan)
-    classes = grid(pl.col("loss_class").cast(pl.Enum(CLASSES)).to_physical(), UNCOMPUTABLE).astype(
-        int
-    )
+    class_numbers = pl.col("loss_class").cast(pl.Enum(CLASSES)).to_physical()
+    classes = grid(class_numbers, UNCOMPUTABLE).astype(int)
+    # A small area's rate must pass a limit by a margin. Last month's stands for the next.
+    margin = pl.col("margin_kwh") / pl.col("supply_kwh").abs()
+    margins = np.nan_to_num(windows(grid(margin, 0))[:, -1:], posinf=0)
     started = np.logical_or.accumulate(grid(pl.col("row") >= 0, 0) > 0, axis=1)
-    return Cases(
+    return AreaMonths(
         month=np.tile(months[WINDOW_MONTHS:], len(areas)).astype("M8[D]"),
         rates=windows(rates),
         supply_kwh=windows(
@@ -97,7 +137,7 @@ def cases_of(batch: Batch, last_target: date, targets: int, settings: LossSettin
         last_class=classes[:, WINDOW_MONTHS - 1 : -1].ravel(),
         capacity_kva=each("capacity_kva")[:, 0],
         customers=each("customers")[:, 0],
-        limits=each("negative_below", "high_above"),
+        limits=each("negative_below", "high_above") + margins * [-1, 1],
         recent_rate=np.full(len(areas) * targets, np.nan),
         known_rate=np.full(len(areas) * targets, np.nan),
         known_share=np.zeros(len(areas) * targets),
@@ -106,25 +146,26 @@ def cases_of(batch: Batch, last_target: date, targets: int, settings: LossSettin
     )
 
 
-def with_days(cases: Cases, batch: Batch, month: date, last_day: date) -> Cases:
+def with_days(cases: AreaMonths, tables: Tables, month: date, last_day: date) -> AreaMonths:
     """Cases for one `month`, an area each, with the daily figures up to `last_day`.
 
     An area with days in that month and no earlier rate takes their rate as its last month's.
     """
     day, rate = pl.col("date"), pl.col("loss_rate")
-    week, own = rate.filter(day > last_day - timedelta(RECENT_DAYS)), day >= month
-    days = batch.tables["loss"].filter(rate.is_not_null(), day <= last_day)
-    found = (
+    week, in_month = rate.filter(day > last_day - timedelta(RECENT_DAYS)), day >= month
+    days = tables["loss"].filter(rate.is_not_null(), day <= last_day)
+    by_area = (
         days.filter(day >= month - timedelta(RECENT_DAYS))
         .group_by("area")
         .agg(
             recent=pl.when(week.len() >= LEAST_RECENT_DAYS).then(week.median()),
-            known=pl.col("loss_kwh").filter(own).sum() / pl.col("supply_kwh").filter(own).sum(),
-            share=own.sum() / (months_after(month, 1) - month).days,
+            known=pl.col("loss_kwh").filter(in_month).sum()
+            / pl.col("supply_kwh").filter(in_month).sum(),
+            share=in_month.sum() / (months_after(month, 1) - month).days,
         )
     )
-    found = batch.tables["areas"].join(found, on="area", how="left", maintain_order="left")
-    recent, known, share = found.select("recent", "known", "share").to_numpy().T
+    by_area = tables["areas"].join(by_area, on="area", how="left", maintain_order="left")
+    recent, known, share = by_area.select("recent", "known", "share").to_numpy().T
     rates, new = cases.rates.copy(), ~cases.fresh(WINDOW_MONTHS)
     rates[new, -1] = known[new]
     return replace(
@@ -132,12 +173,14 @@ def with_days(cases: Cases, batch: Batch, month: date, last_day: date) -> Cases:
     )
 
 
-def training_cases(batch: Batch, last_month: date, settings: Settings) -> Cases:
-    cases = cases_of(batch, last_month, TRAINING_MONTHS, settings.loss)
+def training_cases(tables: Tables, last_month: date, settings: Settings) -> AreaMonths:
+    cases = cases_of(tables, last_month, TRAINING_MONTHS, settings.loss)
     return cases[cases.fresh(settings.outlook.stale_months)]
 
 
-def classes_of(rates: Floats, areas: pl.DataFrame, settings: LossSettings) -> Ints:
-    """Into `CLASSES`, for a rate per row of `areas`."""
-    named = loss_class(pl.col("rate"), settings).cast(pl.Enum(CLASSES)).to_physical()
-    return areas.with_columns(rate=rates).select(named).to_series().to_numpy().astype(int)
+def classes_of(rates: Floats, limits: Floats) -> Ints:
+    """Into `CLASSES`. `limits` is [case, 2], or [2] for all."""
+    low, high = np.broadcast_to(limits, (len(rates), 2)).T
+    rows = pl.DataFrame({"rate": rates, "negative_below": low, "high_above": high})
+    named = loss_class(pl.col("rate"), LossSettings()).cast(pl.Enum(CLASSES))
+    return rows.select(named.to_physical()).to_series().to_numpy().astype(int)

@@ -19,11 +19,11 @@ def best_centres(points: Floats, least_rows: int, seed: int) -> Floats:
 
     best_score, best = -np.inf, points.mean(axis=0, keepdims=True)
     for count in range(2, min(MOST_CLUSTERS, len(np.unique(points, axis=0))) + 1):
-        found = KMeans(count, init="k-means++", n_init=2, random_state=seed).fit(points)
-        if np.bincount(found.labels_, minlength=count).min() >= least_rows:
+        means = KMeans(count, init="k-means++", n_init=2, random_state=seed).fit(points)
+        if np.bincount(means.labels_, minlength=count).min() >= least_rows:
             score = silhouette_score(
-                points, found.labels_, sample_size=SILHOUETTE_ROWS, random_state=seed
+                points, means.labels_, sample_size=SILHOUETTE_ROWS, random_state=seed
             )
             if score > best_score:
-                best_score, best = score, found.cluster_centers_
+                best_score, best = score, means.cluster_centers_
     return best

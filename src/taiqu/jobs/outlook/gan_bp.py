@@ -5,27 +5,31 @@ limits differ.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-import polars as pl
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from taiqu.core.arrays import Floats, Ints, ratio
-from taiqu.core.settings import Settings
 from taiqu.core.settings.loss import LossSettings
-from taiqu.core.step import Model
 from taiqu.jobs.loss import CLASSES
-from taiqu.jobs.outlook import last_month
-from taiqu.jobs.outlook.cases import UNCOMPUTABLE, WINDOW_MONTHS, Cases, classes_of
+from taiqu.jobs.outlook.cases import (
+    UNCOMPUTABLE,
+    WINDOW_MONTHS,
+    AreaMonths,
+    OutlookMethod,
+    RateForecast,
+    classes_of,
+)
 from taiqu.jobs.outlook.clusters import best_centres, nearest
-from taiqu.jobs.outlook.features import median
-from taiqu.jobs.outlook.methods import Prediction
+from taiqu.jobs.outlook.last_month import LastMonth
 from taiqu.neural import training
 from taiqu.neural.blocks import perceptron
 from taiqu.neural.gan import train_gan
+from taiqu.stats.robust import known_median
 
 FILE = "scales.json"
 DEFAULT = LossSettings.model_validate({})
@@ -43,17 +47,17 @@ def _build() -> nn.Module:
 
 def _loss(net: nn.Module, inputs: Tensor, classes: Tensor, rate: Tensor) -> Tensor:
     scores, rates = net(inputs).split(len(CLASSES), dim=1)
-    miss, level = rate[:, None] - rates, inputs.new_tensor(QUANTILES)
-    pinball = torch.maximum(level * miss, (level - 1) * miss).sum(dim=1)
+    error, level = rate[:, None] - rates, inputs.new_tensor(QUANTILES)
+    pinball = torch.maximum(level * error, (level - 1) * error).sum(dim=1)
     return cross_entropy(scores, classes) + (pinball * (classes != UNCOMPUTABLE)).mean()
 
 
-def _stretch(cases: Cases) -> Floats:
+def _stretch(cases: AreaMonths) -> Floats:
     """How much wider each area's normal class is than the default."""
     return np.diff(cases.limits)[:, 0] / (DEFAULT.high_above - DEFAULT.negative_below)
 
 
-def _columns(cases: Cases) -> Floats:
+def _columns(cases: AreaMonths) -> Floats:
     """The month's rate; last month's, last year's and the year's so far; capacity; size."""
     latest = cases.latest_rate
     year_months = (cases.month.astype("M8[M]").astype(int) - 1) % 12 + 1
@@ -62,12 +66,12 @@ def _columns(cases: Cases) -> Floats:
     so_far = ratio(np.nansum(cases.rates * weights, axis=1), weights.sum(axis=1))
     earlier = [np.where(np.isnan(rate), latest, rate) for rate in (cases.rates[:, -12], so_far)]
     rates = (np.array([cases.true_rate, latest, *earlier]) - cases.limits[:, 0]) / _stretch(cases)
-    sizes = (cases.capacity_kva, median(cases.supply_kwh), cases.customers)
+    sizes = (cases.capacity_kva, known_median(cases.supply_kwh), cases.customers)
     return np.column_stack([*(DEFAULT.negative_below + rates), *sizes])
 
 
 @dataclass(frozen=True, eq=False)
-class Scales:
+class MinMaxScale:
     """Min-max scaling of `_columns` to (-1, 1). An unknown size takes the fleet's median."""
 
     low: Floats
@@ -86,73 +90,76 @@ def _inputs(scaled: Floats, last_class: Ints) -> Floats:
     return np.c_[scaled[:, EARLIER], last_class == UNCOMPUTABLE]
 
 
-@dataclass(frozen=True)
-class Perceptrons:
-    name: str
-    generates: bool
+class BpOutlook(OutlookMethod):
+    generates = False
 
-    def fit(self, cases: Cases, settings: Settings) -> Model:
+    def fit(self, cases: AreaMonths) -> Self:
         possible = cases[~(np.abs(cases.true_rate) > 1) & (np.abs(cases.latest_rate) <= 1)]
         if (possible.true_class != UNCOMPUTABLE).sum() < LEAST_ROWS:
-            return last_month.fit(cases, settings)
+            self.model = LastMonth(self.settings).fit(cases).model
+            return self
         cases = possible[np.argsort(possible.month, kind="stable")]
         columns = _columns(cases)
         columns[:, np.isnan(columns).all(axis=0)] = 0
-        scales = Scales(*np.nanquantile(columns, [TAIL_SHARE, 0.5, 1 - TAIL_SHARE], axis=0))
+        scales = MinMaxScale(*np.nanquantile(columns, [TAIL_SHARE, 0.5, 1 - TAIL_SHARE], axis=0))
         scaled = scales.scaled(columns)
         centres = best_centres(
-            scaled[cases.true_class != UNCOMPUTABLE, SIZE], LEAST_ROWS, settings.seed
+            scaled[cases.true_class != UNCOMPUTABLE, SIZE], LEAST_ROWS, self.settings.seed
         )
         cluster = nearest(scaled[:, SIZE], centres)
         stored = [part.tolist() for part in (centres, scales.low, scales.usual, scales.high)]
-        return {FILE: json.dumps(stored).encode()} | {
-            f"{k}.safetensors": self._trained(
-                cases[cluster == k], scaled[cluster == k], scales, settings
-            )
+        self.model = {FILE: json.dumps(stored).encode()} | {
+            f"{k}.safetensors": self._trained(cases[cluster == k], scaled[cluster == k], scales)
             for k in range(len(centres))
         }
+        return self
 
-    def _trained(self, cases: Cases, scaled: Floats, scales: Scales, settings: Settings) -> bytes:
-        own, cut = settings.outlook, round(len(cases) * (1 - HELD_OUT_SHARE))
+    def _trained(self, cases: AreaMonths, scaled: Floats, scales: MinMaxScale) -> bytes:
+        options, cut = self.settings.outlook, round(len(cases) * (1 - HELD_OUT_SHARE))
         real = (_inputs(scaled, cases.last_class), cases.true_class, scaled[:, RATE])
         rows: training.Rows = [part[:cut] for part in real]
         examples = scaled[:cut, : EARLIER.stop][cases.true_class[:cut] != UNCOMPUTABLE]
         if self.generates and len(examples):
-            gan = train_gan(examples, np.zeros((len(examples), 0)), own.gan_steps, settings.seed)
-            made = gan.generate(np.zeros((own.generated_rows, 0)), settings.seed)
-            classes = classes_of(scales.rate(made[:, RATE]), pl.DataFrame(made), DEFAULT)
+            gan = train_gan(
+                examples, np.zeros((len(examples), 0)), options.gan_steps, self.settings.seed
+            )
+            made = gan.generate(np.zeros((options.generated_rows, 0)), self.settings.seed)
+            limits = np.array([DEFAULT.negative_below, DEFAULT.high_above])
+            classes = classes_of(scales.rate(made[:, RATE]), limits)
             added = (_inputs(made, np.zeros(len(made), int)), classes, made[:, RATE])
             rows = [np.concatenate(pair) for pair in zip(rows, added, strict=True)]
         trained = training.train(
             _build,
             _loss,
             rows,
-            training.Schedule(own.network_epochs, batch_rows=128, learning_rate=0.001, patience=6),
-            seed=settings.seed,
-            name=self.name,
+            training.Schedule(
+                options.network_epochs, batch_rows=128, learning_rate=0.001, patience=6
+            ),
+            seed=self.settings.seed,
+            name=self.label,
             held_out=[part[cut:] for part in real],
         )
         return training.to_bytes(trained.net)
 
-    def predict(self, cases: Cases, model: Model) -> Prediction:
-        if FILE not in model:
-            return last_month.predict(cases, model)
-        centres, *bounds = map(np.array, json.loads(model[FILE]))
-        scales = Scales(*bounds)
+    def predict(self, cases: AreaMonths) -> RateForecast:
+        if FILE not in self.model:
+            return replace(
+                LastMonth(self.settings, self.model).predict(cases), fallback="last-month"
+            )
+        centres, *bounds = map(np.array, json.loads(self.model[FILE]))
+        scales = MinMaxScale(*bounds)
         scaled = scales.scaled(_columns(cases))
         inputs, cluster = _inputs(scaled, cases.last_class), nearest(scaled[:, SIZE], centres)
         outputs = np.zeros((len(cases), len(CLASSES) + len(QUANTILES)))
         for k in np.unique(cluster):
-            net = training.from_bytes(_build, model[f"{k}.safetensors"])
+            net = training.from_bytes(_build, self.model[f"{k}.safetensors"])
             outputs[cluster == k] = training.predict(net, inputs[cluster == k])
         scores, quantiles = np.hsplit(outputs, [len(CLASSES)])
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         rates = scales.rate(np.sort(quantiles).T[[1, 0, 2]]) - DEFAULT.negative_below
         rates = cases.limits[:, 0] + rates * _stretch(cases)
-        return Prediction(
-            self.name, rates, odds / odds.sum(axis=1, keepdims=True), odds.argmax(axis=1)
-        )
+        return RateForecast(rates, odds / odds.sum(axis=1, keepdims=True), odds.argmax(axis=1))
 
 
-GAN_BP = Perceptrons("gan-bp", generates=True)
-BP = Perceptrons("bp", generates=False)
+class GanBp(BpOutlook):
+    generates = True

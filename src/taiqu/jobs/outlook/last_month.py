@@ -1,26 +1,28 @@
 """The analyst's rule: next month will be as the last one was."""
 
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
 
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
-from taiqu.jobs.outlook.cases import Cases
-from taiqu.jobs.outlook.chances import Chances, Guess
-from taiqu.jobs.outlook.methods import Prediction
+from taiqu.core.arrays import Floats
+from taiqu.jobs.outlook.calibration import Calibration, RoughForecast
+from taiqu.jobs.outlook.cases import AreaMonths, OutlookMethod, RateForecast
 
 USUAL_CHANGE = 0.02
 
 
-def _guess(cases: Cases) -> Guess:
-    reach = np.full(len(cases), USUAL_CHANGE)
-    return Guess(cases.latest_rate, reach, reach)
+def evenly_banded(rates: Floats) -> RoughForecast:
+    reach = np.full(len(rates), USUAL_CHANGE)
+    return RoughForecast(rates, reach, reach)
 
 
-def fit(cases: Cases, settings: Settings) -> Model:
-    return Chances.learned(_guess(cases).misses(cases.true_rate), cases).stored()
+class LastMonth(OutlookMethod):
+    def fit(self, cases: AreaMonths) -> Self:
+        errors = evenly_banded(cases.latest_rate).errors(cases.true_rate)
+        self.model = Calibration.learned(errors, cases).stored()
+        return self
 
-
-def predict(cases: Cases, model: Model) -> Prediction:
-    guess, chances = _guess(cases), Chances.of(model)
-    rates, classes = chances.rates(guess), chances.classes(guess, cases)
-    return Prediction("last-month", rates, classes, cases.last_class)
+    def predict(self, cases: AreaMonths) -> RateForecast:
+        forecast = Calibration.of(self.model).apply(evenly_banded(cases.latest_rate), cases)
+        return replace(forecast, classes=cases.last_class)

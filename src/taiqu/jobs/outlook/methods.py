@@ -1,38 +1,49 @@
-"""What an outlook method is, and the methods by name."""
+"""The outlook methods by name, and the wrapper for the caller's own."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Self
 
-from taiqu.core.arrays import Floats, Ints
-from taiqu.core.extras import find_method
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
-from taiqu.jobs.outlook.cases import Cases
+import numpy as np
 
-METHODS = {
-    "auto": "taiqu.jobs.outlook.auto",
-    "gan-bp": "taiqu.jobs.outlook.gan_bp:GAN_BP",
-    "bp": "taiqu.jobs.outlook.gan_bp:BP",
-    "last-month": "taiqu.jobs.outlook.last_month",
-}
+from taiqu.core.method import Adapter, Registry
+from taiqu.jobs.outlook.calibration import Calibration, RoughForecast
+from taiqu.jobs.outlook.cases import AreaMonths, RateForecast
+from taiqu.jobs.outlook.last_month import evenly_banded
+
+HELD_OUT_SHARE = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    method: str  # The one that was used: too few months need a simpler one.
-    rates: Floats  # [3, case]: the forecast, its P10 and its P90.
-    chances: Floats  # [case, class]
-    classes: Ints | None = None  # Into `CLASSES`; by default that of the forecast rate.
+class OutlookAdapter(Adapter[AreaMonths, AreaMonths, RateForecast]):
+    """`predict(cases)` returns a loss rate for each case. The latest rate stands in for NaN.
+
+    Bands and chances come from the errors on the latest cases of a copy fitted without them.
+    """
+
+    def fit(self, cases: AreaMonths) -> Self:
+        rated = cases[~np.isnan(cases.true_rate)]
+        order = np.argsort(rated.month, kind="stable")
+        cut = len(rated) - int(HELD_OUT_SHARE * len(rated))
+        held_out = rated[order[cut:]]
+        rough = self._rough(self.fitted_copy(rated[order[:cut]]), held_out)
+        self.calibration = Calibration.learned(rough.errors(held_out.true_rate), cases)
+        self.fitted = self.fitted_copy(rated)
+        return self
+
+    def predict(self, cases: AreaMonths) -> RateForecast:
+        return self.calibration.apply(self._rough(self.fitted, cases).with_known_days(cases), cases)
+
+    def _rough(self, estimator: Any, cases: AreaMonths) -> RoughForecast:
+        answers = estimator.predict(cases.without_truth()) if len(cases) else []
+        rates = self.checked(answers, (len(cases),))
+        return evenly_banded(np.where(np.isnan(rates), cases.latest_rate, rates))
 
 
-class Method(Protocol):
-    """Every case given has at least one earlier rate."""
-
-    def fit(self, cases: Cases, settings: Settings) -> Model:
-        """From past cases of a sample of the fleet, of which there may be none."""
-
-    def predict(self, cases: Cases, model: Model) -> Prediction: ...
-
-
-def method_named(name: str) -> Method:
-    return find_method(METHODS, name)
+METHODS = Registry(
+    "outlook",
+    {
+        "auto": "auto:AutoOutlook",
+        "gan-bp": "gan_bp:GanBp",
+        "bp": "gan_bp:BpOutlook",
+        "last-month": "last_month:LastMonth",
+    },
+    OutlookAdapter,
+)

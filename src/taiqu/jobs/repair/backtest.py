@@ -1,23 +1,23 @@
 """Scores the methods on the user's own data, by hiding readings and filling them again."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Mask
 from taiqu.core.messages import InputError, Message
-from taiqu.core.progress import track
 from taiqu.core.settings import Settings
-from taiqu.core.step import Batch, Context, Model, Outcome
 from taiqu.core.tables import QUANTITIES, quantity_of
 from taiqu.evaluate import masks, metrics
-from taiqu.jobs.repair.engine import practice_panels, repair_area
-from taiqu.jobs.repair.methods import METHODS, method_named
+from taiqu.evaluate.backtest import Fold, run_backtest
+from taiqu.jobs.repair.gaps import repair_area, training_panels
+from taiqu.jobs.repair.methods import METHODS
+from taiqu.jobs.repair.panel import RepairMethod
 
 PATTERNS = (
     *(f"random{n}" for n in (10, 20, 30, 40, 50)),
@@ -29,6 +29,7 @@ FEWEST_TESTED_DAYS = 7
 METER_SHARE = 1 / 8  # So many meters lose whole days.
 MOST_CELLS = 1_000_000
 CLOSE = 0.01  # The IMVMDMC paper's accuracy: the share of voltages within this of the truth.
+UNITS = {"kw": "kW", "kvar": "kvar", "volts": "V", "amps": "A"}
 
 
 def _first_tested_day(days: int) -> int:
@@ -41,7 +42,7 @@ def _hidden(area: Area, pattern: str, rng: np.random.Generator) -> list[Mask]:
     first = _first_tested_day(days)
     if pattern == "real":
         turn = (days - first - 0.5) / max(days - 1, 1)
-        found = [
+        hidden = [
             masks.shifted(np.isnan(c.values) & area.expected(c), c.grid, turn) for c in area.curves
         ]
     else:
@@ -50,13 +51,13 @@ def _hidden(area: Area, pattern: str, rng: np.random.Generator) -> list[Mask]:
             drawn = masks.at_random(rng, len(meters), fine, int(pattern[6:]) / 100)
         else:
             drawn = masks.whole_days(rng, len(meters), fine, int(pattern[4:]), METER_SHARE, first)
-        found = [
+        hidden = [
             drawn[np.searchsorted(meters, c.rows), :: c.grid.step_minutes // fine.step_minutes]
             for c in area.curves
         ]
     return [
         mask & (c.grid.day >= first) & ~np.isnan(c.values)
-        for mask, c in zip(found, area.curves, strict=True)
+        for mask, c in zip(hidden, area.curves, strict=True)
     ]
 
 
@@ -75,21 +76,21 @@ def _before_test(area: Area) -> Area:
     return replace(cut, last_time=grid.times[grid.edges[first] - 1])
 
 
-def _names(settings: Settings) -> tuple[list[str], list[Message]]:
+def _choices(settings: Settings) -> tuple[list[Any], list[Message]]:
     """The methods to score, and a line for each that is not installed."""
-    chosen = [*settings.repair.backtest_methods]
-    if not chosen and settings.method_for("repair") != "auto":
-        chosen = ["auto", settings.method_for("repair")]
-    names, notes = [], []
-    for name in chosen or METHODS:
+    listed, asked = settings.repair.backtest_methods, settings.method_for("repair")
+    if asked != "auto":
+        return [*(listed or ["auto"]), asked], []
+    choices, notes = [], []
+    for name in listed or METHODS.paths:
         try:
-            method_named(name)
-            names.append(name)
+            METHODS.create(settings, name)
+            choices.append(name)
         except InputError as error:
-            if chosen:
+            if listed:
                 raise
             notes.append(Message("repair.not_scored", method=name, reason=error.message))
-    return names, notes
+    return choices, notes
 
 
 def _bounded(areas: Sequence[Area]) -> Iterator[Area]:
@@ -106,21 +107,22 @@ def _leading(areas: Iterable[Area]) -> str:
     return next(quantity for quantity in QUANTITIES if quantity in present)
 
 
-def _scores(
-    trials: Sequence[tuple[Area, Sequence[Mask]]], name: str, model: Model, settings: Settings
-) -> dict[str, float]:
-    found: dict[str, list[Floats]] = defaultdict(list)
-    seconds = 0.0
-    for area, hidden in trials:
-        holed, started = _without(area, hidden), time.process_time()
-        repaired = repair_area(holed, name, model, settings, area.days.span)
-        seconds += time.process_time() - started
-        for curves, mask, own in zip(area.curves, hidden, repaired, strict=True):
-            columns = np.array([curves.values.take(own.cells), own.value, own.p10, own.p90])
-            found[quantity_of(curves.channel)].append(columns[:, mask.take(own.cells)])
+def _refilled(method: RepairMethod, test: tuple[Area, list[Mask]]) -> list[tuple[str, Floats]]:
+    """For each channel, its quantity and the hidden cells' truth, estimate, P10 and P90."""
+    area, hidden = test
+    repaired, results = repair_area(_without(area, hidden), method, area.days.span), []
+    for curves, mask, fill in zip(area.curves, hidden, repaired, strict=True):
+        columns = np.array([curves.values.take(fill.cells), fill.value, fill.p10, fill.p90])
+        results.append((quantity_of(curves.channel), columns[:, mask.take(fill.cells)]))
+    return results
+
+
+def _scores(results: Iterable[list[tuple[str, Floats]]], leading: str) -> dict[str, float]:
+    by_quantity: dict[str, list[Floats]] = defaultdict(list)
+    for quantity, columns in (channel for area in results for channel in area):
+        by_quantity[quantity].append(columns)
     scores: dict[str, float] = {}
-    leading = _leading(area for area, _ in trials)
-    for quantity, parts in found.items():
+    for quantity, parts in by_quantity.items():
         truth, value, p10, p90 = np.concatenate(parts, axis=1)
         if not len(truth):
             continue
@@ -131,47 +133,49 @@ def _scores(
         figures["covered"] = metrics.coverage(truth, p10, p90)
         if quantity == "volts":
             figures["accuracy"] = float(np.mean(np.abs(value - truth) <= CLOSE * truth))
-        suffix = "" if quantity == leading else f"_{quantity}"
-        scores |= {metric + suffix: figure for metric, figure in figures.items()}
-    return scores | {"seconds": seconds / len(trials)}
+        scores |= {metric + _suffix(quantity, leading): x for metric, x in figures.items()}
+    return scores
 
 
-def study(sample: Batch, context: Context) -> Outcome:
-    settings, areas = context.settings, list(_bounded([*sample.areas, *sample.strays]))
-    if not areas or len(areas[0].days) < 2:
+def _suffix(quantity: str, leading: str) -> str:
+    return "" if quantity == leading else f"_{quantity}"
+
+
+def backtest(sample: Sequence[Area], settings: Settings) -> tuple[pl.DataFrame, list[Message]]:
+    areas = list(_bounded(sample))
+    if not areas or (days := len(areas[0].days)) < 2:
         raise InputError(Message("repair.too_short"))
-    days = len(areas[0].days)
-    tested_days, (names, notes) = days - _first_tested_day(days), _names(settings)
-    trials = {}
+    tested_days, tests = days - _first_tested_day(days), {}
     for number, pattern in enumerate(PATTERNS):
         rng = np.random.default_rng([settings.seed, number])
-        trial = [(area, _hidden(area, pattern, rng)) for area in areas]
+        drawn = [(area, _hidden(area, pattern, rng)) for area in areas]
         fits = not pattern.startswith("days") or int(pattern[4:]) <= tested_days
-        if fits and any(mask.any() for _, hidden in trial for mask in hidden):
-            trials[pattern] = trial
-
-    panels, models, scores = practice_panels(map(_before_test, areas), settings), {}, {}
-    tests = list(product(names, trials))
-    for name, pattern in track(tests, Message("repair.scoring"), len(tests)):
-        if name not in models:
-            started = time.process_time()
-            models[name] = method_named(name).fit(panels, settings)
-            scores[name, "fit"] = {"seconds": time.process_time() - started}
-        scores[name, pattern] = _scores(trials[pattern], name, models[name], settings)
-
-    errors = {
-        name: metrics.known_mean(np.array([scores[name, p].get("rmse", np.nan) for p in trials]))
-        for name in models
-    }
-    if not errors:
+        if fits and any(mask.any() for _, hidden in drawn for mask in hidden):
+            tests[pattern] = drawn
+    if not tests:
         raise InputError(Message("repair.too_short"))
+
+    fold = Fold(training_panels(map(_before_test, areas), settings), tests)
+    (choices, notes), leading = _choices(settings), _leading(areas)
+    scores: metrics.Scores = {}
+    errors = defaultdict(list)
+    for (name, pattern), trial in run_backtest(
+        METHODS, choices, [fold], _refilled, settings
+    ).items():
+        seconds = trial.predict_seconds / len(areas)
+        scores[name, "fit"] = {"seconds": trial.fit_seconds}
+        scores[name, pattern] = _scores(trial.results, leading) | {"seconds": seconds}
+        errors[name].append(scores[name, pattern].get("rmse", np.nan))
+
+    means = {name: metrics.known_mean(np.array(values)) for name, values in errors.items()}
     ranking = ", ".join(
-        f"{name} {errors[name]:.3g}" for name in sorted(errors, key=errors.__getitem__)
+        f"{name} {means[name]:.3g}" for name in sorted(means, key=means.__getitem__)
     )
-    quantity = _leading(areas)
-    notes.append(
-        Message(
-            "repair.ranking", areas=len(areas), days=tested_days, quantity=quantity, ranking=ranking
-        )
-    )
-    return Outcome({"backtest": metrics.backtest_table("repair", scores)}, notes)
+    about = {"areas": len(areas), "days": tested_days, "quantity": UNITS[leading]}
+    units = {
+        metric + _suffix(quantity, leading): unit
+        for quantity, unit in UNITS.items()
+        for metric in ("mae", "rmse")
+    }
+    notes.append(Message("repair.ranking", ranking=ranking, **about))
+    return metrics.backtest_table("repair", scores, units), notes

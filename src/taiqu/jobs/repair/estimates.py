@@ -1,4 +1,4 @@
-"""The estimates for one channel's gaps, and the grounds of each."""
+"""The estimates for one channel's gaps, and what each rests on."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -10,7 +10,7 @@ from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.jobs.repair.panel import Fill
 
 
-class Ground:
+class Basis:
     """Bits that say what an estimate rests on, besides its method."""
 
     REGISTERS = 1
@@ -19,14 +19,14 @@ class Ground:
     OUTAGE = 8
 
 
-def label(method: str, grounds: int) -> str:
+def label(method: str, basis: int) -> str:
     """What the `_method` column says."""
-    if grounds & Ground.OUTAGE:
+    if basis & Basis.OUTAGE:
         return "outage"
-    registers, balance = bool(grounds & Ground.REGISTERS), bool(grounds & Ground.BALANCE)
+    registers, balance = bool(basis & Basis.REGISTERS), bool(basis & Basis.BALANCE)
     return (
         method
-        + "+rules" * bool(grounds & Ground.RULES)
+        + "+rules" * bool(basis & Basis.RULES)
         + "+registers" * registers
         + "+balance" * balance
     )
@@ -37,9 +37,8 @@ class Estimates:
     """An entry per filled cell. The arrays are written in place as the repair goes on."""
 
     curves: Curves
-    method: str
     cells: Ints  # Flat places in `curves.values`, ascending.
-    grounds: Ints
+    basis: Ints
     value: Floats
     below: Floats  # From the value down to P10.
     above: Floats
@@ -48,11 +47,11 @@ class Estimates:
     ceiling: Floats
 
     @staticmethod
-    def blank(curves: Curves, filled: Mask, unlit: Mask, method: str) -> "Estimates":
+    def blank(curves: Curves, filled: Mask, in_outage: Mask) -> "Estimates":
         """All zero, which is final for the cells in an outage."""
         cells = np.flatnonzero(filled)
-        grounds = unlit.take(cells) * Ground.OUTAGE
-        return Estimates(curves, method, cells, grounds, *np.zeros((6, len(cells))))
+        basis = in_outage.take(cells) * Basis.OUTAGE
+        return Estimates(curves, cells, basis, *np.zeros((6, len(cells))))
 
     @cached_property
     def row(self) -> Ints:
@@ -63,12 +62,12 @@ class Estimates:
         return self.cells - self.row * len(self.curves.grid)
 
     @cached_property
-    def lit(self) -> Mask:
-        return self.grounds & Ground.OUTAGE == 0
+    def powered(self) -> Mask:
+        return self.basis & Basis.OUTAGE == 0
 
     @property
     def lowest(self) -> Floats:
-        """How low a sum may push each value. A register outweighs what is merely likely."""
+        """The bound in reconciliation, where a register may push a value below its `floor`."""
         return np.where(self.floor < 0, -np.inf, 0)
 
     @property
@@ -83,12 +82,12 @@ class Estimates:
         self.value[entries] = fill.value[picks].clip(self.floor[entries], self.ceiling[entries])
         self.below[entries], self.above[entries] = fill.below[picks], fill.above[picks]
         self.variance[entries] = fill.variance[picks] * (self.floor < self.ceiling)[entries]
-        self.grounds[entries] = fill.fallback[picks] * Ground.RULES
+        self.basis[entries] = fill.fallback[picks] * Basis.RULES
 
     def only(self, kept: Mask) -> "Estimates":
         if kept.all():
             return self
-        return replace(self, **{f.name: getattr(self, f.name)[kept] for f in fields(self)[2:]})
+        return replace(self, **{f.name: getattr(self, f.name)[kept] for f in fields(self)[1:]})
 
     def filled(self) -> Floats:
         """[row, time]: readings and estimates, and NaN where there is neither."""

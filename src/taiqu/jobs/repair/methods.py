@@ -1,33 +1,36 @@
-"""The repair methods, by name."""
+"""The repair methods by name, and the wrapper for the caller's own."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
-from taiqu.core.extras import find_method
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
+from taiqu.core.arrays import Floats
+from taiqu.core.method import Adapter, Registry
 from taiqu.jobs.repair.panel import Fill, Panel
-
-METHODS = {
-    "auto": "taiqu.jobs.repair.auto",
-    "runet": "taiqu.jobs.repair.runet:RUNET",
-    "imvmdmc": "taiqu.jobs.repair.imvmdmc:IMVMDMC",
-    "autoencoder": "taiqu.jobs.repair.runet:AUTOENCODER",
-    "knn": "taiqu.jobs.repair.baselines:KNN",
-    "forest": "taiqu.jobs.repair.baselines:FOREST",
-    "cubic": "taiqu.jobs.repair.baselines:CUBIC",
-    "linear": "taiqu.jobs.repair.baselines:LINEAR",
-    "like-day": "taiqu.jobs.repair.baselines:LIKE_DAY",
-}
+from taiqu.jobs.repair.point import PointRepair
 
 
-class Method(Protocol):
-    def fit(self, panels: Sequence[Panel], settings: Settings) -> Model:
-        """Learns from a sample of the fleet, which may be empty."""
+class RepairAdapter(Adapter[Sequence[Panel], Panel, Fill], PointRepair):
+    """`predict(panel)` returns an array like `panel.values`, with NaN where it has no answer."""
 
-    def fill(self, panel: Panel, model: Model) -> Fill:
-        """A finite estimate for every wanted cell, of any panel."""
+    def learn(self, panels: Sequence[Panel]) -> None:
+        self.fitted = self.fitted_copy([panel.copy() for panel in panels])
+
+    def estimate(self, panel: Panel) -> Floats:
+        filled = self.fitted.predict(panel.copy())
+        return self.checked(filled, panel.values.shape)[panel.wanted]
 
 
-def method_named(name: str) -> Method:
-    return find_method(METHODS, name)
+METHODS = Registry(
+    "repair",
+    {
+        "auto": "auto:AutoRepair",
+        "runet": "papers.runet:RUNetRepair",
+        "imvmdmc": "papers.imvmdmc:Imvmdmc",
+        "autoencoder": "papers.runet:AutoencoderRepair",
+        "knn": "papers.baselines:NearestNeighbours",
+        "forest": "papers.baselines:RandomForest",
+        "cubic": "papers.baselines:Cubic",
+        "linear": "papers.baselines:Linear",
+        "like-day": "papers.baselines:LikeDay",
+    },
+    RepairAdapter,
+)

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,20 +12,35 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints, Mask, Texts
 from taiqu.core.calendar import Days
 from taiqu.core.grid import Grid, restep
+from taiqu.core.method import Method
 from taiqu.core.weather import Weather
 
 MOST_SERIES = 160  # Methods may cost the square of this, so a larger area is several panels.
 MOST_CELLS = 1_300_000  # And fewer at fine steps, for the sake of memory.
-P90 = 1.2816  # Of a standard normal.
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Every channel of some of an area's meters. Each series has at least one reading."""
+    """The series that a repair method sees at once: every channel of some of an area's meters.
 
-    values: Floats  # [series, time]; NaN in gaps.
-    wanted: Mask  # [series, time]: the gaps to fill.
-    meter: Ints  # [series]: the row in the area's `Meters`.
+    Each series has at least one reading.
+
+    Attributes
+    ----------
+    values : [series, time]
+        Readings on the primary side, in kW, kvar, V or A, and NaN in gaps.
+    wanted : [series, time]
+        True in the gaps to fill.
+    meter, channel, head : [series]
+        Each series' row in `area.meters`, its channel, such as `kw`, and whether its meter is the
+        head meter.
+    grid, days, weather
+        `grid.times` and `grid.step_minutes`, the calendar, and `weather.on("temp_c", grid)`.
+    """
+
+    values: Floats
+    wanted: Mask
+    meter: Ints
     channel: Texts
     head: Mask
     grid: Grid
@@ -41,8 +57,12 @@ class Panel:
     def quantity(self) -> Texts:
         return np.strings.partition(self.channel, "_")[0]
 
-    def hiding(self, hidden: Mask) -> "Panel":
-        """With these readings as the only gaps to fill. A series that would lose all keeps all."""
+    def copy(self) -> "Panel":
+        """One that the caller's method may write to."""
+        return replace(self, values=self.values.copy(), wanted=self.wanted.copy())
+
+    def masked(self, hidden: Mask) -> "Panel":
+        """With these readings as the only gaps to fill. No series loses all its readings."""
         known = ~np.isnan(self.values)
         hidden = hidden & known & (known & ~hidden).any(axis=1, keepdims=True)
         return replace(self, values=np.where(hidden, np.nan, self.values), wanted=hidden)
@@ -59,12 +79,16 @@ class Fill:
     fallback: Mask  # Where the method had no answer, and the trade's rules stand in.
 
 
+RepairMethod: TypeAlias = Method[Sequence[Panel], Panel, Fill]
+
+
 def panels_of(
     area: Area, values: Sequence[Floats], wanted: Sequence[Mask], seed: int
 ) -> Iterator[tuple[Panel, Ints]]:
-    """Panels by step, and for each series its place in `area.curves`, as have the two sequences.
+    """The area's panels, each with the index into `area.curves` of each of its series.
 
-    A panel also holds, as evidence only, what its meters and the head meter report at other steps.
+    `values` and `wanted` have an array for each of `area.curves`. A panel has one sampling
+    interval. What its meters and the head meter report at others is included, but not filled.
     """
     head = area.meters.role == "head"
     read = [~np.isnan(table).all(axis=1) for table in values]
@@ -72,18 +96,20 @@ def panels_of(
     for step in sorted({curves.grid.step_minutes for curves in area.curves}):
         grid = area.grid(step)
         on_grid = [curves.grid.step_minutes == step for curves in area.curves]
-        rows = np.concatenate([c.rows for c, own in zip(area.curves, on_grid, strict=True) if own])
+        rows = np.concatenate(
+            [c.rows for c, kept in zip(area.curves, on_grid, strict=True) if kept]
+        )
         counts = np.bincount(rows, minlength=len(head))
         parts = -(-len(rows) // min(MOST_SERIES, max(MOST_CELLS // len(grid), 1)))
         part = (np.cumsum(counts) - counts) * parts // len(rows)
         for number in np.unique(part[rows]):
             members, blocks = (part == number) & (counts > 0), []
             for place, curves in enumerate(area.curves):
-                own = members[curves.rows] & on_grid[place]
+                to_fill = members[curves.rows] & on_grid[place]
                 picks = np.flatnonzero((members | head)[curves.rows] & read[place])
                 table = restep(values[place][picks], curves.grid, grid)
                 if on_grid[place]:
-                    gaps = wanted[place][picks] & own[picks, None]
+                    gaps = wanted[place][picks] & to_fill[picks, None]
                 else:
                     kept = ~np.isnan(table).all(axis=1)
                     picks, table = picks[kept], table[kept]
@@ -107,8 +133,8 @@ def gaps_together(panel: Panel) -> Ints:
     gaps = np.isnan(panel.values)
     for meter in np.flatnonzero(np.bincount(panel.meter) > 1):
         series = np.flatnonzero(panel.meter == meter)
-        own = gaps[series].astype(np.float32)
-        shared = own @ own.T
+        missing = gaps[series].astype(np.float32)
+        shared = missing @ missing.T
         linked = 2 * shared >= np.maximum.outer(shared.diagonal(), shared.diagonal())
         for first, second in np.argwhere(np.triu(linked, 1)):
             group[group == group[series[second]]] = group[series[first]]

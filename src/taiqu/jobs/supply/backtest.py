@@ -1,85 +1,86 @@
 """Each method on the user's own last months, from what was known before each of them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
-from taiqu.core.arrays import Floats, Mask
+from taiqu.core.arrays import Floats
 from taiqu.core.messages import InputError, Message
-from taiqu.core.progress import track
-from taiqu.core.settings import Settings
-from taiqu.core.step import Batch, Context, Outcome
-from taiqu.evaluate.metrics import backtest_table, bias, coverage, known_mean, mape
-from taiqu.jobs.supply.history import History, histories
-from taiqu.jobs.supply.methods import method_named
-from taiqu.jobs.supply.settle import months_ahead, settle_days
+from taiqu.core.settings import Settings, method_name
+from taiqu.evaluate.backtest import Fold, run_backtest
+from taiqu.evaluate.metrics import Scores, backtest_table, bias, coverage, known_mean, mape
+from taiqu.jobs.supply.history import SupplyHistory, SupplyMethod
+from taiqu.jobs.supply.methods import METHODS
+from taiqu.jobs.supply.reconcile import months_ahead, reconcile_days
 
 ALWAYS = ("auto", "last-year")
 COMPANIONS = {"gan-resnet": ("even-resnet", "resnet", "cnn")}
+NETWORKS = ("gan-resnet", *COMPANIONS["gan-resnet"])
 SPLIT_EVERY_MONTHS = 3
-Scores = dict[tuple[str, str], dict[str, float]]
+Test: TypeAlias = tuple[SupplyHistory, Floats]  # What a method is given, and the true kWh.
 
 
-def study(batch: Batch, context: Context) -> Outcome:
-    settings, asked = context.settings, context.settings.method_for("supply")
-    names = list(dict.fromkeys([*ALWAYS, asked, *COMPANIONS.get(asked, ())]))
-    count = None if asked in ALWAYS else settings.supply.backtest_network_areas
-    whole = sorted(
-        histories(batch, context, context.last_month, 1), key=lambda one: -len(one.seen_months)
-    )[:count]
-    areas = {history.area for history in whole}
+def backtest(sample: list[SupplyHistory], settings: Settings) -> tuple[pl.DataFrame, list[Message]]:
+    asked = method_name(choice := settings.method_for("supply"))
+    choices = [*ALWAYS, choice, *COMPANIONS.get(asked, ())]
+    count = settings.supply.backtest_network_areas if asked in NETWORKS else None
+    sample = sorted(sample, key=lambda history: -len(history.seen_months))[:count]
 
-    found: dict[tuple[str, str], list[Floats]] = defaultdict(list)
-    targets = np.datetime64(context.last_month, "M") - np.arange(settings.supply.backtest_months)
-    for target in track(targets, Message("supply.testing"), len(targets)):
-        truth = {h.area: h.totals_kwh[h.timeline.months == target][0] for h in whole}
-        before: date = (target - 1).astype("M8[D]").item()
-        known = [_at_origin(h) for h in histories(batch, context, before, 1) if h.area in areas]
-        known = [h for h in known if not h.is_stale(settings.supply.stale_months)]
-        for pattern, cases in _weather_patterns(known):
-            for name in names:
-                method = method_named(name)
-                model = method.fit(cases)
-                for case in cases:
-                    if not np.isnan(truth[case.area]):
-                        ahead_kwh = months_ahead(case, method.forecast(case, model, settings))
-                        found[name, pattern].append(np.r_[truth[case.area], ahead_kwh[:, 0]])
-    scores = {key: _month_scores(*np.array(rows).T) for key, rows in found.items()}
-    scores |= _split_scores(whole, names, settings)
+    ahead = run_backtest(METHODS, choices, list(_month_folds(sample, settings)), _month, settings)
+    scores: Scores = {key: _month_scores(*np.array(t.results).T) for key, t in ahead.items()}
+    splits = run_backtest(METHODS, choices, list(_split_folds(sample)), _split, settings)
+    for key, trial in splits.items():
+        days, months, counts = np.array(trial.results).T
+        errors = {"mape": known_mean(days), "unscaled_month_mape": known_mean(months)}
+        scores[key] = errors | {"count": counts.sum()}
     if not scores:
         raise InputError(Message("supply.too_short"))
     notes = [
         Message(
-            f"supply.tested_{pattern}",
-            ours=one["mape"],
+            f"supply.scored_{pattern}",
+            method=asked,
+            ours=figures["mape"],
             rule=scores["last-year", pattern]["mape"],
-            count=int(one["count"]),
+            count=int(figures["count"]),
         )
-        for (name, pattern), one in scores.items()
-        if name == "auto"
+        for (name, pattern), figures in scores.items()
+        if name == asked
     ]
-    return Outcome({"backtest": backtest_table("supply", scores)}, notes)
+    return backtest_table("supply", scores, {}), notes
 
 
-def _at_origin(history: History) -> History:
-    """Without later days, nor the last month's filled ones: filling draws on the next month."""
-    month, origin = history.timeline.month, history.timeline.origin
-    hidden = (month >= origin) | (history.estimated & (month == origin - 1))
-    return replace(history, day_kwh=np.where(hidden, np.nan, history.day_kwh))
+def _month_folds(sample: Sequence[SupplyHistory], settings: Settings) -> Iterator[Fold[Test]]:
+    """For each of the last months, one without its weather and, if there is any, one with it."""
+    for back in range(1, settings.supply.backtest_months + 1):
+        given = [
+            (past, history.totals_kwh[history.timeline.origin - back])
+            for history in sample
+            if not (past := history.earlier(back)).is_stale(settings.supply.stale_months)
+        ]
+        patterns = {
+            "weather_unknown": [(_without_coming_weather(past), kwh) for past, kwh in given]
+        }
+        if any(np.isfinite(past.temp_c[past.timeline.window.stop :]).any() for past, _ in given):
+            patterns["weather_given"] = given
+        for pattern, tests in patterns.items():
+            known = [(past, kwh) for past, kwh in tests if not np.isnan(kwh)]
+            if known:
+                yield Fold([past for past, _ in tests], {pattern: known})
 
 
-def _weather_patterns(cases: list[History]) -> Iterator[tuple[str, list[History]]]:
-    def blinded(history: History) -> History:
-        later = history.timeline.month >= history.timeline.origin
-        temp_c, rain_mm = (np.where(later, np.nan, v) for v in (history.temp_c, history.rain_mm))
-        return replace(history, temp_c=temp_c, rain_mm=rain_mm)
+def _without_coming_weather(history: SupplyHistory) -> SupplyHistory:
+    later = history.timeline.month >= history.timeline.origin
+    temp_c, rain_mm = (np.where(later, np.nan, v) for v in (history.temp_c, history.rain_mm))
+    return replace(history, temp_c=temp_c, rain_mm=rain_mm)
 
-    yield "weather_unknown", [blinded(case) for case in cases]
-    if any(np.isfinite(case.temp_c[case.timeline.window.stop :]).any() for case in cases):
-        yield "weather_given", cases
+
+def _month(method: SupplyMethod, test: Test) -> Floats:
+    """The truth, the forecast, its P10 and its P90."""
+    history, true_kwh = test
+    return np.r_[true_kwh, months_ahead(history, method.predict(history))[:, 0]]
 
 
 def _month_scores(truth: Floats, middle: Floats, low: Floats, high: Floats) -> dict[str, float]:
@@ -93,35 +94,27 @@ def _month_scores(truth: Floats, middle: Floats, low: Floats, high: Floats) -> d
     }
 
 
-def _split_scores(whole: Sequence[History], names: Sequence[str], settings: Settings) -> Scores:
-    """Every third fully known month is given as a total alone, and its days are compared."""
-    cases: list[tuple[History, Floats, Mask]] = []
-    for history in whole:
+def _split_folds(sample: Sequence[SupplyHistory]) -> Iterator[Fold[Test]]:
+    """Every third fully known month is given as a total alone. The truth is NaN on other days."""
+    tests = []
+    for history in sample:
         timeline, months = history.timeline, np.zeros(len(history.month_kwh), bool)
-        months[
-            np.flatnonzero(history.unknown_days[: timeline.origin] == 0)[::SPLIT_EVERY_MONTHS]
-        ] = True
-        if months.any():
-            hidden = months[timeline.month]
-            case = replace(
+        whole = np.flatnonzero(history.unknown_days[: timeline.origin] == 0)
+        months[whole[::SPLIT_EVERY_MONTHS]] = True
+        if (hidden := months[timeline.month]).any():
+            given = replace(
                 history,
                 day_kwh=np.where(hidden, np.nan, history.day_kwh),
                 month_kwh=np.where(months, history.known_kwh, history.month_kwh),
             )
-            cases.append((case, history.day_kwh, hidden))
-    scores: Scores = {}
-    for name in names if cases else ():
-        method = method_named(name)
-        model, figures = method.fit([case for case, _, _ in cases]), defaultdict(list)
-        for case, truth_kwh, hidden in cases:
-            estimate, edges = method.forecast(case, model, settings), case.timeline.edges
-            split_kwh = settle_days(case, estimate.day_kwh).day_kwh
-            sums = [
-                case.timeline.monthly_sum(v)[hidden[edges[:-1]]]
-                for v in (truth_kwh, estimate.day_kwh)
-            ]
-            figures["mape"].append(mape(truth_kwh[hidden], split_kwh[hidden]))
-            figures["unscaled_month_mape"].append(mape(*sums))
-        means = {metric: known_mean(np.array(values)) for metric, values in figures.items()}
-        scores[name, "split"] = means | {"count": sum(int(hidden.sum()) for *_, hidden in cases)}
-    return scores
+            tests.append((given, np.where(hidden, history.day_kwh, np.nan)))
+    if tests:
+        yield Fold([given for given, _ in tests], {"split": tests})
+
+
+def _split(method: SupplyMethod, test: Test) -> tuple[float, float, int]:
+    """The error of the split days and of their months before scaling, and the count of days."""
+    history, true_kwh = test
+    estimate_kwh, sums = method.predict(history).day_kwh, history.timeline.monthly_sum
+    days = mape(true_kwh, reconcile_days(history, estimate_kwh).day_kwh)
+    return days, mape(sums(true_kwh), sums(estimate_kwh)), int(np.isfinite(true_kwh).sum())

@@ -4,11 +4,14 @@ import numpy as np
 
 from taiqu.core.arrays import Dates, Floats
 from taiqu.jobs.supply.history import Timeline
+from taiqu.stats.ridge import fit_ridge
 
 YEAR_DAYS = 365.25
 # Each scenario replays the weather of so many days away: other years, and the months beside.
 LAGS_DAYS = np.array([round(YEAR_DAYS * y) + s for y in (1, 2, 3, 4) for s in (-30, 0, 30)])
-NORMAL_SPREAD_C = np.array([20, 8, 8, 1.5, 1.5])  # Prior of the mean and two yearly harmonics.
+NORMAL_SPREAD_C = np.array(
+    [20, 8, 8, 1.5, 1.5]
+)  # SupplyPrior of the mean and two yearly harmonics.
 DAY_SPREAD_C = 9  # Of a day about its normal, allowing for runs of like days.
 
 
@@ -27,9 +30,7 @@ def scenarios(timeline: Timeline, temp_c: Floats, rain_mm: Floats) -> tuple[Floa
 def _normal(timeline: Timeline, temp_c: Floats) -> Floats:
     known = ~np.isnan(temp_c)
     basis = np.c_[np.ones(len(known)), harmonics(timeline.days.dates, range(1, 3))]
-    seen = basis[known]
-    penalty = np.diag((DAY_SPREAD_C / NORMAL_SPREAD_C) ** 2)
-    return basis @ np.linalg.solve(seen.T @ seen + penalty, seen.T @ temp_c[known])
+    return basis @ fit_ridge(basis[known], temp_c[known], (DAY_SPREAD_C / NORMAL_SPREAD_C) ** 2)
 
 
 def _replayed(timeline: Timeline, values: Floats) -> Floats:

@@ -1,42 +1,70 @@
-"""What a supply method is, and the methods by name."""
+"""The supply methods by name, and the wrapper for the caller's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Self
 
-from taiqu.core.arrays import Floats
-from taiqu.core.extras import find_method
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
-from taiqu.jobs.supply.history import History
+import numpy as np
 
-P90 = 1.2816  # Of a standard normal.
+from taiqu.core.arrays import Floats, ratio
+from taiqu.core.method import Adapter, Registry
+from taiqu.jobs.supply.history import SupplyForecast, SupplyHistory
+from taiqu.jobs.supply.last_year import LastYear, banded, daily_means
 
-METHODS = {
-    "auto": "taiqu.jobs.supply.auto",
-    "gan-resnet": "taiqu.jobs.supply.networks:GAN_RESNET",
-    "even-resnet": "taiqu.jobs.supply.networks:EVEN_RESNET",
-    "resnet": "taiqu.jobs.supply.networks:RESNET",
-    "cnn": "taiqu.jobs.supply.networks:CNN",
-    "last-year": "taiqu.jobs.supply.last_year",
-}
+HELD_OUT_MONTHS = 12  # At most a third of the history.
 
 
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    method: str  # The one that was used: a short history may need a simpler one.
-    day_kwh: Floats  # An estimate for every day of the timeline, known or not.
-    low_kwh: Floats  # P10 of the sum of each coming month's unknown days.
-    high_kwh: Floats
+class SupplyAdapter(Adapter[Sequence[SupplyHistory], SupplyHistory, SupplyForecast]):
+    """`predict(history)` returns the kWh of each month to forecast, or NaN where it has no answer.
+
+    The band comes from the errors on the last months of a copy that was fitted without them.
+    """
+
+    def fit(self, sample: Sequence[SupplyHistory]) -> Self:
+        self.held_out_months = max(map(_held_out_months, sample), default=0)
+        earlier = [history.earlier(self.held_out_months) for history in sample]
+        self.fitted = self.fitted_copy([_copy(history) for history in sample])
+        self.fitted_earlier = self.fitted_copy([past for past in earlier if len(past.seen_months)])
+        return self
+
+    def predict(self, history: SupplyHistory) -> SupplyForecast:
+        timeline, rule = history.timeline, LastYear(self.settings).predict(history)
+        means_kwh = self._daily_means(self.fitted, _copy(history))
+        if np.isnan(means_kwh).any():
+            return replace(rule, fallback="last-year")
+        backs = np.arange(min(self.held_out_months, _held_out_months(history))) + 1
+        past = [
+            self._daily_means(self.fitted_earlier, history.earlier(b))[0] for b in backs.tolist()
+        ]
+        errors = ratio(daily_means(history)[timeline.origin - backs] - past, np.abs(past))
+        ahead = timeline.month - timeline.origin
+        day_kwh = np.where(ahead < 0, rule.day_kwh, means_kwh[ahead.clip(0)])
+        return banded(history, day_kwh, errors)
+
+    def _daily_means(self, estimator: Any, history: SupplyHistory) -> Floats:
+        month_kwh = self.checked(estimator.predict(history), (history.ahead_months,))
+        return month_kwh / np.diff(history.timeline.edges)[history.timeline.origin :]
 
 
-class Method(Protocol):
-    def fit(self, histories: Sequence[History]) -> Model:
-        """What is learned from a sample of the fleet, which may be empty."""
-
-    def forecast(self, history: History, model: Model, settings: Settings) -> Forecast:
-        """For an area with at least one figure."""
+def _copy(history: SupplyHistory) -> SupplyHistory:
+    """One that the caller's method may write to. The timeline stays shared."""
+    return deepcopy(history, {id(history.timeline): history.timeline})
 
 
-def method_named(name: str) -> Method:
-    return find_method(METHODS, name)
+def _held_out_months(history: SupplyHistory) -> int:
+    return min(HELD_OUT_MONTHS, (history.timeline.origin - int(history.seen_months[0])) // 3)
+
+
+METHODS = Registry(
+    "supply",
+    {
+        "auto": "auto:AutoSupply",
+        "gan-resnet": "networks:GanResnet",
+        "even-resnet": "networks:EvenResnet",
+        "resnet": "networks:MonthlyResnet",
+        "cnn": "networks:MonthlyCnn",
+        "last-year": "last_year:LastYear",
+    },
+    SupplyAdapter,
+)

@@ -4,8 +4,8 @@ Each area trains its own networks. Supply is in units of the area's mean day.
 """
 
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from torch import nn
@@ -13,13 +13,10 @@ from torch.nn.functional import l1_loss
 
 from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.fill import linear
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
-from taiqu.jobs.supply import last_year
 from taiqu.jobs.supply.climate import harmonics, scenarios
-from taiqu.jobs.supply.history import WINDOW_MONTHS, History
-from taiqu.jobs.supply.methods import Forecast
-from taiqu.jobs.supply.settle import settle_days
+from taiqu.jobs.supply.history import WINDOW_MONTHS, SupplyForecast, SupplyHistory, SupplyMethod
+from taiqu.jobs.supply.last_year import LastYear, banded, daily_means
+from taiqu.jobs.supply.reconcile import reconcile_days
 from taiqu.neural.blocks import ResidualBlock, convolution
 from taiqu.neural.gan import train_gan
 from taiqu.neural.training import Schedule, predict, train
@@ -54,13 +51,13 @@ def plain_cnn() -> nn.Module:
     return _over_inputs(first, nn.ReLU(), second, nn.ReLU())
 
 
-def _standard(columns: Floats, taught: Floats) -> Floats:
-    """At unit size on the `taught` rows. A column that is constant there says nothing."""
-    spread = taught.std(axis=0)
-    return ratio(columns - taught.mean(axis=0), np.where(spread > 1e-9, spread, 0), 0).clip(-4, 4)
+def _standard(columns: Floats, training: Floats) -> Floats:
+    """At unit size on the `training` rows. A column that is constant there says nothing."""
+    spread = training.std(axis=0)
+    return ratio(columns - training.mean(axis=0), np.where(spread > 1e-9, spread, 0), 0).clip(-4, 4)
 
 
-def _drivers(history: History) -> Floats:
+def _drivers(history: SupplyHistory) -> Floats:
     """[day, 4]: the day of the year as a point on a circle, temperature and rain."""
     temps_c, rains_mm = scenarios(history.timeline, history.temp_c, history.rain_mm)
     season = harmonics(history.timeline.days.dates, range(1, 2))
@@ -68,7 +65,7 @@ def _drivers(history: History) -> Floats:
 
 
 def generated_days(
-    history: History, even_kwh: Floats, drivers: Floats, steps: int, seed: int
+    history: SupplyHistory, even_kwh: Floats, drivers: Floats, steps: int, seed: int
 ) -> Floats | None:
     """Every day's kWh by a GAN, before scaling to its month. None with too few real days."""
     shape = ratio(history.day_kwh, even_kwh)
@@ -79,43 +76,40 @@ def generated_days(
     other_year, day = np.ones(len(shape)), np.arange(len(shape))
     for years in sorted(range(-4, 5), key=abs, reverse=True)[:-1]:
         there = day + round(365.25 * years)
-        found = np.flatnonzero((there >= 0) & (there < len(day)))
-        found = found[real[there[found]]]
-        other_year[found] = shape[there[found]]
+        days = np.flatnonzero((there >= 0) & (there < len(day)))
+        days = days[real[there[days]]]
+        other_year[days] = shape[there[days]]
     given = np.c_[drivers, even_kwh / np.abs(even_kwh[real]).mean(), other_year]
     given = _standard(given, given[real])
     gan = train_gan(shape[real, None], given[real], steps, seed, CLOSENESS)
     return even_kwh * gan.generate(given, seed)[:, 0]
 
 
-@dataclass(frozen=True)
-class Network:
-    name: str
-    build: Callable[[], nn.Module]
-    daily: bool  # Trained on days, or else on months.
-    generates: bool = False  # Unknown days are the GAN's, or else their month's mean.
+class MonthlyResnet(SupplyMethod):
+    build = staticmethod(residual_network)
+    daily = False  # Trained on days, or else on months.
+    generates = False  # Unknown days are the GAN's, or else their month's mean.
 
-    def fit(self, histories: Sequence[History]) -> Model:
-        return {}
-
-    def forecast(self, history: History, model: Model, settings: Settings) -> Forecast:
-        timeline, given_kwh = history.timeline, last_year.daily_means(history)
+    def predict(self, history: SupplyHistory) -> SupplyForecast:
+        timeline, given_kwh = history.timeline, daily_means(history)
         months, origin = np.arange(len(given_kwh)), timeline.origin
-        taught = ~np.isnan(given_kwh) & (months >= origin - WINDOW_MONTHS) & (months < origin)
+        training = ~np.isnan(given_kwh) & (months >= origin - WINDOW_MONTHS) & (months < origin)
         # With under two years, last month stands in for last year.
-        year = 12 if taught.sum() >= 24 else 1
-        taught &= months >= history.seen_months[0] + year
-        if taught.sum() < LEAST_MONTHS or not (unit_kwh := np.abs(given_kwh[taught]).mean()):
-            return last_year.forecast(history, model, settings)
+        year = 12 if training.sum() >= 24 else 1
+        training &= months >= history.seen_months[0] + year
+        if training.sum() < LEAST_MONTHS or not (unit_kwh := np.abs(given_kwh[training]).mean()):
+            return replace(LastYear(self.settings).predict(history), fallback="last-year")
 
-        seed = zlib.crc32(history.area.encode(), settings.seed)
-        means_kwh, drivers, name = linear(given_kwh[None])[0], _drivers(history), self.name
+        seed = zlib.crc32(history.area.encode(), self.settings.seed)
+        means_kwh, drivers, fallback = linear(given_kwh[None])[0], _drivers(history), None
         day_kwh = means_kwh[timeline.month]
         if self.generates:
-            made_kwh = generated_days(history, day_kwh, drivers, settings.supply.gan_steps, seed)
-            day_kwh, name = (day_kwh, EVEN_RESNET.name) if made_kwh is None else (made_kwh, name)
+            made_kwh = generated_days(
+                history, day_kwh, drivers, self.settings.supply.gan_steps, seed
+            )
+            day_kwh, fallback = (day_kwh, "even-resnet") if made_kwh is None else (made_kwh, None)
         if self.daily:
-            month, true_kwh = timeline.month, settle_days(history, day_kwh).day_kwh
+            month, true_kwh = timeline.month, reconcile_days(history, day_kwh).day_kwh
         else:
             month, true_kwh = months, means_kwh
             drivers = timeline.monthly_sum(drivers) / np.diff(timeline.edges)[:, None]
@@ -124,46 +118,45 @@ class Network:
             earlier_kwh = means_kwh[(month[:, None] - [1, year]).clip(0)]
             return np.c_[drivers, earlier_kwh / unit_kwh]
 
-        held_out = taught & ((origin - months) % HELD_OUT_EVERY_MONTHS == 3)
-        rows, masks = inputs(), ((taught & ~held_out)[month], held_out[month])
-        estimate = self._trained(rows, true_kwh / unit_kwh, *masks, settings, seed)
+        held_out = training & ((origin - months) % HELD_OUT_EVERY_MONTHS == 3)
+        rows, masks = inputs(), ((training & ~held_out)[month], held_out[month])
+        estimate = self._trained(rows, true_kwh / unit_kwh, *masks, seed)
         checked = np.array([estimate(rows[month == m]).mean() for m in months[held_out]])
-        misses = ratio(means_kwh[held_out] / unit_kwh, checked) - 1
+        errors = ratio(means_kwh[held_out] / unit_kwh, checked) - 1
         for ahead in months[origin:]:  # Each month feeds the next.
-            found_kwh = unit_kwh * estimate(inputs()[month == ahead])
-            day_kwh[timeline.month == ahead], means_kwh[ahead] = found_kwh, found_kwh.mean()
-        return last_year.banded(name, history, day_kwh, misses)
+            ahead_kwh = unit_kwh * estimate(inputs()[month == ahead])
+            day_kwh[timeline.month == ahead], means_kwh[ahead] = ahead_kwh, ahead_kwh.mean()
+        return replace(banded(history, day_kwh, errors), fallback=fallback)
 
     def _trained(
-        self,
-        rows: Floats,
-        truth: Floats,
-        taught: Mask,
-        held_out: Mask,
-        settings: Settings,
-        seed: int,
+        self, rows: Floats, truth: Floats, training: Mask, held_out: Mask, seed: int
     ) -> Callable[[Floats], Floats]:
-        inputs, mean, spread = (
-            _standard(rows, rows[taught]),
-            truth[taught].mean(),
-            truth[taught].std(),
-        )
+        inputs = _standard(rows, rows[training])
+        mean, spread = truth[training].mean(), truth[training].std()
         target = (truth - mean) / (spread or 1)
-        epochs = max(settings.supply.network_steps // EPOCH_STEPS, 1)
-        picks = np.tile(np.flatnonzero(taught), -(-EPOCH_STEPS * BATCH_ROWS // taught.sum()))
+        epochs = max(self.settings.supply.network_steps // EPOCH_STEPS, 1)
+        picks = np.tile(np.flatnonzero(training), -(-EPOCH_STEPS * BATCH_ROWS // training.sum()))
         net = train(
             self.build,
             lambda net, given, wanted: l1_loss(net(given), wanted),
             (inputs[picks], target[picks]),
             Schedule(epochs, BATCH_ROWS, 0.005, EPOCH_STEPS * BATCH_ROWS, patience=8),
             seed=seed,
-            name=self.name,
+            name=self.label,
             held_out=(inputs[held_out], target[held_out]),
         ).net
-        return lambda new: mean + spread * predict(net, _standard(new, rows[taught]), chunk_rows=32)
+        return lambda new: (
+            mean + spread * predict(net, _standard(new, rows[training]), chunk_rows=32)
+        )
 
 
-GAN_RESNET = Network("gan-resnet", residual_network, daily=True, generates=True)
-EVEN_RESNET = Network("even-resnet", residual_network, daily=True)
-RESNET = Network("resnet", residual_network, daily=False)
-CNN = Network("cnn", plain_cnn, daily=False)
+class MonthlyCnn(MonthlyResnet):
+    build = staticmethod(plain_cnn)
+
+
+class EvenResnet(MonthlyResnet):
+    daily = True
+
+
+class GanResnet(EvenResnet):
+    generates = True

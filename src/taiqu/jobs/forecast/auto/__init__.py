@@ -6,55 +6,61 @@ The model holds only what is pooled. Each area's own part is learnt afresh at ev
 import json
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
 from taiqu.jobs.forecast.auto import band, trees
-from taiqu.jobs.forecast.auto.course import Course, Series
-from taiqu.jobs.forecast.history import Forecast, History
+from taiqu.jobs.forecast.auto.lead import LeadModel, ScaledLoad
+from taiqu.jobs.forecast.history import ForecastMethod, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.past import Origin
 
-POOLED_DAYS = 100  # The fleet's say in an area's regression, as days of its own data.
-MOST_COURSES = 64  # Areas times days ahead, in one fit.
+POOLED_DAYS = 100  # The fleet's weight in an area's regression, in days of its own data.
+MOST_LEAD_MODELS = 64  # Areas times days ahead, in one fit.
 MOST_BAND_ROWS = 30_000
 
 
-def fit(sample: Sequence[History], settings: Settings) -> Model:
-    random, leads = np.random.default_rng(settings.seed), []
-    fleet, for_trees = [Series(history) for history in sample], []
-    count = min(len(fleet), max(MOST_COURSES // settings.days, 8))
-    for ahead in range(settings.days):
-        courses = [_course(fleet[(ahead * count + i) % len(fleet)], ahead) for i in range(count)]
-        pooled, for_band = _pooled(courses), []
-        for course in courses:
-            steps = course.steps(pooled)
-            rows, misses = trees.inputs(course, steps, slice(None)), course.features.target - steps
-            for_trees.append(_some(rows, misses, trees.MOST_ROWS // count // settings.days, random))
-            for_band.append(
-                _some(*_band_rows(course, steps, random), MOST_BAND_ROWS // count, random)
-            )
-        edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
-        leads.append({"pooled": np.asarray(pooled).tolist(), "edges": edges.tolist()})
-    days = max((series.learnt_days for series in fleet), default=0)
-    text = trees.fit(*_joined(for_trees), days, settings.seed) if fleet else b""
-    return {"leads.json": json.dumps(leads).encode(), "trees.txt": text}
+class AutoForecast(ForecastMethod):
+    def fit(self, sample: Sequence[LoadHistory]) -> Self:
+        ahead_days, seed = self.settings.days, self.settings.seed
+        random, fleet = np.random.default_rng(seed), [ScaledLoad(history) for history in sample]
+        count = min(len(fleet), max(MOST_LEAD_MODELS // ahead_days, 8))
+        by_lead, for_trees = [], []
+        for ahead in range(ahead_days):
+            loads = (fleet[(ahead * count + i) % len(fleet)] for i in range(count))
+            lead_models = [_lead_model(load, ahead) for load in loads]
+            pooled, for_band = _pooled(lead_models), []
+            for lead in lead_models:
+                departures = lead.departures(pooled)
+                rows = trees.inputs(lead, departures, slice(None))
+                errors: Floats = lead.features.target - departures
+                for_trees.append(
+                    _some(rows, errors, trees.MOST_ROWS // count // ahead_days, random)
+                )
+                rows, errors = _band_rows(lead, departures, random)
+                for_band.append(_some(rows, errors, MOST_BAND_ROWS // count, random))
+            edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
+            by_lead.append({"pooled": np.asarray(pooled).tolist(), "edges": edges.tolist()})
+        days = max((load.training_days for load in fleet), default=0)
+        text = trees.fit(*_joined(for_trees), days, seed) if fleet else b""
+        self.model = {"leads.json": json.dumps(by_lead).encode(), "trees.txt": text}
+        return self
 
-
-def predict(history: History, model: Model, settings: Settings) -> Forecast:
-    series, leads, quantiles, errors = Series(history), _leads(model["leads.json"]), [], []
-    for day in history.wanted_days:
-        origin = Origin.of(day, series.known_stop, history.per_day)
-        course, lead = Course(series, day, origin), leads[min(origin.lead_days, len(leads)) - 1]
-        steps = trees.corrected(course, course.steps(lead["pooled"]), day, model["trees.txt"])
-        curves = course.curves(steps)
-        low, high = band.margins(course, curves, day, lead["edges"])
-        quantiles.append([curves[day] + low, curves[day], curves[day] + high])
-        errors.append(history.latest(course.misses(curves)))
-    kw = np.array(quantiles, float).swapaxes(0, 1) * series.scale_kw
-    return Forecast(kw, np.array(errors) * series.scale_kw)
+    def predict(self, history: LoadHistory) -> LoadForecast:
+        load, by_lead = ScaledLoad(history), _leads(self.model["leads.json"])
+        quantiles, errors = [], []
+        for day in history.wanted_days:
+            origin = Origin.of(day, load.known_stop, history.per_day)
+            lead = LeadModel(load, day, origin)
+            stored = by_lead[min(origin.lead_days, len(by_lead)) - 1]
+            departures = lead.departures(stored["pooled"])
+            curves = lead.curves(trees.corrected(lead, departures, day, self.model["trees.txt"]))
+            low, high = band.margins(lead, curves, day, stored["edges"])
+            quantiles.append([curves[day] + low, curves[day], curves[day] + high])
+            errors.append(history.latest(lead.errors(curves)))
+        kw = np.array(quantiles, float).swapaxes(0, 1) * load.scale_kw
+        return LoadForecast(kw, np.array(errors) * load.scale_kw)
 
 
 @lru_cache(maxsize=1)
@@ -62,37 +68,41 @@ def _leads(stored: bytes) -> list[dict[str, Floats]]:
     return [{name: np.array(value) for name, value in lead.items()} for lead in json.loads(stored)]
 
 
-def _course(series: Series, ahead: int) -> Course:
+def _lead_model(load: ScaledLoad, ahead: int) -> LeadModel:
     """At the lead of an area whose readings are up to date."""
-    day = series.history.wanted_days[ahead]
-    known_share = Origin.of(day, series.known_stop, series.history.per_day).known_share
-    return Course(series, day, Origin(ahead + 1, known_share))
+    day = load.history.wanted_days[ahead]
+    known_share = Origin.of(day, load.known_stop, load.history.per_day).known_share
+    return LeadModel(load, day, Origin(ahead + 1, known_share))
 
 
-def _pooled(courses: Sequence[Course]) -> Floats | float:
-    """The fleet's cross products. A lone area's would only hand it its own future."""
-    days = sum(np.isfinite(course.features.target).sum() / 24 for course in courses)
-    if len(courses) < 2 or not days:
+def _pooled(lead_models: Sequence[LeadModel]) -> Floats | float:
+    """The fleet's cross products. Zero for a lone area, which would see its own future."""
+    days = sum(np.isfinite(lead.features.target).sum() / 24 for lead in lead_models)
+    if len(lead_models) < 2 or not days:
         return 0.0
-    share = min(POOLED_DAYS / days, 1) * (1 - 1 / len(courses))
-    return share * np.sum([course.products() for course in courses], axis=0)
+    share = min(POOLED_DAYS / days, 1) * (1 - 1 / len(lead_models))
+    return share * np.sum([lead.products() for lead in lead_models], axis=0)
 
 
-def _band_rows(course: Course, steps: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """For each hour, the band's inputs and the miss of one reading within it."""
-    curves = course.curves(steps)
-    usual, rows = band.inputs(course, curves)
+def _band_rows(
+    lead: LeadModel, departures: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """For each hour, the band's inputs and the error of one reading within it."""
+    curves = lead.curves(departures)
+    usual, rows = band.inputs(lead, curves)
     slots = (np.arange(24) + random.random(usual.shape)) * curves.shape[1] / 24
-    return rows, np.take_along_axis(course.misses(curves), slots.astype(int), axis=1) / usual
+    return rows, np.take_along_axis(lead.errors(curves), slots.astype(int), axis=1) / usual
 
 
 def _some(
-    rows: Floats, misses: Floats, count: int, random: np.random.Generator
+    rows: Floats, errors: Floats, count: int, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """At most `count` of the hours that have a miss, as [row, input] and [row]."""
-    chosen = random.permutation(np.flatnonzero(np.isfinite(misses)))[:count]
-    return rows[np.divmod(chosen, 24)], misses.ravel()[chosen]
+    """At most `count` of the hours that have a error, as [row, input] and [row]."""
+    chosen = random.permutation(np.flatnonzero(np.isfinite(errors)))[:count]
+    return rows[np.divmod(chosen, 24)], errors.ravel()[chosen]
 
 
 def _joined(parts: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    return np.concatenate([rows for rows, _ in parts]), np.concatenate([miss for _, miss in parts])
+    return np.concatenate([rows for rows, _ in parts]), np.concatenate(
+        [error for _, error in parts]
+    )

@@ -1,33 +1,36 @@
-"""P10 and P90: a pooled quantile regression on the size and side of an area's own past misses."""
+"""P10 and P90: a pooled quantile regression on the size and side of an area's own past errors."""
 
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.jobs.forecast.auto.course import Course
 from taiqu.jobs.forecast.auto.drivers import unusual
 from taiqu.jobs.forecast.auto.hours import hourly, level, smoothing
-from taiqu.jobs.forecast.history import QUANTILES
-from taiqu.jobs.forecast.past import Past, fading, filled
+from taiqu.jobs.forecast.auto.lead import LeadModel
+from taiqu.jobs.forecast.past import FadingMeans, fading, filled
+from taiqu.stats.bands import QUANTILES
+from taiqu.stats.ridge import solve_ridge
 
-UNTRIED_MISS = 0.15  # Of the mean load: what is assumed until forecasts have been put to the test.
-UNTRIED_DAYS = 3
-SPELLS_DOUBT = 4
-LEAST_MISS = 1e-4
-# Per input, for P10 and P90. For normal errors P90 is 1.6 times the mean miss.
+PRIOR_ERROR = 0.15  # Of the mean load: assumed until there are past errors.
+PRIOR_DAYS = 3
+PRIOR_SPELLS = 4
+LEAST_ERROR = 1e-4
+# Per input, for P10 and P90. For normal errors P90 is 1.6 times the mean error.
 STARTING = np.array([[-1.6, 0, 0, 0, 0, 0, 0, -0.4, -1.5, 0], [1.6, 0, 0, 0, 0, 0, 0, 0.4, 1.5, 0]])
-STARTING_ROWS = 100
+STARTING_PENALTY = 20  # About the weight of 100 rows.
 
 
-def inputs(course: Course, curves: Floats) -> tuple[Floats, Floats]:
-    """The usual miss [day, hour], and [day, hour, input] for the band's edges in that unit."""
-    origin, misses = course.origin, course.misses(curves)
-    sizes, sides = (Past(origin.seen(hourly(table))) for table in (np.abs(misses), misses))
+def inputs(lead: LeadModel, curves: Floats) -> tuple[Floats, Floats]:
+    """The usual error [day, hour], and [day, hour, input] for the band's edges in that unit."""
+    origin, errors = lead.origin, lead.errors(curves)
+    sizes, sides = (FadingMeans(origin.seen(hourly(table))) for table in (np.abs(errors), errors))
     total, days = sizes.sums(fading(len(curves), 20))
-    doubt = (1 - days / UNTRIED_DAYS).clip(0)
-    untried = UNTRIED_MISS * origin.lead_days**0.2
-    usual = ((total + doubt * untried) / (days + doubt) @ smoothing(1)).clip(LEAST_MISS)
+    prior_weight = (1 - days / PRIOR_DAYS).clip(0)
+    prior_error = PRIOR_ERROR * origin.lead_days**0.2
+    usual = ((total + prior_weight * prior_error) / (days + prior_weight) @ smoothing(1)).clip(
+        LEAST_ERROR
+    )
     load = np.abs(hourly(curves)) + 0.1
-    found = course.features
+    features = lead.features
 
     def against_usual(size: Floats, scale: Floats) -> Floats:
         return filled(size / scale, 1).clip(0, 4) - 1
@@ -37,40 +40,40 @@ def inputs(course: Course, curves: Floats) -> tuple[Floats, Floats]:
         against_usual(level(usual), usual),
         against_usual(sizes.overall(1.5, np.nan), level(usual)),
         against_usual(sizes.mean(4), usual) @ smoothing(2),
-        against_usual(load, Past(origin.seen(load)).mean(20)),
-        np.abs(found.columns["weather"]).clip(max=4),
-        np.abs(found.columns["latest_smooth"]).clip(max=4),
-        unusual(course.series.history.days)[:, None],
+        against_usual(load, FadingMeans(origin.seen(load)).mean(20)),
+        np.abs(features.columns["weather"]).clip(max=4),
+        np.abs(features.columns["latest_smooth"]).clip(max=4),
+        unusual(lead.load.history.days)[:, None],
         1 / (1 + level(days)),
         (sides.mean(20, 3) @ smoothing(1) / usual).clip(-1, 1),
     )
     return usual, np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
 
 
-def fit(rows: Floats, misses: Floats) -> Floats:
+def fit(rows: Floats, errors: Floats) -> Floats:
     """[edge, input], by reweighted least squares on the pinball loss."""
     edges = STARTING.copy()
     for edge, quantile in enumerate(QUANTILES[::2]):
-        pull = STARTING_ROWS * np.eye(rows.shape[1]) * 0.2
-        tilt = (2 * quantile - 1) * rows.sum(axis=0, dtype=float) + pull @ STARTING[edge]
+        tilt = (2 * quantile - 1) * rows.sum(axis=0, dtype=float)
         for _ in range(40):
-            weighted = rows.T / (np.abs(misses - rows @ edges[edge]) + 0.01)
-            edges[edge] = np.linalg.solve(weighted @ rows + pull, weighted @ misses + tilt)
+            weighted = rows.T / (np.abs(errors - rows @ edges[edge]) + 0.01)
+            gram, moment = weighted @ rows, weighted @ errors + tilt
+            edges[edge] = solve_ridge(gram, moment, STARTING_PENALTY, STARTING[edge])
     return edges
 
 
-def margins(course: Course, curves: Floats, day: int, edges: Floats) -> Floats:
+def margins(lead: LeadModel, curves: Floats, day: int, edges: Floats) -> Floats:
     """[edge, slot]: from the forecast down to P10, and up to P90."""
-    usual, rows = inputs(course, curves)
+    usual, rows = inputs(lead, curves)
     low, high = edges @ rows[day].T
     hours = np.stack([low.clip(max=-0.4), high.clip(0.4)]) * usual[day]
-    # Misses far ahead come in spells, so a short history has shown few of the bad ones.
-    spells = course.series.learnt_days / min(course.origin.lead_days, 7)
-    hours *= 1 + SPELLS_DOUBT * (1 - 1 / course.origin.lead_days) / (spells + SPELLS_DOUBT)
-    # Within the hour, misses are largest where time switches act.
-    spreading, sizes = smoothing(0.4, curves.shape[1]), np.abs(course.misses(curves))
+    # Errors far ahead are autocorrelated, so a short history has few independent ones.
+    spells = lead.load.training_days / min(lead.origin.lead_days, 7)
+    hours *= 1 + PRIOR_SPELLS * (1 - 1 / lead.origin.lead_days) / (spells + PRIOR_SPELLS)
+    # Within the hour, errors are largest where time switches act.
+    spreading, sizes = smoothing(0.4, curves.shape[1]), np.abs(lead.errors(curves))
     fine = (
-        Past(sizes / (usual @ spreading) - 1)
+        FadingMeans(sizes / (usual @ spreading) - 1)
         .weighted(fading(len(curves), 20)[[day]], 15)
         .clip(-1, 1)
     )

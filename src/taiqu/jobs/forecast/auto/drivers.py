@@ -10,9 +10,9 @@ from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.calendar import Days
 from taiqu.core.fill import linear
 from taiqu.jobs.forecast.auto.hours import HOURS, hourly, smoothing
-from taiqu.jobs.forecast.auto.ridge import Belief, Running
-from taiqu.jobs.forecast.history import History
-from taiqu.jobs.forecast.past import Past, filled, shifted
+from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
+from taiqu.jobs.forecast.history import LoadHistory
+from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
 
 MEMORY_DAYS = 100
 LEAST_NOISE = 0.003  # Of the mean load.
@@ -21,11 +21,11 @@ FESTIVAL_DAYS = (-12, 18)  # The Spring Festival's travel season, from New Year'
 LAST_YEAR_SHARE = 0.7  # How much of last year's holiday is expected to come again.
 WAVES = [wave(k * np.pi / 12 * HOURS) for k in (1, 2, 3) for wave in (np.cos, np.sin)]
 
-Term = tuple[Floats, float]  # A regressor, and how many days of data it takes to believe it.
+Term = tuple[Floats, float]  # A regressor, and its ridge penalty in days of data.
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class DriverEffects:
     """[day, hour] each, from an arbitrary zero."""
 
     calendar: Floats
@@ -33,10 +33,12 @@ class Effects:
     temp_c: Floats | None
 
 
-def effects(history: History, load: Floats, read_days: int, columns: Sequence[str]) -> Effects:
+def effects(
+    history: LoadHistory, load: Floats, read_days: int, columns: Sequence[str]
+) -> DriverEffects:
     """Of hourly `load`, with these weather columns."""
     if len(columns) > MOST_COLUMNS:
-        columns = list(history.weather_ties(columns))[:MOST_COLUMNS]
+        columns = list(history.weather_correlations(columns))[:MOST_COLUMNS]
     change = load - shifted(load, 1, np.nan)
     repeated, matched = _last_year(history.days, load)
     terms = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
@@ -46,18 +48,18 @@ def effects(history: History, load: Floats, read_days: int, columns: Sequence[st
         temp_c = whole if name == "temp_c" else temp_c
         terms += changes
 
-    ridge = Running([z for z, _ in terms], change, read_days)
+    ridge = RollingRidge([z for z, _ in terms], change, read_days)
     expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
-    belief = Belief(expected, np.array([days for _, days in terms]))
-    noise = Past(shifted(np.abs(change), 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
-    missed = change
-    for _ in range(2):  # Large misses count less: a median regression.
-        weights = filled(1 / np.maximum(np.abs(missed) / noise, 1), 0)
-        coefficients = ridge.coefficients(weights, belief, MEMORY_DAYS)
+    prior = RidgePrior(expected, np.array([days for _, days in terms]))
+    noise = FadingMeans(shifted(np.abs(change), 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
+    residual = change
+    for _ in range(2):  # Large errors count less: a median regression.
+        weights = filled(1 / np.maximum(np.abs(residual) / noise, 1), 0)
+        coefficients = ridge.coefficients(weights, prior, MEMORY_DAYS)
         both = ridge.fitted(coefficients)
-        missed = change - both
+        residual = change - both
     calendar = ridge.fitted(coefficients * (np.arange(len(terms)) < calendar_terms))
-    return Effects(calendar.cumsum(axis=0), (both - calendar).cumsum(axis=0), temp_c)
+    return DriverEffects(calendar.cumsum(axis=0), (both - calendar).cumsum(axis=0), temp_c)
 
 
 def _changes(terms: Iterable[Term]) -> list[Term]:
@@ -77,8 +79,8 @@ def _weather_changes(name: str, hours: bytes) -> tuple[Floats, list[Term]]:
     whole = linear(linear(given.T).T)
     if whole.min() == whole.max():
         return whole, []
-    found = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
-    return whole, _changes(found)
+    terms = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
+    return whole, _changes(terms)
 
 
 def _festival(days: Days) -> Mask:
@@ -108,7 +110,7 @@ def _calendar_terms(days: Days, matched: Mask) -> Iterator[Term]:
     yield from _by_hour(off * column(days.weekday != 5), 0.8, 1, 2)
     yield shifted(off, 1) * np.exp(-HOURS / 8), 0.4
     yield shifted(off[::-1], 1)[::-1] * np.exp((HOURS - 24) / 8), 0.4
-    # Where last year's own day is known, holidays in general say only the rest.
+    # Where last year's same day is known, the general holiday terms cover only the remainder.
     general = column(np.where(matched, 1 - LAST_YEAR_SHARE, 1.0))
     yield from _by_hour(column(days.holiday) * general, 0.4, 1, 2)
     if _festival(days).any():
@@ -118,7 +120,7 @@ def _calendar_terms(days: Days, matched: Mask) -> Iterator[Term]:
 
 
 def _last_year(days: Days, load: Floats) -> tuple[Floats, Mask]:
-    """For unusual days that came a year before too: how that day left the ordinary ones near it."""
+    """For unusual days that came a year before too: that day's departure from ordinary ones."""
     odd, repeated = unusual(days), np.zeros_like(load)
     before = _year_before(days)
     festival, other = _festival(days), before.clip(0)
@@ -127,7 +129,7 @@ def _last_year(days: Days, load: Floats) -> tuple[Floats, Mask]:
     if (then := before[matched]).size:
         apart = np.abs(then[:, None] - np.arange(len(days)))
         ordinary = ~odd & (days.working == days.working[then, None]) & (apart < 28)
-        departure = load[then] - Past(load).weighted(0.5 ** (apart / 7) * ordinary)
+        departure = load[then] - FadingMeans(load).weighted(0.5 ** (apart / 7) * ordinary)
         repeated[matched] = filled(departure, 0) @ smoothing(1)
         matched[matched] = np.isfinite(departure).any(axis=1)
     return repeated, matched
@@ -157,13 +159,13 @@ def _bend(values: Floats) -> Floats:
 
 def _temperature_terms(temp_c: Floats) -> Iterator[Term]:
     for half_life_hours in (1, 6, 30):
-        steps = _lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
-        yield from _by_hour(steps, 0.4, 2, 3)
+        scaled = _lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
+        yield from _by_hour(scaled, 0.4, 2, 3)
         for knot in range(-2, 8):
-            if steps.min() < knot < steps.max():
-                yield _bend(steps - knot), 0.4
+            if scaled.min() < knot < scaled.max():
+                yield _bend(scaled - knot), 0.4
         if half_life_hours == 6:  # Cooling has other hours than heating.
-            yield from _by_hour(_bend(steps - 3.5) + steps / 2, 1.2, 1, 2)
+            yield from _by_hour(_bend(scaled - 3.5) + scaled / 2, 1.2, 1, 2)
 
 
 def _other_terms(values: Floats) -> Iterator[Term]:

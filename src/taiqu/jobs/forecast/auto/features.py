@@ -6,9 +6,9 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Days
-from taiqu.jobs.forecast.auto.drivers import LEAST_NOISE, Effects
+from taiqu.jobs.forecast.auto.drivers import LEAST_NOISE, DriverEffects
 from taiqu.jobs.forecast.auto.hours import HOURS, level, smoothing
-from taiqu.jobs.forecast.past import Kinds, Origin, Past, fading, filled, shifted
+from taiqu.jobs.forecast.past import DayTypeMeans, FadingMeans, Origin, fading, filled, shifted
 
 # The weights that an area starts from, before it or its fleet has shown better ones.
 STARTING_WEIGHTS = {
@@ -29,53 +29,59 @@ CARRIED_HOURS = ((1, 1), (1, 4), (1, 24), (3, 24), (8, 100))  # The last hours, 
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class HourFeatures:
     """[day, hour] each. A forecast is `base` plus `noise` times a weighted sum of `columns`."""
 
     base: Floats
-    noise: Floats  # [day, 1]: the usual miss of `base`.
+    noise: Floats  # [day, 1]: the usual error of `base`.
     columns: dict[str, Floats]
     target: Floats  # NaN where there is nothing to learn from.
     ahead_hours: Floats  # [hour]
     recent_levels: Floats  # [3, day, 1]: the last days' levels, had they been the day forecast.
 
 
-def features(load: Floats, effects: Effects, days: Days, origin: Origin) -> Features:
+def features(load: Floats, effects: DriverEffects, days: Days, origin: Origin) -> HourFeatures:
     outside = effects.calendar + effects.weather
-    own = load - outside
-    past = Past(origin.seen(own))
+    adjusted = load - outside
+    past = FadingMeans(origin.seen(adjusted))
     profile = past.mean(4)
-    target = own - profile
+    target = adjusted - profile
     profile = filled(profile, past.overall(4, 0))  # For an hour that has never been read.
-    noise = Past(origin.seen(np.abs(target))).overall(10, 0.1).clip(LEAST_NOISE)
+    noise = FadingMeans(origin.seen(np.abs(target))).overall(10, 0.1).clip(LEAST_NOISE)
     target /= noise
 
     def departure(table: Floats) -> Floats:
         return filled(table - profile, 0) / noise
 
     week = np.stack([departure(shifted(past.table, back, np.nan)) for back in range(9)])
-    latest, kinds = week[0], Kinds(own, days.working, origin)
-    weekly = own - Past(shifted(own, 1, np.nan)).mean(3)
+    latest, kinds = week[0], DayTypeMeans(adjusted, days.working, origin)
+    weekly = adjusted - FadingMeans(shifted(adjusted, 1, np.nan)).mean(3)
     ordinary = np.where(days.holiday[:, None], np.nan, (weekly / noise).clip(-3, 3))
-    weekday = Past(shifted(ordinary, origin.whole_weeks_days, np.nan)).mean(56, 1, every_days=7)
+    weekday = FadingMeans(shifted(ordinary, origin.whole_weeks_days, np.nan)).mean(
+        56, 1, every_days=7
+    )
 
     def shift_of(effect: Floats) -> Floats:
-        return (effect - filled(Past(origin.seen(effect)).mean(4), effect)) / noise
+        return (effect - filled(FadingMeans(origin.seen(effect)).mean(4), effect)) / noise
 
-    analogue, similar = _from_like_days(load, own, target, latest, noise, effects, days, origin)
+    analogue, similar = _from_like_days(
+        load, adjusted, target, latest, noise, effects, days, origin
+    )
     columns = {
-        **_views("latest", latest),
-        **_views("days", departure(past.mean(2))),
-        **_views("month", departure(past.mean(30))),
-        **_views("median", np.sort(week, axis=0)[3:6].mean(axis=0)),
-        **_views("weekday", weekday * ~days.holiday[:, None]),
-        **_views("last_week", filled(shifted(target, origin.whole_weeks_days), 0).clip(-3, 3)),
-        **_views("kind", filled(kinds.mean(20) - past.mean(20), 0) / noise),
-        **_views("kind_lately", filled(kinds.mean(3) - past.mean(3), 0) / noise),
-        **_views("similar", departure(similar)),
-        **_views("weather", shift_of(effects.weather)),
+        **_at_three_scales("latest", latest),
+        **_at_three_scales("days", departure(past.mean(2))),
+        **_at_three_scales("month", departure(past.mean(30))),
+        **_at_three_scales("median", np.sort(week, axis=0)[3:6].mean(axis=0)),
+        **_at_three_scales("weekday", weekday * ~days.holiday[:, None]),
+        **_at_three_scales(
+            "last_week", filled(shifted(target, origin.whole_weeks_days), 0).clip(-3, 3)
+        ),
+        **_at_three_scales("kind", filled(kinds.mean(20) - past.mean(20), 0) / noise),
+        **_at_three_scales("kind_lately", filled(kinds.mean(3) - past.mean(3), 0) / noise),
+        **_at_three_scales("similar", departure(similar)),
+        **_at_three_scales("weather", shift_of(effects.weather)),
         "calendar": shift_of(effects.calendar),
-        "unadjusted": departure(Kinds(load, days.working, origin).mean(3) - outside),
+        "unadjusted": departure(DayTypeMeans(load, days.working, origin).mean(3) - outside),
         "analogue": analogue,
         "drift": np.ones_like(noise),
     }
@@ -86,18 +92,18 @@ def features(load: Floats, effects: Effects, days: Days, origin: Origin) -> Feat
         columns[f"last_{hours}_for_{reach}"] = level(in_order[:, -hours:]) * fade
     leads = {"last": level(in_order[:, -3:]), "level": level(latest), "hour": latest @ smoothing(2)}
     for name, lead in leads.items():
-        columns[f"follows_{name}"] = _following(lead, target, origin)
+        columns[f"follows_{name}"] = _hourly_regression(lead, target, origin)
     base = profile + outside
     levels = level(base) + noise * week[:3].mean(axis=2, keepdims=True)
-    return Features(base, noise, columns, target, ahead_hours, levels)
+    return HourFeatures(base, noise, columns, target, ahead_hours, levels)
 
 
-def _views(name: str, table: Floats) -> dict[str, Floats]:
+def _at_three_scales(name: str, table: Floats) -> dict[str, Floats]:
     """Single hours are noisier than stretches of the day, so each has a weight of its own."""
     return {name: table, f"{name}_smooth": table @ smoothing(2), f"{name}_level": level(table)}
 
 
-def _following(lead: Floats, target: Floats, origin: Origin) -> Floats:
+def _hourly_regression(lead: Floats, target: Floats, origin: Origin) -> Floats:
     """Each hour's own regression on `lead`: mornings may follow yesterday more than evenings."""
     lead, known = lead.clip(-3, 3), ~np.isnan(target)
     weights = fading(len(target), 60)
@@ -108,11 +114,11 @@ def _following(lead: Floats, target: Floats, origin: Origin) -> Floats:
 
 def _from_like_days(
     load: Floats,
-    own: Floats,
+    adjusted: Floats,
     target: Floats,
     latest: Floats,
     noise: Floats,
-    effects: Effects,
+    effects: DriverEffects,
     days: Days,
     origin: Origin,
 ) -> tuple[Floats, Floats]:
@@ -125,11 +131,11 @@ def _from_like_days(
 
     apart = _squared_distances((latest @ smoothing(1.5))[:, hours].clip(-4, 4)) + warmth
     weights = earlier * np.exp(-1.5 * apart.clip(max=20))
-    analogue = Past(target.clip(-3, 3)).weighted(weights, doubt_days=1) @ smoothing(1)
+    analogue = FadingMeans(target.clip(-3, 3)).weighted(weights, prior_days=1) @ smoothing(1)
 
-    curves = filled(Past(origin.seen(load)).mean(0.2), 0) @ smoothing(1)
+    curves = filled(FadingMeans(origin.seen(load)).mean(0.2), 0) @ smoothing(1)
     apart = 1 + _squared_distances(curves[:, hours]) / noise**2 + warmth
-    return analogue, Past(own).weighted(earlier / (apart * apart * apart))
+    return analogue, FadingMeans(adjusted).weighted(earlier / (apart * apart * apart))
 
 
 def _squared_distances(rows: Floats) -> Floats:

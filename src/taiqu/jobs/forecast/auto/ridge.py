@@ -10,6 +10,7 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.past import fading, shifted
+from taiqu.stats.ridge import solve_ridge
 
 BLOCK_DAYS = 7
 LASTING_SHARE = 0.15  # Of a day's weight, the part that fades slowly.
@@ -17,14 +18,14 @@ LASTING_DAYS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
-    """What holds before any data: these coefficients, as firmly as so many days would say."""
+class RidgePrior:
+    """The coefficients to shrink towards, and the penalty in days of data."""
 
     coefficients: Floats
     days: Floats | float
 
 
-class Running:
+class RollingRidge:
     """Features and a target as [day, slot], in blocks that end with the last day that is read."""
 
     def __init__(
@@ -52,20 +53,16 @@ class Running:
         return rows @ rows.transpose(0, 2, 1)
 
     def coefficients(
-        self, weights: Floats, belief: Belief, half_life_days: float, pooled: Floats | float = 0
+        self, weights: Floats, prior: RidgePrior, half_life_days: float, pooled: Floats | float = 0
     ) -> Floats:
         """[day, feature], from the blocks before its origin and any `pooled` cross products."""
-        own, count = self.products(weights), self._count
+        blocks, count = self.products(weights), self._count
         memory = (1 - LASTING_SHARE) * fading(count + 1, half_life_days / BLOCK_DAYS)
         memory += LASTING_SHARE * fading(count + 1, LASTING_DAYS / BLOCK_DAYS)
-        sums = shifted(memory, 1)[:, :count] @ own.reshape(count, -1)
-        sums = sums.reshape(-1, *own.shape[1:]).astype(float) + pooled
-        firmness = np.broadcast_to(belief.days, belief.coefficients.shape)
-        found = np.linalg.solve(
-            sums[:, :-1, :-1] + np.diag(firmness),
-            sums[:, :-1, -1:] + (firmness * belief.coefficients)[:, None],
-        )
-        return found[self._blocks_known, :, 0].astype(np.float32)
+        sums = shifted(memory, 1)[:, :count] @ blocks.reshape(count, -1)
+        sums = sums.reshape(-1, *blocks.shape[1:]).astype(float) + pooled
+        solved = solve_ridge(sums[:, :-1, :-1], sums[:, :-1, -1], prior.days, prior.coefficients)
+        return solved[self._blocks_known].astype(np.float32)
 
     def fitted(self, coefficients: Floats) -> Floats:
         """[day, slot], from coefficients for each day or for all."""

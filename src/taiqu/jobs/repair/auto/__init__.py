@@ -2,42 +2,40 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
-from taiqu.core.settings import Settings
-from taiqu.core.step import Model
-from taiqu.jobs.repair.auto.evidence import gather
-from taiqu.jobs.repair.auto.lessons import lessons_from
-from taiqu.jobs.repair.auto.network import Network
+from taiqu.core.method import Method
+from taiqu.jobs.repair.auto.features import gap_features
+from taiqu.jobs.repair.auto.network import CorrectionNetwork
+from taiqu.jobs.repair.auto.training import training_set
 from taiqu.jobs.repair.panel import Fill, Panel
 
 FILE = "network.json"
 
-_stored = lru_cache(maxsize=2)(Network.from_bytes)
+_stored = lru_cache(maxsize=2)(CorrectionNetwork.from_bytes)
 
 
-def fit(panels: Sequence[Panel], settings: Settings) -> Model:
-    if not (lessons := lessons_from(panels, settings.seed)):
-        return {}
-    rng = np.random.default_rng(settings.seed)
-    network = Network.untrained(len(lessons.rivals), len(lessons.facts), rng)
-    network.train(lessons, rng)
-    return {FILE: network.to_bytes()}
+class AutoRepair(Method[Sequence[Panel], Panel, Fill]):
+    def fit(self, sample: Sequence[Panel]) -> Self:
+        if examples := training_set(sample, self.settings.seed):
+            rng = np.random.default_rng(self.settings.seed)
+            sizes = len(examples.candidates), len(examples.covariates)
+            network = CorrectionNetwork.untrained(*sizes, rng)
+            network.train(examples, rng)
+            self.model = {FILE: network.to_bytes()}
+        return self
 
-
-def fill(panel: Panel, model: Model) -> Fill:
-    found = gather(panel)
-    if FILE in model:
-        network = _stored(model[FILE])
-    else:
-        network = Network.untrained(len(found.rivals), len(found.facts), np.random.default_rng(0))
-    correction, below, above, variance = network.predict(found.rivals, found.facts)
-    unit = found.unit
-    return Fill(
-        found.base + unit * correction,
-        unit * below,
-        unit * above,
-        unit**2 * variance,
-        np.zeros(len(unit), bool),
-    )
+    def predict(self, panel: Panel) -> Fill:
+        features = gap_features(panel)
+        inputs, unit = (features.candidates, features.covariates), features.unit
+        if FILE in self.model:
+            network = _stored(self.model[FILE])
+        else:
+            network = CorrectionNetwork.untrained(
+                len(inputs[0]), len(inputs[1]), np.random.default_rng(0)
+            )
+        correction, below, above, variance = network.predict(*inputs)
+        value, fallback = features.base + unit * correction, np.zeros(len(unit), bool)
+        return Fill(value, unit * below, unit * above, unit**2 * variance, fallback)

@@ -7,50 +7,54 @@ import numpy as np
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.calendar import Days
 from taiqu.core.grid import Grid
+from taiqu.jobs.repair.auto.autoregression import Autoregression
 from taiqu.jobs.repair.auto.peers import Peers
-from taiqu.jobs.repair.auto.profile import Profile, profile
-from taiqu.jobs.repair.auto.serial import Conditional
+from taiqu.jobs.repair.auto.profile import DailyProfile, profile
 
 CLOSELY_TIED = 0.6  # The share of a series' slow swings that its peers explain.
 PASSES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class GaussianEstimate:
     """Arrays are [series, time] unless said otherwise, and equal the readings where those exist."""
 
-    profile: Profile
-    alone: Floats  # From the series' own readings only.
-    told: Floats  # From its profile and its peers, also where there are readings.
+    profile: DailyProfile
+    from_self: Floats  # From the series' own readings only.
+    from_peers: Floats  # From its profile and its peers, also where there are readings.
     best: Floats
-    serial: Floats  # [series, fact]: `Conditional.character` of `best - told`.
+    autoregression: Floats  # `Autoregression.summary` of `best - from_peers`.
     peers: Peers
 
 
 def estimate(
-    values: Floats, known: Floats, meter: Ints, volts: Mask, barred: Mask, grid: Grid, days: Days
-) -> Gaussian:
+    values: Floats, known: Floats, meter: Ints, volts: Mask, excluded: Mask, grid: Grid, days: Days
+) -> GaussianEstimate:
     """From standardised series that are 0 where `known` is."""
     usual = profile(values, known, grid, days, meter)
     departures = (values - usual.mean) * known
-    own = Conditional.of(departures, known)
-    filled = own.filled(departures)
-    peers, told = Peers.of(filled, barred, grid.step_hours, np.arange(len(values)))
-    rest = (departures - told) * known
-    after = own.refitted(rest, known)
-    told = usual.mean + told
-    best, serial = told + after.filled(rest), after.character
+    of_departures = Autoregression.of(departures, known)
+    filled = of_departures.filled(departures)
+    peers, from_peers = Peers.of(filled, excluded, grid.step_hours, np.arange(len(values)))
+    rest = (departures - from_peers) * known
+    of_rest = of_departures.refitted(rest, known)
+    from_peers = usual.mean + from_peers
+    best, summary = from_peers + of_rest.filled(rest), of_rest.summary
 
-    # Voltages on one feeder move as one. A profile each would blur that, so they are regressed
-    # as they are, and passed round so that peers with gaps of their own catch up.
+    # Voltages on one feeder move together, and separate profiles would blur that. So they are
+    # regressed on each other directly, in several passes, as the peers have gaps too.
     tied = np.flatnonzero(volts & (peers.explained[:, 0] > CLOSELY_TIED) & (known.min(axis=1) == 0))
     levels, seen = values[tied], known[tied]
     for number in range(PASSES if len(tied) else 0):
-        shared = Peers.of(best, barred, grid.step_hours, tied)[1]
+        shared = Peers.of(best, excluded, grid.step_hours, tied)[1]
         if number == 0:
-            habit = profile((levels - shared) * seen, seen, grid, days).mean
-        shared += habit
+            offset = profile((levels - shared) * seen, seen, grid, days).mean
+        shared += offset
         rest = (levels - shared) * seen
-        after = after.refitted(rest, seen) if number else Conditional.of(rest, seen)
-        told[tied], best[tied], serial[tied] = shared, shared + after.filled(rest), after.character
-    return Gaussian(usual, usual.mean + filled, told, best, serial, peers)
+        of_rest = of_rest.refitted(rest, seen) if number else Autoregression.of(rest, seen)
+        from_peers[tied], best[tied], summary[tied] = (
+            shared,
+            shared + of_rest.filled(rest),
+            of_rest.summary,
+        )
+    return GaussianEstimate(usual, usual.mean + filled, from_peers, best, summary, peers)

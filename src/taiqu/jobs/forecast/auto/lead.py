@@ -1,0 +1,156 @@
+"""One area's forecasts at one lead: of the day wanted, and of every day before it."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+from taiqu.jobs.forecast.auto.drivers import DriverEffects, effects
+from taiqu.jobs.forecast.auto.features import STARTING_WEIGHTS, features
+from taiqu.jobs.forecast.auto.hours import hourly, level, spreading
+from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
+from taiqu.jobs.forecast.history import LoadHistory
+from taiqu.jobs.forecast.past import DayTypeMeans, FadingMeans, Origin, filled, shifted
+
+MEMORY_DAYS = 20
+WARM_UP_DAYS = 7
+ROUTINE_ZEROS_SHARE = 0.25  # Of the last two weeks' readings at that time of day.
+HUBER_ERROR = 0.5  # In units of noise. Larger errors count less: a median regression.
+LEVEL_SLACK = 0.4  # In units of noise: how far a day's level may lie from all the last three.
+
+
+class ScaledLoad:
+    """An area's load in units of its own mean size, without its outages."""
+
+    def __init__(self, history: LoadHistory) -> None:
+        self.history = history
+        kw = _without_outages(history.kw)
+        read = np.flatnonzero(~np.isnan(kw))
+        self.known_stop, values = int(read[-1]) + 1, kw.ravel()[read]
+        self.read_days = -(-self.known_stop // history.per_day)
+        self.scale_kw = float(np.abs(values).mean())
+        self.fine = (kw / (self.scale_kw or 1)).astype(np.float32)
+        self.least, self.most = (
+            float(v / (self.scale_kw or 1)) for v in (values.min(), values.max())
+        )
+        # Errors grow with load, so the model works on a logarithm; a flatter one with feed-in.
+        self._offset = 1 - 5 * min(self.least, 0)
+        self.hours = hourly(self.fine)
+        self.training_days = int(np.isfinite(self.hours).sum() // 24)
+        self.warped = self._warp(self.hours)
+        self.effects = cache(self._effects)
+
+    def _effects(self, columns: Sequence[str]) -> DriverEffects:
+        return effects(self.history, self.warped, self.read_days, columns)
+
+    def _warp(self, load: Floats) -> Floats:
+        return np.log((load + self._offset) / (1 + self._offset)) * (1 + self._offset)
+
+    def unwarp(self, warped: Floats) -> Floats:
+        """Kept within reach of what the area has drawn before."""
+        bounds = self._warp(
+            np.array([1.5 * min(self.least, 0), 1.5 * max(self.most, 0)], np.float32)
+        )
+        return np.exp(warped.clip(*bounds) / (1 + self._offset)) * (1 + self._offset) - self._offset
+
+
+def _without_outages(kw: Floats) -> Floats:
+    """Zeros become gaps, as outages, unless they are common at that time of day."""
+    zeros = kw == 0
+    if not zeros.any():
+        return kw
+    lately = np.flatnonzero(~np.isnan(kw).all(axis=1))[-14:]
+    return np.where(zeros & (zeros[lately].mean(axis=0) <= ROUTINE_ZEROS_SHARE), np.nan, kw)
+
+
+class LeadModel:
+    """Each day is forecast from what was known a fixed time before it."""
+
+    def __init__(self, load: ScaledLoad, day: int, origin: Origin) -> None:
+        """Uses only the weather forecast for `day`, so that past errors are like its own."""
+        history, self.load, self.origin = load.history, load, origin
+        self.effects = load.effects(history.forecast_weather(day))
+        self.features = features(load.warped, self.effects, history.days, origin)
+        columns = self.features.columns
+        self._ridge = RollingRidge(
+            list(columns.values()), self.features.target, load.read_days, origin.lead_days
+        )
+        # Far ahead, the errors of neighbouring days overlap, and so tell less.
+        self._prior = RidgePrior(
+            np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), origin.lead_days**2
+        )
+
+    @cached_property
+    def _reliability(self) -> Floats:
+        """Less for hours with extreme features, and for the first days, with their rough means."""
+        values = self._ridge.values[:-1]
+        leverage = np.einsum("fdh,fdh->dh", values, values) / (2 * len(values))
+        days = level(np.isfinite(self.features.target)).cumsum(axis=0, dtype=np.float32)
+        return (days / (days + WARM_UP_DAYS)) ** 2 / np.maximum(leverage, 1)
+
+    def _weights(self, departures: Floats) -> Floats:
+        sizes = np.maximum(np.abs(self.features.target - departures), HUBER_ERROR)
+        return filled(self._reliability / sizes, 0)
+
+    def departures(self, pooled: Floats | float, rounds: int = 2) -> Floats:
+        """[day, hour]: the forecast's departure from the base, in units of noise."""
+        departures = self._ridge.fitted(self._prior.coefficients)
+        for _ in range(rounds):
+            coefficients = self._ridge.coefficients(
+                self._weights(departures), self._prior, MEMORY_DAYS, pooled
+            )
+            departures = self._ridge.fitted(coefficients)
+        return departures
+
+    def products(self) -> Floats:
+        """What this area adds to the pooled regression."""
+        return self._ridge.products(self._weights(self.departures(0, rounds=1))).sum(
+            axis=0, dtype=float
+        )
+
+    def curves(self, departures: Floats) -> Floats:
+        """[day, slot] at the area's own step."""
+        inputs = self.features
+        warped = inputs.base + departures * inputs.noise
+        # After a lasting shift in level, the slow means lag behind what the last days agree on.
+        slack = LEVEL_SLACK * inputs.noise
+        low, high = (
+            inputs.recent_levels.min(axis=0) - slack,
+            inputs.recent_levels.max(axis=0) + slack,
+        )
+        hours = self.load.unwarp(warped + level(warped).clip(low, high) - level(warped))
+        smooth = hours @ spreading(self.load.history.per_day)
+        return smooth + self._detail(hours, smooth) if smooth.shape[1] > 24 else smooth
+
+    def errors(self, curves: Floats) -> Floats:
+        """[day, slot]; NaN in gaps, and on the first days, when there was nothing to go on."""
+        no_inputs = np.isnan(self.features.target).all(axis=1, keepdims=True)
+        return np.where(no_inputs, np.nan, self.load.fine - curves)
+
+    def _detail(self, hours: Floats, smooth: Floats) -> Floats:
+        """What recurs within the hour, such as water heaters on a time switch."""
+        load, origin, noise = self.load, self.origin, self.features.noise
+        detail = load.fine - filled(load.hours, hours) @ spreading(smooth.shape[1])
+        past = FadingMeans(origin.seen(detail))
+        usual = filled(past.mean(10), 0)
+        growth = (np.abs(smooth) + 0.1) / (np.abs(FadingMeans(origin.seen(smooth)).mean(10)) + 0.1)
+        weekday = FadingMeans(shifted(detail, origin.whole_weeks_days, np.nan)).mean(
+            56, 1, every_days=7
+        )
+        starting = [
+            (usual, 0.4),
+            (past.mean(2), 0.1),
+            (past.mean(40), 0.3),
+            (DayTypeMeans(detail, load.history.days.working, origin).mean(20), 0),
+            (weekday, 0),
+            (usual * (growth - 1).clip(-1, 1), 0.3),
+            (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1), 0),
+        ]
+        ridge = RollingRidge(
+            [column / noise for column, _ in starting], detail / noise, load.read_days
+        )
+        prior = RidgePrior(np.array([weight for _, weight in starting]), 0.1)
+        sizes = np.abs(detail / noise - ridge.fitted(prior.coefficients))
+        weights = filled(1 / np.maximum(sizes, HUBER_ERROR), 0)
+        return ridge.fitted(ridge.coefficients(weights, prior, 100)) * noise

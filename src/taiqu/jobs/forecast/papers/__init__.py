@@ -1,0 +1,1 @@
+"""The differential RBF network, and the methods that its paper compares with."""

@@ -1,0 +1,101 @@
+"""A gap's Gaussian conditional on its own series' readings, under an autoregression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import solveh_banded
+
+from taiqu.core.arrays import Floats, Ints
+
+ORDER = 8
+MOST_CORRELATION = 0.995
+SHRINK_ERRORS = 3  # Partial correlations within so many standard errors of 0 are shrunk.
+
+
+def windows(table: Floats, series: Ints, time: Ints, reach: int) -> Floats:
+    """[cell, 2 × reach + 1]: the values around each cell, and 0 beyond the ends."""
+    padded = np.zeros((len(table), table.shape[1] + 2 * reach), table.dtype)
+    padded[:, reach:-reach] = table
+    return sliding_window_view(padded.ravel(), 2 * reach + 1)[series * padded.shape[1] + time]
+
+
+def autocorrelation(values: Floats, known: Floats) -> Floats:
+    """[series, lag] from the variogram, which gaps disturb least. `values` is 0 in gaps."""
+    squares = values * values
+    variance = squares.sum(axis=1) / known.sum(axis=1) + 1e-12
+    correlation = np.zeros((len(values), ORDER + 1))
+    correlation[:, 0] = 1
+    for lag in range(1, min(ORDER + 1, values.shape[1])):
+        early, late = np.s_[:, :-lag], np.s_[:, lag:]
+        pairs = np.vecdot(known[early], known[late])
+        sizes = np.vecdot(squares[early], known[late]) + np.vecdot(known[early], squares[late])
+        apart = sizes / 2 - np.vecdot(values[early], values[late])
+        correlation[:, lag] = (pairs - apart / variance) / np.maximum(pairs, 1)
+    return correlation
+
+
+def whitening(correlation: Floats, readings: Floats) -> tuple[Floats, Floats]:
+    """Levinson's recursion: each series' filter [series, lag], and the variance that it leaves."""
+    taps, innovation = np.zeros(correlation.shape), np.ones(len(correlation))
+    taps[:, 0] = 1
+    for lag in range(1, ORDER + 1):
+        partial = -(taps[:, :lag] * correlation[:, lag:0:-1]).sum(axis=1) / innovation
+        partial = (
+            partial.clip(-MOST_CORRELATION, MOST_CORRELATION)
+            if lag == 1
+            else partial.clip(-0.7, 0.7)
+        )
+        partial *= partial**2 / (partial**2 + SHRINK_ERRORS**2 / readings * (lag > 1) + 1e-12)
+        taps[:, : lag + 1] += partial[:, None] * taps[:, lag::-1]
+        innovation *= 1 - partial**2
+    return taps, innovation
+
+
+@dataclass(frozen=True, eq=False)
+class Autoregression:
+    """All gaps of all series at once: their precision matrix is banded, so one solve is exact."""
+
+    series: Ints
+    time: Ints
+    links: Ints  # [k, gap]: where in `precision` each gap's tie to the k-th next gap lies.
+    precision: Floats  # [series, lag], and a last column of zeros.
+    summary: Floats  # [series, 5]: a lone gap's log deviation, then some autocorrelations.
+
+    @staticmethod
+    def of(values: Floats, known: Floats) -> "Autoregression":
+        """From series that are 0 where `known` is."""
+        series, time = np.divmod(np.flatnonzero(known == 0), known.shape[1])
+        place = series * (known.shape[1] + ORDER) + time
+        ahead = np.concatenate([place, np.full(ORDER + 1, np.iinfo(place.dtype).max)])
+        apart = sliding_window_view(ahead, len(place))[: ORDER + 1] - place
+        links = series * (ORDER + 2) + np.minimum(apart, ORDER + 1)
+        return Autoregression(series, time, links, *_fitted(values, known))
+
+    def refitted(self, values: Floats, known: Floats) -> "Autoregression":
+        """For other series with the same gaps."""
+        return Autoregression(self.series, self.time, self.links, *_fitted(values, known))
+
+    def filled(self, values: Floats) -> Floats:
+        """A copy of `values`, which is 0 in gaps, with their conditional means."""
+        result = values.copy()
+        if len(self.series):
+            both_ways = self.precision[:, np.abs(np.arange(-ORDER, ORDER + 1))].astype(values.dtype)
+            around = windows(values, self.series, self.time, ORDER)
+            drive = -np.vecdot(both_ways[self.series], around)
+            band = self.precision.ravel()[self.links[: len(drive)]]
+            result[self.series, self.time] = solveh_banded(
+                band, drive, overwrite_ab=True, lower=True, check_finite=False
+            )
+        return result
+
+
+def _fitted(values: Floats, known: Floats) -> tuple[Floats, Floats]:
+    correlation = autocorrelation(values, known)
+    taps, innovation = whitening(correlation, known.sum(axis=1))
+    precision = np.zeros((len(taps), ORDER + 2))
+    for lag in range(ORDER + 1):
+        precision[:, lag] = np.vecdot(taps[:, lag:], taps[:, : ORDER + 1 - lag])
+    precision[:, 0] += 1e-7
+    lone = np.log(innovation / precision[:, 0] + 1e-6) / 2
+    return precision, np.column_stack([lone, 2 * correlation[:, [1, 2, 4, 8]].clip(-1, 1)])

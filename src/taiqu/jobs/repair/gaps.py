@@ -1,0 +1,130 @@
+"""One area's repair: which gaps to fill, the method's estimates, and what must hold of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.area import Area
+from taiqu.core.arrays import Floats, Mask, runs
+from taiqu.core.calendar import Span
+from taiqu.core.method import Adapter
+from taiqu.core.settings import Settings
+from taiqu.core.tables import quantity_of
+from taiqu.evaluate.masks import stretches
+from taiqu.jobs.repair.estimates import Basis, Estimates
+from taiqu.jobs.repair.panel import Panel, RepairMethod, panels_of
+from taiqu.jobs.repair.reconcile import reconcile_power
+from taiqu.jobs.repair.reconcile.registers import bounded_days, seldom_read
+from taiqu.quality.outage import outage
+
+REACH = 0.25  # A fill may pass its meter's extremes by this share of their distance.
+NEAR_DAYS = 7  # Around a period, for the fit of the head meter's loss.
+AROUND_HOURS = 1
+FEWEST_IDLE_DAYS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class GapPlan:
+    """One channel's [row, time] cells, by what is to be done with them."""
+
+    values: Floats  # The readings to learn from: an outage says nothing of the usual load.
+    gaps: Mask  # To estimate.
+    in_outage: Mask  # Gaps in an outage.
+    long: Mask  # Gaps past the limit.
+
+    @staticmethod
+    def of(area: Area, settings: Settings) -> list["GapPlan"]:
+        grids = {curves.grid.step_minutes: curves.grid for curves in area.curves}
+        outages, plans = {step: outage(area, grid) for step, grid in grids.items()}, []
+        for curves in area.curves:
+            no_supply = outages[curves.grid.step_minutes]
+            values = (
+                np.where(no_supply, np.nan, curves.values) if no_supply.any() else curves.values
+            )
+            gaps = np.isnan(curves.values) & area.expected(curves)
+            row, start, end = runs(gaps)
+            too_long = end - start > settings.repair.longest_gap_days * curves.grid.per_day
+            long = stretches(
+                len(gaps), curves.grid, row[too_long], start[too_long], (end - start)[too_long]
+            )
+            read = ~np.isnan(values).all(axis=1, keepdims=True)
+            plans.append(GapPlan(values, gaps & ~no_supply & read, gaps & no_supply, long))
+        return plans
+
+
+def training_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
+    """The areas as a method would be asked to fill them."""
+    panels = []
+    for area in areas:
+        plans = GapPlan.of(area, settings)
+        values, wanted = [p.values for p in plans], [p.gaps & ~p.long for p in plans]
+        panels += [panel for panel, _ in panels_of(area, values, wanted, settings.seed)]
+    return panels
+
+
+def repair_area(area: Area, method: RepairMethod, period: Span) -> list[Estimates]:
+    """Estimates for each of `area.curves`, by a fitted method.
+
+    Far from `period`, gaps are filled only where a register difference may reach into it.
+    """
+    settings, plans = method.settings, GapPlan.of(area, method.settings)
+    # The papers' methods are left as published.
+    reconciled = method.label == "auto" or isinstance(method, Adapter)
+    near = np.isin(area.days.dates, period.widened(NEAR_DAYS, NEAR_DAYS).dates)
+    channels, wanted = [], []
+    for curves, plan in zip(area.curves, plans, strict=True):
+        too_long = plan.long
+        if reconciled and quantity_of(curves.channel) == "kw" and too_long.any():
+            too_long = too_long & ~bounded_days(area)[curves.rows][:, curves.grid.day]
+        wanted.append(plan.gaps & ~too_long)
+        if not near.all():
+            wanted[-1] &= near[curves.grid.day] | seldom_read(area, NEAR_DAYS)[curves.rows, None]
+        channels.append(Estimates.blank(curves, wanted[-1] | plan.in_outage, plan.in_outage))
+        _set_limits(channels[-1], plan.values)
+
+    # Panels come in the order of the meters, so each takes the next entries of its curves.
+    waiting = [np.flatnonzero(estimates.powered) for estimates in channels]
+    for panel, places in panels_of(area, [plan.values for plan in plans], wanted, settings.seed):
+        if not panel.wanted.any():
+            continue
+        fill, owner = method.predict(panel), places[panel.cells[0]]
+        for place in np.unique(places):
+            picks = np.flatnonzero(owner == place)
+            entries, waiting[place] = np.split(waiting[place], [len(picks)])
+            channels[place].put(entries, fill, picks)
+
+    if reconciled:
+        reconcile_power(area, channels, settings.repair, period, near)
+    return [
+        each.only(~plan.long.take(each.cells) | ~each.powered | (each.basis & Basis.REGISTERS > 0))
+        for each, plan in zip(channels, plans, strict=True)
+    ]
+
+
+def _set_limits(estimates: Estimates, values: Floats) -> None:
+    """Sets what is physically possible, from what the meter has read around that time of day.
+
+    A fill is not negative where the meter never ran backwards. It is 0 where the meter always
+    read 0, as a solar plant does at night.
+    """
+    grid, days = estimates.curves.grid, estimates.curves.grid.to_days(values)
+    least, most = np.fmin.reduce(days, axis=1), np.fmax.reduce(days, axis=1)
+    steps = AROUND_HOURS * 60 // grid.step_minutes
+    around = (np.arange(grid.per_day)[:, None] + np.arange(-steps, steps + 1)) % grid.per_day
+    forwards = np.fmin.reduce(least[:, around], axis=2) >= 0
+    idle = (least == 0) & (most == 0)
+    if (rows := idle.any(axis=1)).any():
+        idle[rows] &= (days[rows] == 0).sum(axis=1) >= FEWEST_IDLE_DAYS
+        idle[rows] = idle[rows][:, around].all(axis=2)
+    least, most = (
+        f.reduce(x, axis=1, keepdims=True) for f, x in ((np.fmin, least), (np.fmax, most))
+    )
+    floor, ceiling = least - REACH * (most - least), most + REACH * (most - least)
+    floor = np.where(forwards | (least >= 0), floor.clip(0), floor)
+    ceiling = np.where(idle | (most <= 0), ceiling.clip(max=0), ceiling)
+    cells = estimates.row[estimates.powered], grid.slot[estimates.time[estimates.powered]]
+    estimates.floor[estimates.powered], estimates.ceiling[estimates.powered] = (
+        floor[cells],
+        ceiling[cells],
+    )

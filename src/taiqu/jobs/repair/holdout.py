@@ -1,0 +1,33 @@
+"""Gaps with known answers, for a method to learn from: real readings, hidden as real gaps fall."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+from taiqu.evaluate import masks
+from taiqu.jobs.repair.panel import Panel, gaps_together
+
+GOLDEN = 0.618034  # Its multiples spread evenly over [0, 1), however many are taken.
+
+
+def masked_panels(
+    panels: Sequence[Panel], most: int, seed: int, share: float = 0.1
+) -> Iterator[tuple[Panel, Floats]]:
+    """Panels in turn with readings hidden, and those readings.
+
+    Rounds alternate between the panel's own gaps and runs of every length: the next night's gaps,
+    or another area's, may be of another kind.
+    """
+    rng = np.random.default_rng(seed)
+    panels = [panels[place] for place in rng.permutation(len(panels))]
+    for number, panel in enumerate(islice(cycle(panels), most)):
+        hidden = np.zeros(panel.values.shape, bool)
+        if sum(divmod(number, len(panels))) % 2 == 0:
+            hidden = masks.shifted(panel.wanted, panel.grid, (number / 2 + 1) * GOLDEN % 1)
+        if (more := share - hidden.mean()) > share / 2:
+            group = gaps_together(panel)
+            hidden |= masks.mixed_runs(rng, group.max() + 1, panel.grid, more)[group]
+        if (masked := panel.masked(hidden)).wanted.any():
+            yield masked, panel.values[masked.wanted]

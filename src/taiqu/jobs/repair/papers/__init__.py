@@ -1,0 +1,1 @@
+"""RU-Net, IMVMDMC, and the methods that their papers compare with."""

@@ -1,0 +1,197 @@
+"""RU-Net, a residual U-Net across an area's customers, and the autoencoder it is compared with.
+
+Cui, Zhao, Qu, Song, Pu and Mi. A sample is one time step of one channel. The weights slide along
+the customers, so one network serves areas of any size. docs/repair.md lists the departures.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from taiqu.core.arrays import Floats, Ints
+from taiqu.core.fill import by_rules
+from taiqu.jobs.repair import holdout
+from taiqu.jobs.repair.panel import Panel
+from taiqu.jobs.repair.point import PointRepair, standardised
+from taiqu.neural import training
+from taiqu.neural.blocks import ResidualBlock, convolution
+
+WEATHER = ("temp_c", "humidity_pct", "wind_ms")
+STEPS_BEFORE, WEEKS_BEFORE = 3, 2
+LAYERS = 1 + STEPS_BEFORE + WEEKS_BEFORE
+DEPTH = 3
+FILTERS = 16
+VISIBLE_WEIGHT = 0.05
+MOST_DEVIATIONS = 10
+ROUNDS, ROUND_SAMPLES, HIDDEN_SHARE = 12, 1000, 0.3
+HELD_OUT_SAMPLES, CHUNK_SAMPLES = 384, 2048
+SCHEDULE = training.Schedule(0, batch_rows=16, learning_rate=3e-3, epoch_rows=960, patience=4)
+TRIAL_EPOCHS = 2
+WEIGHTS, SHAPE = "weights.safetensors", "shape.json"
+
+
+class RUNet(nn.Module):
+    """Three residual blocks down and three up, with a shortcut between each mirrored pair."""
+
+    def __init__(self, filters: int) -> None:
+        super().__init__()
+        widths = [filters * 2**level for level in range(DEPTH)]
+        self.down = nn.ModuleList(
+            ResidualBlock(*pair, normalised=(level > 0, True))
+            for level, pair in enumerate(pairwise([2 * LAYERS, *widths]))
+        )
+        self.up = nn.ModuleList(
+            ResidualBlock(*pair) for pair in pairwise([widths[-1], *widths[::-1]])
+        )
+        self.last = convolution(filters, 1, normalised=False)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        state, mirrored = samples, []
+        for block in self.down:
+            mirrored.append(block(state))
+            state = functional.max_pool1d(mirrored[-1], 2)
+        for block in self.up:
+            state = functional.interpolate(block(state), scale_factor=2.0) + mirrored.pop()
+        return self.last(state)[:, 0] + samples[:, 0]
+
+
+class Autoencoder(nn.Module):
+    """A denoising convolutional autoencoder: one level down and up, with no shortcuts."""
+
+    def __init__(self, filters: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(convolution(2 * LAYERS, filters, False), nn.ReLU(), nn.MaxPool1d(2)),
+            *(convolution(filters, 2 * filters, False), nn.ReLU()),
+            *(nn.ConvTranspose1d(2 * filters, filters, 2, stride=2), nn.ReLU()),
+            convolution(filters, 1, False),
+        )
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return self.layers(samples)[:, 0]
+
+
+NETWORKS = {"runet": RUNet, "autoencoder": Autoencoder}
+
+
+class ChannelSampler:
+    """One channel of a panel as samples: the customers, three weather rows and the day type."""
+
+    def __init__(self, panel: Panel, series: Ints) -> None:
+        grid, days = panel.grid, panel.days
+        scaled, self.mean, self.deviation = standardised(panel.values[series])
+        weather = np.array([panel.weather.on(name, grid) for name in WEATHER])
+        weather[np.isnan(weather).all(axis=1)] = 0
+        day_type = np.where(days.holiday, 2, ~days.working)[grid.day]
+        rows = np.vstack([by_rules(scaled, grid, days), standardised(weather)[0], day_type])
+        known = ~np.isnan(np.vstack([scaled, weather, day_type]))
+        self.table = np.array(
+            [np.nan_to_num(rows).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), known], np.float32
+        )
+        weeks = 7 * grid.per_day * np.arange(1, WEEKS_BEFORE + 1)
+        self.lags = np.concatenate([np.arange(STEPS_BEFORE + 1), weeks])
+
+    def at(self, times: Ints) -> Floats:
+        """[sample, 6 layers of values and 6 of the mask, row]. Before the start, both are 0."""
+        stacked = times[:, None] - self.lags
+        samples = self.table[:, :, stacked.clip(0)] * (stacked >= 0)
+        return samples.transpose(2, 0, 3, 1).reshape(len(times), 2 * LAYERS, -1)
+
+
+def _widened(rows: Floats, width: int) -> Floats:
+    """The last axis padded with zeros to a length that every pooling can halve."""
+    more = width + -width % 2**DEPTH - rows.shape[-1]
+    return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, more)])
+
+
+def _channels(panel: Panel) -> Iterator[tuple[Ints, Ints, ChannelSampler]]:
+    """For each channel with gaps to fill: its series, the times of those gaps, and its samples."""
+    for channel in np.unique(panel.channel[panel.wanted.any(axis=1)]):
+        series = np.flatnonzero(panel.channel == channel)
+        yield (
+            series,
+            np.flatnonzero(panel.wanted[series].any(axis=0)),
+            ChannelSampler(panel, series),
+        )
+
+
+def _training_rows(panels: Sequence[Panel], seed: int) -> tuple[list[Floats], list[Floats]]:
+    """Samples, targets and loss weights: to train on, and from every fifth day to validate on."""
+    rng, parts = np.random.default_rng(seed), []
+    for panel, truth in holdout.masked_panels(panels, ROUNDS, seed, HIDDEN_SHARE):
+        whole, cells = panel.values.copy(), panel.wanted.sum()
+        whole[panel.wanted] = truth
+        for series, times, sampler in _channels(panel):
+            quota = 1 + ROUND_SAMPLES * panel.wanted[series].sum() // cells
+            times = rng.permutation(times)[:quota]
+            target = (whole[np.ix_(series, times)] - sampler.mean) / (sampler.deviation + 1e-9)
+            weight = np.where(panel.wanted[np.ix_(series, times)], 1, VISIBLE_WEIGHT) * ~np.isnan(
+                target
+            )
+            target = np.nan_to_num(target).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+            parts.append((sampler.at(times), target.T, weight.T, panel.grid.day[times] % 5 == 4))
+    if not parts:
+        return [], []
+    *columns, held = zip(*parts, strict=True)
+    width = max(samples.shape[-1] for samples in columns[0])
+    rows = [np.concatenate([_widened(part, width) for part in column]) for column in columns]
+    order, held_out = rng.permutation(len(rows[0])), np.concatenate(held)
+    picks = order[~held_out[order]], order[held_out[order]][:HELD_OUT_SAMPLES]
+    return [column[picks[0]] for column in rows], [column[picks[1]] for column in rows]
+
+
+def _loss(net: nn.Module, samples: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    return torch.sum(weight * (net(samples) - target) ** 2) / weight.sum()
+
+
+@lru_cache(maxsize=2)
+def _stored(shape: bytes, weights: bytes) -> nn.Module:
+    about = json.loads(shape)
+    return training.from_bytes(partial(NETWORKS[about["network"]], about["filters"]), weights)
+
+
+class RUNetRepair(PointRepair):
+    network = "runet"
+
+    def learn(self, panels: Sequence[Panel]) -> None:
+        name, seed, settings = self.network, self.settings.seed, self.settings.repair
+        rows, held_out = _training_rows(panels, seed)
+        if not rows or len(rows[0]) < SCHEDULE.batch_rows:
+            return
+
+        def trained(filters: int, epochs: int) -> training.Trained[nn.Module]:
+            build, schedule = partial(NETWORKS[name], filters), replace(SCHEDULE, epochs=epochs)
+            return training.train(
+                build, _loss, rows, schedule, seed=seed, name=name, held_out=held_out
+            )
+
+        sizes = settings.runet_filters if name == "runet" else (FILTERS,)
+        filters, trial_epochs = sizes[-1], min(TRIAL_EPOCHS, settings.epochs)
+        if len(sizes) > 1 and len(held_out[0]):
+            filters = min(sizes, key=lambda size: trained(size, trial_epochs).held_out_loss)
+        self.model = {
+            WEIGHTS: training.to_bytes(trained(filters, settings.epochs).net),
+            SHAPE: json.dumps({"network": name, "filters": filters}).encode(),
+        }
+
+    def estimate(self, panel: Panel) -> Floats:
+        filled = np.full(panel.values.shape, np.nan)
+        for series, times, sampler in _channels(panel) if WEIGHTS in self.model else ():
+            net = _stored(self.model[SHAPE], self.model[WEIGHTS])
+            for chunk in np.split(times, range(CHUNK_SAMPLES, len(times), CHUNK_SAMPLES)):
+                samples = sampler.at(chunk)
+                scaled = training.predict(net, _widened(samples, samples.shape[-1]), chunk_rows=64)
+                scaled = scaled[:, : len(series)].T
+                filled[np.ix_(series, chunk)] = sampler.mean + sampler.deviation * scaled
+        return filled[panel.wanted]
+
+
+class AutoencoderRepair(RUNetRepair):
+    network = "autoencoder"

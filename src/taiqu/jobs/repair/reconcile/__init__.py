@@ -1,0 +1,61 @@
+"""Bring filled power into line with the phases, the registers and the head meter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from taiqu.core.area import Area
+from taiqu.core.arrays import Mask
+from taiqu.core.calendar import Span
+from taiqu.core.settings.repair import RepairSettings
+from taiqu.jobs.repair.estimates import Basis, Estimates
+from taiqu.jobs.repair.reconcile.head import head_sums
+from taiqu.jobs.repair.reconcile.phases import tie_phases
+from taiqu.jobs.repair.reconcile.power import FilledPower
+from taiqu.jobs.repair.reconcile.registers import register_sums, scaled_apart
+from taiqu.jobs.repair.reconcile.sums import SumConstraints, reconcile
+from taiqu.stats.bands import NORMAL_P90
+
+MOVE_WIDENING = 0.15  # Of a value's move, added to its band: the energy may belong to another cell.
+
+
+def reconcile_power(
+    area: Area, channels: Sequence[Estimates], settings: RepairSettings, period: Span, near: Mask
+) -> None:
+    """Changes the estimates of power in place, and narrows their bands by what was learnt.
+
+    `near` are the days on which every meter is filled.
+    """
+    tie_phases(channels, total_is_final=False)
+    if power := FilledPower.of(area, channels):
+        _meet_sums(power, settings, area.days.index(period), near)
+    tie_phases(channels, total_is_final=True)
+
+
+def _meet_sums(power: FilledPower, settings: RepairSettings, period: slice, near: Mask) -> None:
+    families: list[tuple[int, SumConstraints]] = []
+    if settings.use_head and (sums := head_sums(power, near)):
+        families.append((Basis.BALANCE, sums))
+    registers = register_sums(power, period) if settings.use_registers else None
+    if registers:
+        families.append((Basis.REGISTERS, registers[0]))
+    if not families:
+        return
+    value = reconcile(power.value, power.variance, power.lowest, [sums for _, sums in families])
+    if registers and registers[1]:
+        value = reconcile(
+            scaled_apart(value, registers[1]), power.variance, power.lowest, registers[:1]
+        )
+
+    basis = np.bitwise_or.reduce([bit * (sums.weight != 0) for bit, sums in families])
+    gained = sum(sums.precision_gain(power.variance) for _, sums in families)
+    kept = 1 / np.sqrt(1 + gained * power.variance)  # The share of the deviation that remains.
+    # As sums take over from the method, its skewed band gives way to a Gaussian one.
+    gaussian = NORMAL_P90 * np.sqrt(power.variance) * (1 - kept) + MOVE_WIDENING * np.abs(
+        value - power.value
+    )
+    for estimates, entries, flat in power.slices():
+        estimates.value[entries] = value[flat]
+        estimates.basis[entries] |= basis[flat]
+        for half in (estimates.below, estimates.above):
+            half[entries] = kept[flat] * (half[entries] * kept[flat] + gaussian[flat])

@@ -1,0 +1,140 @@
+"""The default: each area's own Bayesian regression, with priors learned from the fleet."""
+
+import json
+from collections.abc import Sequence
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+from taiqu.jobs.supply.auto.design import SPREADS, UNSHARED, design_of
+from taiqu.jobs.supply.auto.regression import (
+    AreaFit,
+    Observations,
+    SupplyPrior,
+    fit_area,
+    observe,
+    total_variance,
+)
+from taiqu.jobs.supply.history import SupplyForecast, SupplyHistory, SupplyMethod
+from taiqu.stats.bands import NORMAL_P90
+
+FILE = "priors.json"
+NOISE_SPREADS = (0.01, 0.025, 0.005)
+# Without a year's weather, its effects fall to these terms and to the noise of totals.
+SPREADS_WITHOUT_WEATHER = SPREADS | {"season": 0.12, "fine_season": 0.02, "drift": 0.02}
+NOISE_WITHOUT_WEATHER = (0.01, 0.04, 0.025)
+LEAST_FLEET, MOST_FLEET = 5, 48  # Areas that a prior is learned from.
+INDEPENDENT_AREAS = 16  # Areas share weather and economy, so a fleet counts as at most so many.
+FULL_YEAR_DAYS = 350
+FLEET_ROUNDS = 3
+PRIOR_MONTHS = 6
+
+
+class AutoSupply(SupplyMethod):
+    def fit(self, sample: Sequence[SupplyHistory]) -> Self:
+        """A prior for each kind of weather record, from the areas with the longest histories."""
+        kinds: dict[str, list[Observations]] = {}
+        for history in sorted(sample, key=lambda history: -len(history.seen_months)):
+            design = design_of(history)
+            fleet = kinds.setdefault(design.weather, [])
+            if len(fleet) < MOST_FLEET and (seen := observe(history, design)):
+                fleet.append(seen)
+        priors = {
+            kind: {name: array.tolist() for name, array in vars(_fleet_prior(fleet)).items()}
+            for kind, fleet in kinds.items()
+            if len(fleet) >= LEAST_FLEET
+        }
+        self.model = {FILE: json.dumps(priors, sort_keys=True).encode()}
+        return self
+
+    def predict(self, history: SupplyHistory) -> SupplyForecast:
+        timeline, design = history.timeline, design_of(history)
+        if not (seen := observe(history, design)):
+            nothing = np.zeros(len(timeline.months) - timeline.origin)
+            return SupplyForecast(np.zeros(len(timeline.days)), nothing, nothing)
+        stored = json.loads(self.model[FILE]).get(design.weather)
+        prior = (
+            SupplyPrior(**{name: np.array(values) for name, values in stored.items()})
+            if stored
+            else _general_prior(design.weather)
+        )
+        fitted = fit_area(seen, prior)
+        values = fitted.values + _older_level(history, seen, fitted)
+        return SupplyForecast(seen.kwh(values), *_band(history, seen, fitted))
+
+
+def _general_prior(weather: str) -> SupplyPrior:
+    spreads, noise = (
+        (SPREADS, NOISE_SPREADS)
+        if weather == "year"
+        else (SPREADS_WITHOUT_WEATHER, NOISE_WITHOUT_WEATHER)
+    )
+    return SupplyPrior(np.zeros(0), np.square(list(spreads.values())), np.square(noise))
+
+
+def _fleet_prior(fleet: Sequence[Observations]) -> SupplyPrior:
+    """The mean coefficients by generalised least squares, and the median of each variance."""
+    design = fleet[0].design
+    prior = general = _general_prior(design.weather)
+    shared = design.group[design.group < UNSHARED]
+    # An area with under a year of data says nothing reliable about the other seasons.
+    has_year = [seen.covered_days >= FULL_YEAR_DAYS for seen in fleet]
+    count, weight = len(shared), INDEPENDENT_AREAS / max(sum(has_year), INDEPENDENT_AREAS)
+    mean = np.zeros(count)
+    for _ in range(FLEET_ROUNDS):
+        fits = [fit_area(seen, prior) for seen in fleet]
+        precision = np.diag(1 / general.variances[shared])
+        gradient = -precision @ mean
+        for fitted in compress(fits, has_year):
+            spreads = fitted.spreads[:count]
+            information = fitted.posterior.information[:count, :count]
+            precision += weight * information / np.outer(spreads, spreads)
+            gradient += weight * fitted.posterior.mean[:count] / spreads
+        mean = mean + np.linalg.solve(precision, gradient)
+        variances = np.median([fitted.variances for fitted in fits], axis=0)
+        prior = SupplyPrior(mean, variances, np.median([fitted.noise for fitted in fits], axis=0))
+    return prior
+
+
+def _older_level(history: SupplyHistory, seen: Observations, fitted: AreaFit) -> Floats:
+    """What to add before the window, where the drift stands still, to follow the known figures."""
+    timeline, start = history.timeline, history.timeline.window.start
+    if not start:
+        return np.zeros(1)
+    even_kwh = (history.month_kwh / np.diff(timeline.edges))[timeline.month]
+    day_kwh = np.where(np.isnan(history.day_kwh), even_kwh, history.day_kwh)
+    error = np.arcsinh(day_kwh / seen.knee_kwh) - seen.centre - fitted.values
+    counts = timeline.monthly_sum(~np.isnan(error))
+    older = np.flatnonzero(counts[: timeline.month[start]])
+    means = timeline.monthly_sum(np.nan_to_num(error))[older] / counts[older]
+    return np.interp(
+        np.arange(len(error)), np.r_[timeline.edges[older] + 15, start], np.r_[means, 0]
+    )
+
+
+def _band(history: SupplyHistory, seen: Observations, fitted: AreaFit) -> tuple[Floats, Floats]:
+    """P10 and P90 of the kWh of each coming month's unknown days."""
+    timeline, design = history.timeline, seen.design
+    ahead, months = timeline.window.stop, np.arange(timeline.origin, len(timeline.months))
+    unknown = (timeline.month[ahead:] == months[:, None]) & np.isnan(history.day_kwh[ahead:])
+    counts = unknown.sum(axis=1).clip(1)
+    means = unknown / counts[:, None]
+    weather = design.swings @ fitted.coefficients[: design.swings.shape[2]] @ means.T
+    variance = (
+        fitted.posterior.variance(means @ design.terms[ahead:] * fitted.spreads)
+        + total_variance(fitted.noise, counts)
+        + weather.var(axis=0, ddof=1)
+    )
+    # The variances are estimates themselves, and poor ones after a few months.
+    inflation = min(PRIOR_MONTHS / len(history.seen_months), 1.5)
+    reach = NORMAL_P90 * np.sqrt(variance * (1 + inflation**2))
+    low, high = -reach, reach
+    if len(seen.months) and timeline.edges[seen.months[-1]] > seen.days.max(initial=-1):
+        # An odd last total was discounted, but it may be the start of a new level.
+        error = seen.month_values[-1] - seen.month_mean(fitted.values)[-1]
+        low, high = np.minimum(low, error), np.maximum(high, error)
+    bounds = (seen.kwh(fitted.values[ahead:] + side[:, None]) for side in (low, high))
+    low_kwh, high_kwh = ((unknown * kwh).sum(axis=1) for kwh in bounds)
+    return low_kwh, high_kwh

@@ -1,0 +1,95 @@
+"""Supply forecasts as steps of a run."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from taiqu.core.messages import Message
+from taiqu.core.settings import method_name
+from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
+from taiqu.core.tables import Tables
+from taiqu.jobs.load import LOAD
+from taiqu.jobs.supply.backtest import backtest
+from taiqu.jobs.supply.history import SupplyHistory, histories
+from taiqu.jobs.supply.methods import METHODS
+from taiqu.jobs.supply.offices import mean_correlation, totals
+from taiqu.jobs.supply.tables import supply_tables
+
+READS = ("daily", "monthly", "load_daily")
+
+
+def _lacks(context: Context) -> Message | None:
+    METHODS.create(context.settings)  # Refuses an unknown method before any work is done.
+    has_power = any(channel.startswith("kw") for channel in context.channels)
+    if has_power or context.tables & {"daily", "monthly", "registers"}:
+        return None
+    return Message("supply.lacks")
+
+
+def _histories(batch: Batch, context: Context, ahead: int) -> list[SupplyHistory]:
+    return list(
+        histories(batch.tables, context.last_month, ahead, context.calendar, context.timezone)
+    )
+
+
+def _fit(batch: Batch, context: Context) -> Model:
+    months = context.settings.supply.stale_months
+    sample = [history for history in _histories(batch, context, 1) if not history.is_stale(months)]
+    return METHODS.fit(sample, context.settings)
+
+
+def _run(batch: Batch, model: Model, context: Context) -> Tables:
+    method = METHODS.load(model, context.settings)
+    return supply_tables(_histories(batch, context, context.settings.months), method)
+
+
+def _study(sample: Batch, context: Context) -> Outcome:
+    table, notes = backtest(_histories(sample, context, 1), context.settings)
+    return Outcome({"backtest": table}, notes)
+
+
+def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
+    if "supply" not in tables:
+        return Outcome()
+    supply = tables["supply"].join(tables["areas"].select("area", "office"), on="area", how="left")
+    rows = supply.sort("area", "month").collect()
+    correlation = mean_correlation(tables["supply_changes"])
+    first = rows.filter(pl.col("month") == pl.min("month"))
+    fleet = totals(first, ["month"], correlation).row(0, named=True)
+    fleet["month"] = f"{fleet['month']:%Y-%m}"
+    notes = [Message("supply.total", **fleet)] if fleet["areas"] else []
+    counts = {
+        "supply.past_weather": first["weather"].is_in(["past_years", "partly"]).sum(),
+        "supply.other_method": (
+            first["method"] != method_name(context.settings.method_for("supply"))
+        ).sum(),
+        "supply.without_forecast": fleet["areas_without_forecast"],
+        "supply.conflicts": tables["supply_conflicts"].select(pl.len()).collect().item(),
+    }
+    notes += [Message(code, count=count) for code, count in counts.items() if count]
+    return Outcome({"supply_offices": totals(rows, ["office", "month"], correlation)}, notes)
+
+
+SUPPLY = Step(
+    "supply",
+    Scope.TOTALS,
+    _run,
+    publishes=("supply", "supply_daily", "supply_offices", "supply_conflicts"),
+    after=(LOAD,),
+    reads=READS,
+    settings=("months", "supply", "method.supply"),
+    lacks=_lacks,
+    fit=_fit,
+    sample_areas=128,
+    finish=_finish,
+)
+SUPPLY_BACKTEST = Step(
+    "supply-backtest",
+    Scope.TOTALS,
+    publishes=("backtest",),
+    after=(LOAD,),
+    reads=READS,
+    settings=(),
+    lacks=_lacks,
+    study=_study,
+)
