@@ -31,10 +31,16 @@ COARSEST_STEP_KWH = 6  # A register's last digit, behind a 3000/5 current transf
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    def table(name: str, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-        return conform(batch.tables.get(name, pl.DataFrame()), {"area": TEXT, **schema})
+    return loss_tables(batch.tables, context.settings.loss)
 
-    areas, settings = conform(batch.tables["areas"], SCHEMAS["areas"]), context.settings.loss
+
+def loss_tables(tables: Tables, settings: LossSettings) -> Tables:
+    """`loss` and `loss_monthly`, from `areas` and any of the balances and ready totals."""
+
+    def table(name: str, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        return conform(tables.get(name, pl.DataFrame()), {"area": TEXT, **schema})
+
+    areas = conform(tables["areas"], SCHEMAS["areas"])
     daily = _ready(table("daily", SCHEMAS["daily"]))
     daily = daily.join(_rounding_of_totals(daily), on="area", how="left", maintain_order="left")
     days = _classed(_best("date", table("balance", DAILY), daily), areas, pl.lit(1), settings)
