@@ -1,11 +1,15 @@
-"""How far the head meter's clock is from its customers'."""
+"""How far meters' clocks are from one another, judged by their curves."""
 
 import numpy as np
 
-from taiqu.core.arrays import Floats
+from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid
+from taiqu.jobs.loss.network.errors import inverse
 
 LONGEST_LAG_HOURS = 8
+LEAST_SLIP = 0.03  # Of an interval.
+CLEAR_Z = 4
+SPIKE_QUANTILES = 3  # A loss beyond this many times its 99th percentile is clipped.
 
 
 def clock_lag(head: Floats, customers: Floats, grid: Grid) -> int:
@@ -20,3 +24,48 @@ def clock_lag(head: Floats, customers: Floats, grid: Grid) -> int:
         2 * match[most], 0.5 * np.sqrt((head @ head) * (customers @ customers))
     )
     return int(match.argmax()) - most if clear else 0
+
+
+def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
+    """The share of an interval by which each customer's curve runs later than the head's.
+
+    A curve that is late by s leaves s × its slope in the loss, so the loss is regressed on all
+    curves' central differences. A slip that is not clearly its own is that of the majority.
+
+    Parameters
+    ----------
+    kw : [customer, time], without gaps.
+    loss_kw : [time], the head's curve less the customers'; NaN in gaps.
+
+    Returns
+    -------
+    [customer], from -1 to 1.
+
+    >>> true = np.random.default_rng(0).gamma(1, 1, (3, 2000))
+    >>> shown = np.array([true[0], true[1], np.roll(true[2], 1)])
+    >>> clock_slips(shown, true.sum(axis=0) - shown.sum(axis=0)).round(1)
+    array([0., 0., 1.])
+    """
+    known = ~np.isnan(loss_kw[1:-1])
+    slopes = np.subtract(kw[:, 2:], kw[:, :-2], dtype=np.float32) * (known / np.float32(2))
+    loss = np.where(known, loss_kw[1:-1] - np.nanmedian(loss_kw), 0)
+    limit = SPIKE_QUANTILES * np.quantile(np.abs(loss[known]), 0.99)
+    loss = loss.clip(-limit, limit).astype(np.float32)
+    covariance = inverse((slopes @ slopes.T).astype(float) + 1e-3 * np.eye(len(kw)))
+    slips = covariance @ (slopes @ loss)
+    residual = loss - slips.astype(np.float32) @ slopes
+    squares = np.square(slopes)
+    noise = ratio(squares @ residual**2, squares.sum(axis=1), 1)
+    sd = np.sqrt(noise * np.diag(covariance)) + 1e-9
+    usual = np.quantile(slips, 0.5, weights=1 / sd, method="inverted_cdf")
+    usual *= abs(usual) > max(LEAST_SLIP, CLEAR_Z / np.sqrt(np.sum(sd**-2)))
+    own = np.abs(slips - usual) > np.maximum(CLEAR_Z * sd, LEAST_SLIP)
+    return np.where(own, slips, usual).clip(-1, 1)
+
+
+def aligned(kw: Floats, slips: Floats) -> Floats:
+    """Curves [customer, time] moved earlier by their slips, by linear interpolation."""
+    moved = kw.copy()
+    for row in np.flatnonzero(slips):
+        moved[row] += abs(slips[row]) * (np.roll(kw[row], -int(np.sign(slips[row]))) - kw[row])
+    return moved

@@ -1,0 +1,141 @@
+"""Meters' errors from a normal likelihood, given that most meters are sound.
+
+A meter's gain is true / shown - 1: the share of its reading that turns up as loss. Its prior is a
+mixture of three normals about zero: sound, out of tolerance, and grossly wrong.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import ndtr
+
+from taiqu.core.arrays import Floats, Ints, Mask
+
+# Assumed, not measured in the field. Rows are each component's share and its standard deviation.
+CUSTOMER_PRIOR = np.array([[0.97, 0.027, 0.003], [0.004, 0.08, 0.7]])
+HEAD_PRIOR = np.array([[0.8, 0.17, 0.03], [0.004, 0.02, 0.4]])  # It has current transformers.
+FIRST_SD = 0.02  # Of the normal prior from which expectation propagation starts.
+DAMPING = 0.3
+DISPERSIONS = 2 ** np.arange(0, 8, 0.25)
+DISPERSION_LOG_SD = 0.7  # The prior on the factor by which a likelihood is overconfident.
+QUANTILE_STEPS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    """What the data alone say of each meter's gain, with the other meters integrated out.
+
+    >>> gains = Gains(np.array([0.0, 0.1, 0.1]), np.array([0.005, 0.01, 0.1]) ** 2)
+    >>> gains.error_quantile(0.5).round(2) + 0
+    array([ 0.  , -0.09,  0.  ])
+    >>> gains.probability_beyond(0.02).round(2)
+    array([0.  , 1.  , 0.02])
+    """
+
+    estimate: Floats
+    variance: Floats
+    is_head: Mask | bool = False
+    allowance: Floats | float = 0.0  # A variance that adds to the prior's: see `fit_gains`.
+
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Gains":
+        """These customers, with their allowances moved into the likelihood."""
+        return Gains(self.estimate[rows], (self.variance + self.allowance)[rows])
+
+    def error_quantile(self, level: float) -> Floats:
+        """A posterior quantile of each meter's error, shown / true - 1."""
+        weights, means, sd = self._posterior()
+        low, high = (means - 6 * sd).min(axis=0), (means + 6 * sd).max(axis=0)
+        for _ in range(QUANTILE_STEPS):
+            middle = (low + high) / 2
+            above = (weights * ndtr((means - middle) / sd)).sum(axis=0) > level
+            low, high = np.where(above, middle, low), np.where(above, high, middle)
+        return 1 / (1 + (low + high) / 2) - 1
+
+    def probability_beyond(self, tolerance: float) -> Floats:
+        """The posterior probability that each meter's error is beyond ± `tolerance`."""
+        weights, means, sd = self._posterior()
+        return (weights * (1 - _share_within(means, sd, tolerance))).sum(axis=0)
+
+    def likelihood_within(self, tolerance: float) -> Floats:
+        """The probability of an error within ± `tolerance`, without presuming a meter sound."""
+        return _share_within(self.estimate, np.sqrt(self.variance), tolerance)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of each gain."""
+        weights, means, sd = self._posterior()
+        mean = (weights * means).sum(axis=0)
+        return mean, (weights * (sd**2 + (means - mean) ** 2)).sum(axis=0)
+
+    def dispersion(self) -> float:
+        """The factor, 1 or more, by which the estimates scatter more than their variances say."""
+        logs = np.logaddexp.reduce(self._log_densities(DISPERSIONS[:, None, None]), axis=1)
+        prior = -0.5 * (np.log(DISPERSIONS) / DISPERSION_LOG_SD) ** 2
+        return float(DISPERSIONS[(logs.sum(axis=1) + prior).argmax()])
+
+    def _prior(self) -> tuple[Floats, Floats]:
+        shares, sd = np.where(self.is_head, HEAD_PRIOR[..., None], CUSTOMER_PRIOR[..., None])
+        return shares, sd**2 + self.allowance
+
+    def _log_densities(self, dispersion: Floats | float = 1.0) -> Floats:
+        shares, prior_variance = self._prior()
+        total = prior_variance + dispersion * self.variance
+        return np.log(shares) - 0.5 * (np.log(total) + self.estimate**2 / total)
+
+    def _posterior(self) -> tuple[Floats, Floats, Floats]:
+        """[component, meter]: the weights, means and standard deviations of a mixture."""
+        logs, prior_variance = self._log_densities(), self._prior()[1]
+        weights = np.exp(logs - logs.max(axis=0))
+        kept = prior_variance / (prior_variance + self.variance)
+        return weights / weights.sum(axis=0), kept * self.estimate, np.sqrt(kept * self.variance)
+
+
+def _share_within(mean: Floats, sd: Floats, tolerance: float) -> Floats:
+    low, high = 1 / (1 + tolerance) - 1, 1 / (1 - tolerance) - 1
+    return np.asarray(ndtr((high - mean) / sd) - ndtr((low - mean) / sd))
+
+
+def inverse(matrix: Floats) -> Floats:
+    """Of a symmetric, positive definite matrix."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        return np.linalg.pinv(matrix, hermitian=True)
+    lower: Floats = lapack.dpotri(factor, lower=True)[0]
+    return lower + np.tril(lower, -1).T
+
+
+def fit_gains(
+    precision: Floats,
+    shift: Floats,
+    is_head: Mask,
+    allowance: Floats,
+    sites: Floats | None = None,
+    sweeps: int = 5,
+) -> tuple[Gains, Floats]:
+    """Combine a likelihood exp(shift·g - g·precision·g / 2) with the mixture prior on gains g.
+
+    This is expectation propagation: each meter's prior is replaced in turn by the normal (a site)
+    that gives its posterior the right mean and variance.
+
+    Parameters
+    ----------
+    allowance : [meter], the variance of line loss that could pass for the meter's gain.
+    sites : [2, meter], precisions and shifts from an earlier call, to go on from.
+
+    Returns
+    -------
+    The gains, and the sites.
+    """
+    if sites is None:
+        sites = np.array([np.full(len(shift), FIRST_SD**-2), np.zeros(len(shift))])
+    gains = Gains(shift, shift, is_head, allowance)
+    for _ in range(sweeps):
+        covariance = inverse(precision + np.diag(sites[0]))
+        mean, variance = covariance @ (shift + sites[1]), np.diag(covariance)
+        cavity = np.maximum(1 / variance - sites[0], 1e-3)
+        gains = replace(gains, estimate=(mean / variance - sites[1]) / cavity, variance=1 / cavity)
+        mean, variance = gains.moments()
+        site_precision = np.maximum(1 / variance - cavity, 1)
+        site_shift = mean * (site_precision + cavity) - gains.estimate * cavity
+        sites = DAMPING * sites + (1 - DAMPING) * np.array([site_precision, site_shift])
+    return gains, sites

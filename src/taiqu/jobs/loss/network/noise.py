@@ -1,0 +1,113 @@
+"""The noise in a balance, by time scale and by moment.
+
+Rounding cancels between adjacent intervals, while a load that has no meter lasts for hours and
+comes in bursts. In Haar wavelets both are nearly independent, with a variance for each level that
+swells and fades through time. The values near each coefficient tell its variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Floats
+
+COARSEST_COUNT = 8  # The last level keeps 8 to 15 block means.
+FLOORS = np.array([0.1, 0.3, 1, 3, 10])  # Candidates for the noise that does not grow with load.
+MANY = 100  # Coefficients that are enough to fit a level's floor and its tails.
+FEW = 40  # Too few for a median.
+NORMAL_MEDIAN = 0.455  # Of a squared standard normal.
+LOG_OFFSET, NORMAL_LOG_VARIANCE = 0.02, 2.75  # The variance of log(z² + 0.02) for normal z.
+FREEDOM = (0.5, 3.0, 30.0)  # The least, the default and the most, of Student's distribution.
+LEAST_GROWTH = 0.7  # Of the variance from one coarse level to the next.
+
+
+def haar(values: Floats) -> list[Floats]:
+    """The orthonormal Haar transform along the first axis, finest level first.
+
+    The last entry has the sums of the coarsest blocks. An odd value at the start of a level is
+    left out of the coarser ones.
+
+    >>> [len(level) for level in haar(np.arange(64.0))]
+    [32, 16, 8, 8]
+    """
+    levels = []
+    while len(values) >= 2 * COARSEST_COUNT:
+        first, second = values[len(values) % 2 :: 2], values[len(values) % 2 + 1 :: 2]
+        levels.append((first - second) * 0.5**0.5)
+        values = (first + second) * 0.5**0.5
+    return [*levels, values]
+
+
+def block_means(values: Floats) -> list[Floats]:
+    """The mean of the values that lie under each coefficient of `haar`."""
+    levels = []
+    while len(values) >= 2 * COARSEST_COUNT:
+        values = (values[len(values) % 2 :: 2] + values[len(values) % 2 + 1 :: 2]) / 2
+        levels.append(values)
+    return [*levels, values]
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """Each is a list of levels, as from `block_means`."""
+
+    growth: list[Floats]  # How the variance grows with load, about 1 on average.
+    known_variance: list[Floats]  # That of the estimates which fill gaps.
+    least_variance: float
+
+    def variance(self, squares: Floats) -> tuple[Floats, Floats]:
+        """Each coefficient's variance given all squared residuals, and the slope of its influence.
+
+        The slope is d(residual / variance) / d(residual) times the variance: 1 for normal noise,
+        and less where a large residual is discounted.
+        """
+        ends = np.cumsum([len(level) for level in self.growth])
+        variances, slopes, finer = [], [], np.zeros(0)
+        scale, freedom = 0.0, FREEDOM[1]
+        levels = zip(np.split(squares, ends[:-1]), self.growth, self.known_variance, strict=True)
+        for level, growth, known in levels:
+            level = level + self.least_variance  # noqa: PLW2901
+            shape = growth + (_floor(level, growth) if len(level) > MANY else 1)
+            typical = np.median(level / shape) / NORMAL_MEDIAN
+            few = len(level) < FEW and bool(variances)
+            scale = max(typical, (level / shape).mean(), LEAST_GROWTH * scale) if few else typical
+            expected = scale * shape + known
+            relative = level / expected
+            if len(level) > MANY:
+                freedom = _freedom(relative)
+            nearby, count = _nearby(relative, finer)
+            prior = freedom * (1 if few else _student_scale(nearby, count, freedom))
+            variances.append(expected * (prior + nearby) / (freedom + count))
+            slopes.append(1 - 2 * relative / (prior + nearby))
+            finer = relative
+        return np.concatenate(variances), np.concatenate(slopes)
+
+
+def _floor(squares: Floats, growth: Floats) -> float:
+    """The likeliest of `FLOORS`, for Laplace noise."""
+    shapes = growth + FLOORS[:, None]
+    costs = np.log(np.sqrt(squares / shapes).mean(axis=1)) + np.log(shapes).mean(axis=1) / 2
+    return float(FLOORS[costs.argmin()])
+
+
+def _freedom(relative: Floats) -> float:
+    """Student's degrees of freedom, from how much more the log of the squares varies than usual."""
+    excess = np.log(relative + LOG_OFFSET).var() - NORMAL_LOG_VARIANCE
+    return float(np.clip(2 / max(excess, 1 / FREEDOM[2]), FREEDOM[0], FREEDOM[2]))
+
+
+def _nearby(relative: Floats, finer: Floats) -> tuple[Floats, int]:
+    """A weighted sum of each square, its two neighbours and its two halves; and their weight."""
+    padded = np.r_[relative[0], relative, relative[-1]]
+    total = relative + (padded[:-2] + padded[2:]) / 2
+    if len(finer) < 2 * len(relative):
+        return total, 2
+    return total + finer[len(finer) % 2 :].reshape(-1, 2).mean(axis=1), 3
+
+
+def _student_scale(nearby: Floats, count: int, freedom: float) -> float:
+    """A few accelerated EM steps towards the likeliest squared scale."""
+    scale = 1.0
+    for _ in range(3):
+        scale *= np.mean(nearby / count * (freedom + count) / (freedom * scale + nearby)) ** 2
+    return scale

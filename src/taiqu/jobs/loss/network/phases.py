@@ -1,0 +1,140 @@
+"""Each customer's phase, and whether it is fed by this area, from how its voltage moves.
+
+Meters on one transformer rise and fall together. What is left after that is shared by the meters
+on one phase.
+"""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from taiqu.core.area import Area, Curves
+from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio
+from taiqu.core.grid import Grid, restep
+from taiqu.jobs.loss.network.curves import PHASES
+from taiqu.jobs.loss.network.lag import clock_lag
+
+LAST_DAYS = 28
+LEAST_STEPS = 96
+LARGEST_STEP_VOLTS = 25  # A larger one is an outage or a bad value.
+LEAST_CUSTOMERS = 4  # To tell a stranger from its neighbours.
+MOST_NEIGHBOURS = 200
+STRANGER_SHARE = 0.6  # Of the likeness that the area's customers usually have to their nearest.
+LEAST_MARGIN = 0.15  # In correlation, between the best phase and the next.
+LEAST_HEAD_LIKENESS = 0.5
+ROUNDS = 4
+TINY = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """For the customers that have enough voltage readings."""
+
+    rows: Ints  # Into the area's meters.
+    phase: Texts  # Empty if unclear.
+    correlation: Floats  # With the meter of this area that it follows most closely.
+    belongs: Mask
+
+
+_WIRINGS: WeakKeyDictionary[Area, Wiring | None] = WeakKeyDictionary()
+
+
+def wiring(area: Area) -> Wiring | None:
+    """None without customers' voltages. Worked out once for an area: several steps need it."""
+    if not area.curves:
+        return None
+    if area not in _WIRINGS:
+        _WIRINGS[area] = _wiring(area)
+    return _WIRINGS[area]
+
+
+def _wiring(area: Area) -> Wiring | None:
+    names = ("volts", "volts_a", "volts_b", "volts_c")
+    found = [(n, curves) for n, name in enumerate(names) for curves in area.channel(name)]
+    if not any((area.meters.role[curves.rows] == "customer").any() for _, curves in found):
+        return None
+    grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for _, curves in found])))
+    rows, channels, steps = _steps(found, grid)
+    is_head = (area.meters.role[rows] == "head") & (channels > 0)
+    head = np.zeros((len(PHASES), steps.shape[1]), np.float32)
+    head[channels[is_head] - 1] = steps[is_head]
+    own = (area.meters.role[rows] == "customer") & area.meters.listed[rows, -1]
+    customers, first, counts = np.unique(rows[own], return_index=True, return_counts=True)
+    if not len(customers):
+        return None
+    whole = steps[own][first]  # Of a meter with three phases, any one shows its area.
+    head = np.roll(head, -clock_lag(head.sum(axis=0), whole.sum(axis=0), grid), axis=1)
+    # Each meter's nearest neighbour is sought among the head's phases and the other customers.
+    likeness = _unit(whole) @ _unit(np.vstack([whole[:MOST_NEIGHBOURS], head])).T
+    np.fill_diagonal(likeness[:, : min(len(whole), MOST_NEIGHBOURS)], 0)
+    correlation = likeness.max(axis=1).astype(float)
+    belongs = (
+        correlation
+        >= STRANGER_SHARE * np.median(correlation) * (len(whole) >= LEAST_CUSTOMERS) - TINY
+    )
+    listed = np.char.upper(area.meters.phase[customers])
+    phase, single = np.full(len(customers), ""), belongs & (counts == 1) & (listed != "ABC")
+    if single.any():
+        phase[single] = _phases(whole[single], head, listed[single])
+    return Wiring(customers, phase, correlation, belongs | (len(whole) < LEAST_CUSTOMERS))
+
+
+def _steps(found: list[tuple[int, Curves]], grid: Grid) -> tuple[Ints, Ints, Floats]:
+    """For each voltage curve: its meter, its phase from 1 or else 0, and its steps; 0 in gaps."""
+    recent = slice(-LAST_DAYS * grid.per_day, None)
+    volts = np.vstack(
+        [restep(c.values, c.grid, grid)[:, recent] for _, c in found], dtype=np.float32
+    )
+    steps = np.diff(volts)
+    usable = np.abs(steps) < LARGEST_STEP_VOLTS
+    steps[~usable] = 0
+    enough = (usable.sum(axis=1) >= max(LEAST_STEPS, steps.shape[1] / 2)) & steps.any(axis=1)
+    rows = np.concatenate([curves.rows for _, curves in found])
+    channels = np.concatenate([np.full(len(curves.rows), n) for n, curves in found])
+    return rows[enough], channels[enough], steps[enough]
+
+
+def _unit(series: Floats) -> Floats:
+    return series / (np.linalg.norm(series, axis=1, keepdims=True) + np.float32(TINY))
+
+
+def _phases(steps: Floats, head: Floats, listed: Texts) -> Texts:
+    """Three clusters, held in place by the head's phases if it has them."""
+    follows = (_unit(head.sum(axis=0)[None]) @ _unit(steps.sum(axis=0)[None]).T).item()
+    anchored = bool(head.any(axis=1).all() and follows > LEAST_HEAD_LIKENESS)
+    if not anchored and len(steps) < 2 * len(PHASES):
+        return np.full(len(steps), "")
+    common = _unit((head if anchored else _unit(steps)).mean(axis=0, keepdims=True))
+    apart, anchors = (
+        _unit(series - (series @ common.T) * common) for series in (steps, head * anchored)
+    )
+    likeness: Floats = apart @ (anchors if anchored else _seeds(apart)).T
+    for _ in range(ROUNDS):
+        member = likeness.argmax(axis=1) == np.arange(len(PHASES))[:, None]
+        centres = member.astype(np.float32) @ apart + anchors * np.float32(len(steps) / 6 + 1)
+        # A meter is left out of its own centre, or it would vouch for itself.
+        products, squares = apart @ centres.T, np.square(centres).sum(axis=1)
+        lengths = np.sqrt((squares - member.T * (2 * products - 1)).clip(0).round(5))
+        likeness = ratio(products - member.T, lengths, 0)
+    cluster, ranked = likeness.argmax(axis=1), np.sort(likeness, axis=1)
+    clear = (ranked[:, -1] - ranked[:, -2] > LEAST_MARGIN) & (ranked[:, -1] > LEAST_MARGIN)
+    names = np.array(PHASES) if anchored else _names(cluster[clear], listed[clear])
+    return np.where(clear, names[cluster], "")
+
+
+def _seeds(apart: Floats) -> Floats:
+    """Three directions in the plane along which the meters differ most, as far apart as can be."""
+    sample = apart[:MOST_NEIGHBOURS]
+    _, axes = np.linalg.eigh(sample @ sample.T)
+    points = axes[:, -1] + 1j * axes[:, -2]
+    turn = np.angle((points**3).sum()) / 3 + 2 * np.pi / 3 * np.arange(len(PHASES))
+    return _unit(np.real(np.exp(-1j * turn)[:, None] * points) @ sample)
+
+
+def _names(cluster: Ints, listed: Texts) -> Texts:
+    """Each cluster's most listed phase, or numbers if the archive does not tell them apart."""
+    votes = (cluster == np.arange(len(PHASES))[:, None]).astype(int) @ (listed[:, None] == PHASES)
+    best = votes.argmax(axis=1)
+    named = votes.any(axis=1).all() and len(set(best)) == len(PHASES)
+    return np.array(PHASES)[best] if named else np.array(["1", "2", "3"])

@@ -1,0 +1,61 @@
+"""From a fitted balance to each meter's error, band and verdict."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.arrays import Dates, Floats, Mask, Texts
+from taiqu.core.tables import DATE, NUMBER, TEXT
+from taiqu.jobs.loss.frames import Columns
+from taiqu.jobs.loss.network.errors import Gains
+from taiqu.jobs.loss.network.regression import BalanceFit
+
+SCHEMA = {
+    "meter": TEXT,
+    "error": NUMBER,
+    "error_p10": NUMBER,
+    "error_p90": NUMBER,
+    "verdict": TEXT,
+    "probability": NUMBER,
+    "since": DATE,
+}
+IDLE_DAYS = 7  # A meter that has shown nothing for so long may have stopped.
+STRANGER_MARGIN = 0.3  # A gain near -1 is that of a meter which the area does not feed.
+WITHIN_LIKELIHOOD = 0.8
+WIDEST_SD = 0.2  # With a wider likelihood the band would only repeat the prior.
+DIGITS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class MeterErrors:
+    """The customers' meters that the balance can speak of."""
+
+    meters: Texts
+    gains: Gains
+    since: Dates  # The first day with this error: that of the data, unless the error changed.
+    changed: Mask
+    steady: Mask  # No sign that it has changed again.
+
+    def columns(self, tolerance: float, confidence: float) -> Columns:
+        """`out_of_tolerance` takes this confidence. `within` takes data: the prior is not enough."""
+        probability = self.gains.probability_beyond(tolerance)
+        within = self.steady & (self.gains.likelihood_within(tolerance) >= WITHIN_LIKELIHOOD)
+        verdict = np.select(
+            [probability >= confidence, within], ["out_of_tolerance", "within"], "unknown"
+        )
+        low, error, high = np.sort([self.gains.error_quantile(p) for p in (0.1, 0.5, 0.9)], axis=0)
+        figures = (values.round(DIGITS) for values in (error, low, high))
+        values = (self.meters, *figures, verdict, probability.round(3), self.since)
+        return dict(zip(SCHEMA, values, strict=True))
+
+
+def meter_errors(
+    meters: Texts, fit: BalanceFit, readings: Floats, dates: Dates, usable: Mask
+) -> MeterErrors:
+    """`readings` is [customer, time] and `dates` is [time], as they were fitted."""
+    active = readings[:, dates > dates[-1] - IDLE_DAYS].any(axis=1)
+    gain, _ = fit.gains.moments()
+    fed = np.abs(1 + gain) > STRANGER_MARGIN
+    rows = usable & active & fed & (fit.gains.variance < (WIDEST_SD * np.maximum(gain, 1)) ** 2)
+    since = fit.since[rows]
+    return MeterErrors(meters[rows], fit.gains[rows], dates[since], since > 0, fit.steady[rows])
