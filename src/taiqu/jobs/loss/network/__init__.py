@@ -1,7 +1,8 @@
-"""What voltages and currents say of an area's network."""
+"""What voltages, currents and the balance say of an area's network and its meters."""
 
-from taiqu.jobs.loss.network.operating import OPERATING, voltage_limits
+from taiqu.jobs.loss.network.operating import voltage_limits
+from taiqu.jobs.loss.network.step import AUDIT, OPERATING, PHASING
 
 __all__ = ["STEPS", "voltage_limits"]
 
-STEPS = (OPERATING,)
+STEPS = (AUDIT, PHASING, OPERATING)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Dates, Floats, Ints, Mask, ratio
+from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import MISSING, meter_days
 from taiqu.jobs.loss.network import unmetered
@@ -15,6 +15,7 @@ from taiqu.jobs.loss.network.curves import (
     LEAST_COVERED_SHARE,
     PHASES,
     Loads,
+    has_customer_curves,
     known_means,
     loads_of,
     means,
@@ -31,8 +32,8 @@ from taiqu.jobs.loss.network.line_loss import (
     usual_resistance,
 )
 from taiqu.jobs.loss.network.phases import wiring
-from taiqu.jobs.loss.network.regression import Balance, BalanceFit, fit_balance
-from taiqu.jobs.loss.network.verdicts import MeterErrors, meter_errors
+from taiqu.jobs.loss.network.regression import Balance, BalanceFit, fit_balance, resolution
+from taiqu.jobs.loss.network.verdicts import MOST_GAP_SHARE, MeterErrors, meter_errors
 from taiqu.stats.bands import NORMAL_P90
 
 LEAST_DAYS = 7  # Of intervals in which the head was read.
@@ -40,7 +41,6 @@ BALANCE_MINUTES = 30  # Finer intervals hold little but rounding and clock error
 VOLTAGE_MINUTES = 60  # An hour's mean of instant voltages is close to that of its load.
 LEAST_VOLTAGE_SHARE = 0.5  # Of a meter's hours; and of the energy, by such meters.
 LEAST_EXPLAINED_SHARE = 0.2  # Of the drops' variance, for the voltages to be of use.
-MOST_GAP_SHARE = 0.3  # With more, a curve says nothing of its meter.
 LEVEL_SD, HOUR_SD = 0.03, 0.01  # Of an unmetered load, as shares of the metered one.
 TECHNICAL_SD = 0.08  # Of the technical loss from voltages, as a share of itself.
 METER_SD_KW = 0.0005  # Of `METER_KW`, from one make to another.
@@ -63,7 +63,6 @@ class Audit:
     technical_kwh: Floats  # [day]: the lines' loss and the meters' own use.
     errors: MeterErrors
     unmetered: UnmeteredLoad | None  # Sought only with voltages.
-    resistance: Floats | None  # [customer, customer], 1 / kW, if it comes from voltages.
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +92,7 @@ def audit(area: Area) -> Audit | None:
 
 
 def _audit(area: Area) -> Audit | None:
-    loads = loads_of(area)
-    if not loads or not _enough(loads):
+    if not has_customer_curves(area) or not _enough(loads := loads_of(area)):
         return None
     lag, loads = _on_one_clock(loads)
     source, grid = loads.grid, area.grid(int(np.lcm(loads.grid.step_minutes, BALANCE_MINUTES)))
@@ -142,24 +140,16 @@ def _audit(area: Area) -> Audit | None:
     dates = area.days.dates[grid.day]
     errors = meter_errors(area.meters.ids[loads.rows], fit, kw[:, kept], dates[kept], usable)
     if not network:
-        return Audit("load", technical_kwh, errors, None, None)
+        return Audit("load", technical_kwh, errors, None)
     excess_kw = loss_kw - own_use_kw - line_kw
     excess_kw[kept] -= fit.metering
     hidden = _unmetered(area, loads, network, fit, excess_kw, technical_kw, grid)
-    return Audit("voltage", technical_kwh, errors, hidden, resistance * fit.coefficients[0].item())
+    return Audit("voltage", technical_kwh, errors, hidden)
 
 
 def _enough(loads: Loads) -> bool:
     read = np.count_nonzero(~np.isnan(loads.head_kw))
     return read >= LEAST_DAYS * loads.grid.per_day and loads.covered_share >= LEAST_COVERED_SHARE
-
-
-def resolution(readings: Floats) -> Floats:
-    """Each row's least step, as far as a low quantile of its changes shows it."""
-    steps = np.abs(np.diff(readings))
-    steps = np.sort(np.where(steps > 1e-6, steps, np.inf), axis=1)
-    low = steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 20]
-    return np.where(np.isfinite(low), low, 0)
 
 
 def _on_one_clock(loads: Loads) -> tuple[int, Loads]:
@@ -198,7 +188,8 @@ def _network(area: Area, loads: Loads, lag_hours: float) -> _Network | None:
     nominal = np.nanmean(head[phases])
     drop = (references[reference[loads.rows]] - own) / nominal
     drop[~area.meters.listed[loads.rows][:, grid.day]] = np.nan
-    measured = np.isnan(drop).mean(axis=1) < 1 - LEAST_VOLTAGE_SHARE * (~np.isnan(references[-1])).mean()
+    head_hours = np.count_nonzero(~np.isnan(references[-1]))
+    measured = np.count_nonzero(~np.isnan(drop), axis=1) > LEAST_VOLTAGE_SHARE * head_hours
     measured &= ~np.isin(loads.rows, found.rows[~found.belongs])
     drop[~measured] = np.nan
 

@@ -36,7 +36,8 @@ class Loads:
         """Of the customers' energy while the head was read, the share that their curves show."""
         read = (~np.isnan(self.head_kw)).astype(float)
         size = np.abs(self.kw)
-        return ratio(((size * ~self.gaps) @ read).sum(keepdims=True), (size @ read).sum(keepdims=True), 0).item()
+        whole = (size @ read).sum()
+        return float(((size * ~self.gaps) @ read).sum() / whole) if whole else 0.0
 
 
 def means(values: Floats, source: Grid, target: Grid) -> Floats:
@@ -55,12 +56,14 @@ def known_means(values: Floats, source: Grid, target: Grid) -> Floats:
     return ratio(*(means(part, source, target) for part in parts))
 
 
-def loads_of(area: Area) -> Loads | None:
-    """None unless some customer has a power curve."""
+def has_customer_curves(area: Area) -> bool:
+    return any((area.meters.role[curves.rows] == "customer").any() for curves in area.power())
+
+
+def loads_of(area: Area) -> Loads:
+    """On the coarsest grid that the curves share. A meter with none has its days' mean power."""
     role, power = area.meters.role, area.power()
-    if not any((role[curves.rows] == "customer").any() for curves in power):
-        return None
-    minutes = int(np.lcm.reduce([curves.grid.step_minutes for curves in power]))
+    minutes = int(np.lcm.reduce([curves.grid.step_minutes for curves in power] or [60]))
     grid = area.grid(FINEST_MINUTES if FINEST_MINUTES % minutes == 0 else minutes)
     kw = np.full((len(role), len(grid)), np.nan)
     for curves in power:
@@ -97,6 +100,11 @@ def _filled(area: Area, rows: Ints, kw: Floats, grid: Grid) -> tuple[Floats, Flo
     return filled, np.bincount(time, variance[row] * (1 - settled[at] / counts[at]), len(grid))
 
 
+def usual_level(volts: Floats) -> Floats:
+    """Each row's median, outages apart; NaN if it has no voltage."""
+    return known_median(np.where(volts > 0, volts, np.nan).astype(np.float32))
+
+
 def phase_volts(area: Area, grid: Grid) -> Floats | None:
     """[meter, 3, time]: volts to neutral, NaN in gaps and outages; None without any.
 
@@ -110,8 +118,7 @@ def phase_volts(area: Area, grid: Grid) -> Floats | None:
     if not found:
         return None
     volts = np.full((len(area.meters), len(PHASES), len(grid)), np.nan, np.float32)
-    samples = [curves.values[:, :: max(len(curves.grid) // 101, 1) | 1] for _, curves in found]
-    levels = [known_median(np.where(sample > 0, sample, np.nan)) for sample in samples]
+    levels = [usual_level(curves.values) for _, curves in found]
     usual = known_median(np.concatenate(levels))
     for (phase, curves), level in zip(found, levels, strict=True):
         scale = np.full(len(level), np.nan, np.float32)

@@ -90,8 +90,9 @@ def complete(resistance: Floats) -> Floats:
     """With each unknown resistance replaced by the mean of the known ones of its kind."""
     own = np.eye(len(resistance), dtype=bool)
     known = ~np.isnan(resistance)
-    usual_own, usual_shared = (resistance[kind & known].sum() / max((kind & known).sum(), 1)
-                               for kind in (own, ~own))
+    usual_own, usual_shared = (
+        resistance[kind & known].sum() / max((kind & known).sum(), 1) for kind in (own, ~own)
+    )
     filled = np.where(known, resistance, np.where(own, usual_own, usual_shared))
     return np.where(own, filled.clip(0), filled)
 
@@ -105,7 +106,9 @@ def line_loss(kw: Floats, resistance: Floats) -> Floats:
     return np.asarray(np.einsum("mt,mt->t", kw, resistance @ kw))
 
 
-def line_loss_terms(kw: Floats, resistance: Floats, measured: Mask) -> list[Terms]:
+def line_loss_terms(
+    kw: Floats, resistance: Floats, measured: Mask, pairs: bool = True
+) -> list[Terms]:
     """The line loss as regressors: the whole of it first, then the ways in which it may be off.
 
     `measured` marks the customers whose resistances come from their voltages. Reactive power,
@@ -124,7 +127,7 @@ def line_loss_terms(kw: Floats, resistance: Floats, measured: Mask) -> list[Term
         Terms(own[large], 0, np.where(measured[large], *SQUARE_SD)),
         Terms(cross[large], 0, np.where(measured[large], *CROSS_SD)),
     ]
-    if len(rows := np.flatnonzero(~measured)) > 1:
+    if pairs and len(rows := np.flatnonzero(~measured)) > 1:
         first, second = np.triu_indices(len(rows), 1)
         spread = squares[rows] @ squares[rows].T - (kw[rows] @ kw[rows].T) ** 2 / kw.shape[1]
         count = int(LARGEST_PAIRS * guessed)

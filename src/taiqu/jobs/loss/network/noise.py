@@ -64,9 +64,13 @@ class NoiseModel:
         ends = np.cumsum([len(level) for level in self.growth])
         variances, slopes, finer = [], [], np.zeros(0)
         scale, freedom = 0.0, FREEDOM[1]
-        levels = zip(np.split(squares, ends[:-1]), self.growth, self.known_variance, strict=True)
+        levels = zip(
+            np.split(squares + self.least_variance, ends[:-1]),
+            self.growth,
+            self.known_variance,
+            strict=True,
+        )
         for level, growth, known in levels:
-            level = level + self.least_variance  # noqa: PLW2901
             shape = growth + (_floor(level, growth) if len(level) > MANY else 1)
             typical = np.median(level / shape) / NORMAL_MEDIAN
             few = len(level) < FEW and bool(variances)

@@ -1,4 +1,4 @@
-"""Spells in which a head meter showed its transformer past an operating limit."""
+"""Spells in which a transformer or a customer's voltage was past an operating limit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import MINUTE, Floats, Mask, ratio, runs
+from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, ratio, runs
 from taiqu.core.grid import Grid, restep
-from taiqu.core.messages import Message
-from taiqu.core.settings.loss import LossSettings
 from taiqu.core.settings.network import NetworkSettings
-from taiqu.core.step import Batch, Context, Model, Scope, Step
-from taiqu.core.tables import NUMBER, TEXT, TIME, Tables
-from taiqu.jobs.loss.frames import Columns, stacked
+from taiqu.core.tables import NUMBER, TEXT, TIME
+from taiqu.jobs.loss.frames import Columns
+from taiqu.jobs.loss.network.curves import LEVEL_SPREAD, PHASE_SUFFIXES, PHASES, usual_level
 
 SCHEMA = {
     "meter": TEXT,
@@ -23,29 +21,51 @@ SCHEMA = {
     "hours": NUMBER,
     "worst": NUMBER,
     "limit": NUMBER,
+    "role": TEXT,
+    "phase": TEXT,
 }
 CHINESE_VOLTS, EUROPEAN_VOLTS = (198.0, 235.4), (207.0, 253.0)  # GB/T 12325 and EN 50160.
-RATED_SPREAD = 0.25  # A meter whose usual voltage is further from the limits is on another level.
 LIVE_SHARE = 0.5  # Below this share of the lowest limit there is no supply.
-PHASED = ("_a", "_b", "_c")
+RATED_VOLTS = 400  # Between a transformer's phases.
 
 
 @dataclass(frozen=True, eq=False)
 class Check:
+    """One limit, and the series [series, time] that must keep to it."""
+
     name: str
     grid: Grid
+    rows: Ints  # [series]: into the area's meters.
     values: Floats
     limit: float
     sign: int = 1  # -1 for a lower limit.
-    applies: Mask | bool = True
+    phases: tuple[str, ...] | None = None  # [series]
 
 
-def voltage_limits(settings: LossSettings, country: str | None) -> tuple[float, float]:
+def voltage_limits(settings: NetworkSettings, country: str | None) -> tuple[float, float]:
     """The lowest and the highest phase voltage that are allowed."""
     return settings.volts_limits or (CHINESE_VOLTS if country == "CN" else EUROPEAN_VOLTS)
 
 
-def _own(found: list[Curves], row: int, area: Area) -> tuple[Grid, Floats] | None:
+def rated_amps(capacity_kva: float) -> float:
+    """The rated current of each phase of a three-phase 400 V transformer: S / (√3 U).
+
+    >>> rated_amps(100)
+    144.3
+    """
+    return round(1000 * capacity_kva / (3**0.5 * RATED_VOLTS), 1)
+
+
+def imbalance(phases: Floats) -> Floats:
+    """(largest - smallest) / largest, over the first axis.
+
+    >>> imbalance(np.array([[100.0], [80.0], [60.0]]))
+    array([0.4])
+    """
+    return ratio(np.ptp(phases, axis=0), phases.max(axis=0))
+
+
+def meter_curves(area: Area, found: list[Curves], row: int) -> tuple[Grid, Floats] | None:
     """A meter's curves on their coarsest grid: [curve, time], NaN while it is not listed."""
     if not (own := [curves for curves in found if row in curves.rows]):
         return None
@@ -54,96 +74,99 @@ def _own(found: list[Curves], row: int, area: Area) -> tuple[Grid, Floats] | Non
     return grid, np.where(area.meters.listed[row, grid.day], values, np.nan)
 
 
-def _channels(area: Area, quantity: str, suffixes: tuple[str, ...]) -> list[Curves]:
-    return [curves for suffix in suffixes for curves in area.channel(quantity + suffix)]
+def phase_curves(area: Area, quantity: str, row: int) -> tuple[Grid, Floats] | None:
+    """[phase, time], if the meter reports all three."""
+    found = meter_curves(area, _phased(area, quantity), row)
+    return found if found and len(found[1]) == len(PHASES) else None
+
+
+def _phased(area: Area, quantity: str) -> list[Curves]:
+    return [curves for suffix in PHASE_SUFFIXES for curves in area.channel(quantity + suffix)]
 
 
 def _kva(area: Area, row: int) -> tuple[Grid, Floats] | None:
-    """Apparent power in either direction; active power alone where reactive is not known."""
-    if not (active := _own(area.power(), row, area)):
+    """[1, time]: apparent power, negative in reverse; active power if reactive is not known."""
+    if not (active := meter_curves(area, area.power(), row)):
         return None
-    grid, kvar = active[0], np.zeros(1)
-    if reactive := _own(area.channel("kvar"), row, area) or _own(
-        _channels(area, "kvar", PHASED), row, area
+    (grid, kw), kvar = active, np.zeros(1)
+    if reactive := meter_curves(area, area.channel("kvar"), row) or meter_curves(
+        area, _phased(area, "kvar"), row
     ):
         kvar = np.nan_to_num(restep(reactive[1].sum(axis=0), reactive[0], grid))
-    return grid, np.hypot(active[1][0], kvar)
+    return grid, np.copysign(np.hypot(kw, kvar), kw)
 
 
-def _checks(
-    area: Area, row: int, settings: LossSettings, volts_limits: tuple[float, float]
-) -> Iterator[Check]:
-    kva = _kva(area, row)
+def head_checks(area: Area, row: int, settings: NetworkSettings) -> Iterator[Check]:
+    """The load and the currents of one head meter."""
+    kva, rows = _kva(area, row), np.array([row])
     if kva and area.capacity_kva > 0:
         grid, share = kva[0], kva[1] / area.capacity_kva
-        yield Check("heavy_load", grid, share, settings.heavy_load_share)
-        yield Check("overload", grid, share, settings.overload_share)
+        yield Check("heavy_load", grid, rows, np.abs(share), settings.heavy_load_share)
+        yield Check("overload", grid, rows, np.abs(share), settings.overload_share)
+        yield Check("reverse_overload", grid, rows, -share, settings.overload_share)
 
-    if (currents := _own(_channels(area, "amps", PHASED), row, area)) and len(currents[1]) == 3:
-        grid, amps = currents[0], np.abs(currents[1])
-        load, full = amps.sum(axis=0), np.nanmax(amps.sum(axis=0), initial=0)
-        if kva and area.capacity_kva > 0:
-            load, full = restep(kva[1], kva[0], grid), area.capacity_kva
-        imbalance = ratio(np.ptp(amps, axis=0), amps.max(axis=0))
-        loaded = load > settings.imbalance_load_share * full
-        yield Check("current_imbalance", grid, imbalance, settings.imbalance_limit, applies=loaded)
-
-    voltages = _own(_channels(area, "volts", PHASED), row, area) or _own(
-        area.channel("volts"), row, area
-    )
-    if voltages and (live := voltages[1] > LIVE_SHARE * volts_limits[0]).any():
-        grid, volts = voltages[0], np.where(live.any(axis=0), voltages[1], np.nan)
-        usual = np.median(volts[live]) / np.mean(volts_limits)
-        for level in (1, np.sqrt(3)):  # To neutral, or between phases.
-            if abs(usual / level - 1) < RATED_SPREAD:
-                low, high = (round(level * limit, 1) for limit in volts_limits)
-                yield Check("over_voltage", grid, np.fmax.reduce(volts), high)
-                yield Check("under_voltage", grid, np.fmin.reduce(volts), low, sign=-1)
+    if not (currents := phase_curves(area, "amps", row)):
+        return
+    grid, amps = currents[0], np.abs(currents[1])
+    load, full = amps.sum(axis=0), np.nanmax(amps.sum(axis=0), initial=0)
+    if area.capacity_kva > 0:
+        limit = round(settings.overload_share * rated_amps(area.capacity_kva), 1)
+        yield Check("phase_overcurrent", grid, rows.repeat(len(PHASES)), amps, limit, phases=PHASES)
+        if kva:
+            load, full = restep(np.abs(kva[1][0]), kva[0], grid), area.capacity_kva
+    values = np.where(load > settings.imbalance_load_share * full, imbalance(amps), np.nan)
+    yield Check("current_imbalance", grid, rows, values[None], settings.imbalance_limit)
 
 
-def _spells(check: Check, meter: str, days: slice, least_hours: float) -> Columns:
-    """A gap ends a spell. A spell belongs to the period in which it starts."""
+def voltage_checks(area: Area, limits: tuple[float, float]) -> Iterator[Check]:
+    """Each head's and customer's highest and lowest phase, outages apart."""
+    phased, wanted = _phased(area, "volts"), area.meters.role != "generator"
+    for found in (phased, area.channel("volts")):
+        steps = np.zeros(len(wanted), int)  # Each meter's coarsest.
+        for curves in found:
+            steps[curves.rows] = np.maximum(steps[curves.rows], curves.grid.step_minutes)
+        for step in np.unique(steps[wanted & (steps > 0)]).tolist():
+            rows = np.flatnonzero(wanted & (steps == step))
+            yield from _voltage_checks(area, found, rows, area.grid(step), limits)
+        wanted = wanted & (steps == 0)
+
+
+def _voltage_checks(
+    area: Area, found: list[Curves], rows: Ints, grid: Grid, limits: tuple[float, float]
+) -> Iterator[Check]:
+    highest, lowest = np.full((2, len(rows), len(grid)), np.nan)
+    for curves in found:
+        _, own, at = np.intersect1d(curves.rows, rows, assume_unique=True, return_indices=True)
+        volts = restep(curves.values[own], curves.grid, grid)
+        highest[at], lowest[at] = np.fmax(highest[at], volts), np.fmin(lowest[at], volts)
+    off = ~(highest > LIVE_SHARE * limits[0]) | ~area.meters.listed[rows][:, grid.day]
+    highest[off] = lowest[off] = np.nan
+    usual = usual_level(highest) / np.mean(limits)
+    for level in (1, 3**0.5):  # To neutral, or between phases.
+        if (chosen := np.abs(usual / level - 1) < LEVEL_SPREAD).any():
+            low, high = (round(level * limit, 1) for limit in limits)
+            yield Check("over_voltage", grid, rows[chosen], highest[chosen], high)
+            yield Check("under_voltage", grid, rows[chosen], lowest[chosen], low, sign=-1)
+
+
+def spells(area: Area, check: Check, days: slice, least_hours: float) -> Columns:
+    """The unbroken spells past the limit that start on these days. A gap ends a spell."""
     grid, signed = check.grid, check.sign * check.values
-    beyond = (signed > check.sign * check.limit) & check.applies
-    _, starts, ends = runs(beyond[None])
-    worst = np.maximum.reduceat(np.where(beyond, signed, -np.inf), starts) * check.sign
+    beyond: Mask = signed > check.sign * check.limit
+    series, starts, ends = runs(beyond)
+    worst = np.maximum.reduceat(signed[beyond], np.cumsum(ends - starts) - (ends - starts))
     hours, period = (ends - starts) * grid.step_hours, grid.index(days)
     kept = (hours >= least_hours) & (starts >= period.start) & (starts < period.stop)
-    columns = {
-        "meter": np.full(len(starts), meter),
+    series, starts, ends = series[kept], starts[kept], ends[kept]
+    phases: Texts = np.array(check.phases or [""] * len(check.rows))
+    return {
+        "meter": area.meters.ids[check.rows[series]],
         "check": np.full(len(starts), check.name),
         "start": grid.times[starts],
         "end": grid.times[ends - 1] + grid.step_minutes * MINUTE,
-        "hours": hours,
-        "worst": worst.astype(float).round(3),
+        "hours": hours[kept],
+        "worst": (check.sign * worst[kept]).astype(float).round(3),
         "limit": np.full(len(starts), float(check.limit)),
+        "role": area.meters.role[check.rows[series]],
+        "phase": phases[series],
     }
-    return {name: values[kept] for name, values in columns.items()}
-
-
-def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    settings = context.settings.loss
-    volts_limits = voltage_limits(settings, context.calendar.country)
-    parts = [
-        (area.id, _spells(check, area.meters.ids[row], days, settings.operating_hours))
-        for area in batch.areas
-        for days in [area.days.index(batch.period)]
-        for row in np.flatnonzero(area.meters.role == "head").tolist()
-        for check in _checks(area, row, settings, volts_limits)
-    ]
-    return {"operating": stacked(parts, SCHEMA)}
-
-
-def _lacks(context: Context) -> Message | None:
-    has_curves = "readings" in context.tables and "head" in context.roles
-    return None if has_curves else Message("loss.lacks")
-
-
-OPERATING = Step(
-    "operating",
-    Scope.MONTHS,
-    _run,
-    publishes=("operating",),
-    settings=tuple(f"loss.{name}" for name in NetworkSettings.model_fields),
-    lacks=_lacks,
-)

@@ -15,6 +15,7 @@ from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.network.curves import PHASES
 from taiqu.jobs.loss.network.lag import clock_lag
 
+UNNAMED_PHASES = ("1", "2", "3")
 LAST_DAYS = 28
 LEAST_STEPS = 96
 LARGEST_STEP_VOLTS = 25  # A larger one is an outage or a bad value.
@@ -35,6 +36,7 @@ class Wiring:
     phase: Texts  # Empty if unclear.
     correlation: Floats  # With the meter of this area that it follows most closely.
     belongs: Mask
+    three_phase: Mask
 
 
 _WIRINGS: WeakKeyDictionary[Area, Wiring | None] = WeakKeyDictionary()
@@ -74,10 +76,13 @@ def _wiring(area: Area) -> Wiring | None:
         >= STRANGER_SHARE * np.median(correlation) * (len(whole) >= LEAST_CUSTOMERS) - TINY
     )
     listed = np.char.upper(area.meters.phase[customers])
-    phase, single = np.full(len(customers), ""), belongs & (counts == 1) & (listed != "ABC")
+    three_phase = (counts > 1) | (listed == "ABC")
+    phase, single = np.full(len(customers), ""), belongs & ~three_phase
     if single.any():
         phase[single] = _phases(whole[single], head, listed[single])
-    return Wiring(customers, phase, correlation, belongs | (len(whole) < LEAST_CUSTOMERS))
+    return Wiring(
+        customers, phase, correlation, belongs | (len(whole) < LEAST_CUSTOMERS), three_phase
+    )
 
 
 def _steps(found: list[tuple[int, Curves]], grid: Grid) -> tuple[Ints, Ints, Floats]:
@@ -137,4 +142,4 @@ def _names(cluster: Ints, listed: Texts) -> Texts:
     votes = (cluster == np.arange(len(PHASES))[:, None]).astype(int) @ (listed[:, None] == PHASES)
     best = votes.argmax(axis=1)
     named = votes.any(axis=1).all() and len(set(best)) == len(PHASES)
-    return np.array(PHASES)[best] if named else np.array(["1", "2", "3"])
+    return np.array(PHASES)[best] if named else np.array(UNNAMED_PHASES)

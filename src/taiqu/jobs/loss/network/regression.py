@@ -49,6 +49,14 @@ class BalanceFit:
     metering_sd: float  # Of its mean.
 
 
+def resolution(readings: Floats) -> Floats:
+    """Each row's least step, as far as a low quantile of its changes shows it."""
+    steps = np.abs(np.diff(readings))
+    steps = np.sort(np.where(steps > 1e-6, steps, np.inf), axis=1)
+    low = steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 20]
+    return np.where(np.isfinite(low), low, 0)
+
+
 def fit_balance(balance: Balance) -> BalanceFit:
     """Estimate every meter's gain. A meter whose gain changes gets a regressor for each spell."""
     problem = _Problem(balance)
@@ -154,7 +162,9 @@ class _Problem:
             max(1 - used / len(target), 0.1),
         )
 
-    def _gains(self, precision: Floats, shift: Floats, sites: Floats | None) -> tuple[Gains, Floats]:
+    def _gains(
+        self, precision: Floats, shift: Floats, sites: Floats | None
+    ) -> tuple[Gains, Floats]:
         allowance = np.r_[self.balance.allowance, 0][self.owner] ** 2
         return fit_gains(precision, shift, self.owner == self.customers, allowance, sites)
 

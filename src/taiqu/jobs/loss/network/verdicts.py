@@ -19,6 +19,7 @@ SCHEMA = {
     "probability": NUMBER,
     "since": DATE,
 }
+MOST_GAP_SHARE = 0.3  # With more estimates, a meter's readings say nothing of it.
 IDLE_DAYS = 7  # A meter that has shown nothing for so long may have stopped.
 STRANGER_MARGIN = 0.3  # A gain near -1 is that of a meter which the area does not feed.
 WITHIN_LIKELIHOOD = 0.8
@@ -37,7 +38,7 @@ class MeterErrors:
     steady: Mask  # No sign that it has changed again.
 
     def columns(self, tolerance: float, confidence: float) -> Columns:
-        """`out_of_tolerance` takes this confidence. `within` takes data: the prior is not enough."""
+        """`out_of_tolerance` takes this confidence. For `within` the prior is not enough."""
         probability = self.gains.probability_beyond(tolerance)
         within = self.steady & (self.gains.likelihood_within(tolerance) >= WITHIN_LIKELIHOOD)
         verdict = np.select(
