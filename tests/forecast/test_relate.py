@@ -13,7 +13,7 @@ def related(*inputs):
     return results.relations
 
 
-def test_current_drives_load_and_load_drives_voltage_down():
+def test_outside_drivers_come_first_by_strength_and_load_drives_voltage_down():
     kw, rng = household_kw(14).ravel(), np.random.default_rng(0)
     channels = {
         "kw": kw,
@@ -21,16 +21,27 @@ def test_current_drives_load_and_load_drives_voltage_down():
         "volts": 240 - kw / 10,
         "kvar": rng.normal(9, 1, kw.shape),
     }
-    weather = long_table(["a"], 60, temp_c=rng.normal(5, 2, kw.shape), rain_mm=0 * kw)
+    weather = long_table(
+        ["a"],
+        60,
+        temp_c=rng.normal(25, 2, kw.shape) - kw / 5,
+        wind_ms=rng.random(kw.shape),
+        rain_mm=0 * kw,
+    )
     table = related(
         *(t.rename({"meter": "area"}) for t in (long_table(["a"], 60, **channels), weather))
     )
     load = table.filter(target="kw")
-    assert set(load["driver"]) == {"amps", "volts", "kvar", "temp_c", "working_day"}
-    assert load.row(0)[2:6] == ("amps", 1, pytest.approx(1), pytest.approx(1))
-    assert load["grey_grade"].is_sorted(descending=True)
+    outside, own = (load.filter(own_channel=flag) for flag in (False, True))
+    assert outside["driver"].to_list() == ["temp_c", "working_day", "wind_ms"]
+    assert set(own["driver"]) == {"amps", "volts", "kvar"}
+    assert [*outside["rank"], *own["rank"]] == [1, 2, 3, 4, 5, 6]
+    assert own.filter(driver="amps").select("grey_grade", "pearson").row(0) == pytest.approx((1, 1))
     assert load["entropy_weight"].sum() == pytest.approx(1)
-    assert table.filter(target="volts", driver="kw")["pearson"].item() == pytest.approx(-1)
+    assert table.filter(target="volts", rank=1).select("driver", "pearson").row(0) == (
+        "kw",
+        pytest.approx(-1),
+    )
 
 
 def test_without_a_head_meter_the_customers_stand_in():

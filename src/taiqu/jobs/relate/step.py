@@ -15,24 +15,20 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
 
 
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
-    def commonest_best(score: pl.Expr) -> pl.Expr:
-        best = score == score.max().over("area", "target")
-        return pl.when(best).then("driver")
-
     if "relations" not in tables:
         return Outcome()
     leaders = (
         tables["relations"]
-        .with_columns(
-            grey=commonest_best(pl.col("grey_grade")),
-            linear=commonest_best(pl.col("pearson").abs()),
-        )
-        .group_by(kind=pl.col("target").str.split("_").list.first())
-        .agg(pl.col("grey", "linear").drop_nulls().mode().min(), count=pl.n_unique("area"))
+        .filter(pl.col("rank") == 1, ~pl.col("own_channel"))
+        .with_columns(kind=pl.col("target").str.split("_").list.first())
+        .with_columns(count=pl.n_unique("area").over("kind"))
+        .filter(pl.col("driver") == pl.col("driver").mode().min().over("kind"))
+        .group_by("kind", "driver", "count")
+        .agg(leading=pl.n_unique("area"), r=pl.median("pearson"))
         .sort("kind")
         .collect()
     )
-    notes = [Message(f"relate.{row.pop('kind')}", **row) for row in leaders.iter_rows(named=True)]
+    notes = [Message(f"relate.{row.pop('kind')}_driver", **row) for row in leaders.to_dicts()]
     return Outcome(notes=notes or [Message("relate.nothing")])
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid, restep
-from taiqu.core.tables import NUMBER, TEXT, quantity_of
+from taiqu.core.tables import NUMBER, QUANTITIES, TEXT, quantity_of
 from taiqu.jobs.load import area_load
 from taiqu.stats.association import entropy_weights, grey_grades, pearson
 
@@ -22,6 +22,7 @@ RELATIONS = {
     "pearson": NUMBER,
     "entropy_weight": NUMBER,
     "points": pl.Int64(),
+    "own_channel": pl.Boolean(),
 }
 
 
@@ -52,7 +53,10 @@ def area_series(area: Area) -> dict[str, Floats]:
 
 
 def _rows(series: Mapping[str, Floats], resolution: float) -> Iterator[tuple[object, ...]]:
-    """Rows from `target` on. A driver that never changes, or is the target's own kind, has none."""
+    """Rows from `target` on, the strongest driver first and the load's own channels last.
+
+    A driver that never changes, or is the target's own quantity, has no row.
+    """
     for target in sorted(series.keys() & {"kw", "volts", "volts_a", "volts_b", "volts_c"}):
         known = ~np.isnan(series[target])
         names = np.array(
@@ -63,8 +67,13 @@ def _rows(series: Mapping[str, Floats], resolution: float) -> Iterator[tuple[obj
         names, drivers, r = (column[~np.isnan(r)] for column in (names, drivers, r))
         grades, weights = grey_grades(reference, drivers, resolution), entropy_weights(drivers)
         points = np.isfinite(drivers).sum(axis=1)
-        for rank, row in enumerate(np.argsort(-grades, kind="stable"), 1):
-            yield target, str(names[row]), rank, grades[row], r[row], weights[row], int(points[row])
+        # Current, reactive power and voltage follow the load; they do not drive it. For voltage,
+        # the load is a driver, and current says the same again.
+        electrical = [quantity_of(name) for name in names]
+        own_channel = np.isin(electrical, QUANTITIES if target == "kw" else ["amps"])
+        for rank, row in enumerate(np.lexsort((-np.abs(r), own_channel)), 1):
+            figures = grades[row], r[row], weights[row], int(points[row])
+            yield target, str(names[row]), rank, *figures, bool(own_channel[row])
 
 
 def relations_table(areas: Iterable[Area], resolution: float) -> pl.DataFrame:
