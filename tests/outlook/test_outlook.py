@@ -72,23 +72,42 @@ def test_an_offices_own_limits_set_class_and_chances(run):
     assert found["p_high"][0] > 0.9 > 0.1 > found["p_high"][1]
 
 
-def test_daily_figures_show_a_fault_that_has_just_begun(run):
-    def days(last, fault_from):
-        dates = pl.date_range(date(2025, 1, 1), last, eager=True)
-        sales_kwh = np.where(dates >= fault_from, 80.0, 96.0)
-        return pl.DataFrame(
-            {"area": "a", "date": dates, "supply_kwh": 100.0, "sales_kwh": sales_kwh}
-        )
+def days(last, fault_from):
+    dates = pl.date_range(date(2025, 1, 1), last, eager=True)
+    sales_kwh = np.where(dates >= fault_from, 80.0, 96.0)
+    return pl.DataFrame({"area": "a", "date": dates, "supply_kwh": 100.0, "sales_kwh": sales_kwh})
 
+
+def test_daily_figures_show_a_fault_that_has_just_begun(run):
     row = run(days(date(2025, 6, 30), date(2025, 6, 24))).outlook.row(0, named=True)
     assert (row["last_loss_class"], row["loss_class"]) == ("normal", "high")
-    # Thirty of July's days are known, at 4%.
-    row = run(days(date(2025, 7, 30), date(2026, 1, 1))).outlook.row(0, named=True)
-    assert (row["month"], row["p_uncomputable"]) == (date(2025, 7, 1), 0)
-    assert 0.039 < row["loss_rate_p10"] < row["loss_rate_p90"] < 0.041
     # Ten days in all, and no whole month.
     found = run(days(date(2025, 1, 10), date(2025, 1, 1))).outlook
-    assert found["loss_rate"].item() == pytest.approx(0.2)
+    assert found["loss_rate"].to_list() == pytest.approx([0.2, 0.2])
+
+
+def test_the_month_under_way_counts_its_known_days_and_the_next_month_follows(run):
+    results = run(days(date(2025, 7, 30), date(2025, 7, 21)))
+    july, august = results.outlook.to_dicts()
+    assert (july["month"], august["month"]) == (date(2025, 7, 1), date(2025, 8, 1))
+    assert (july["measured_share"], august["measured_share"]) == (pytest.approx(30 / 31), 0)
+    # Twenty days at 4%, ten at 20%, and one to come.
+    assert (20 * 4 + 10 * 20 + 4) / 3100 < july["loss_rate"] < (20 * 4 + 11 * 20) / 3100
+    assert (july["loss_class"], july["p_uncomputable"], august["loss_class"]) == (
+        "normal",
+        0,
+        "high",
+    )
+    assert july["last_loss_rate"] == august["last_loss_rate"] == pytest.approx(0.04)
+    assert "2025-07 is under way: 97%" in results.summary()
+    assert "Outlook for 2025-08: 1 areas high" in results.summary()
+
+
+def test_the_next_months_band_is_wider_while_little_of_this_one_is_known(run):
+    table = run(monthly(fleet_rates(3, 12)), as_of=date(2025, 6, 2)).outlook
+    assert table["month"].to_list() == [date(2025, 6, 1), date(2025, 7, 1)] * 3
+    june, july = (table["loss_rate_p90"] - table["loss_rate_p10"]).to_numpy().reshape(3, 2).T
+    assert (july > june).all()
 
 
 def test_rates_alone_serve(run):

@@ -62,13 +62,19 @@ def test_the_band_widens_without_the_months_weather(verb, town):
     assert width(unknown) > 2 * width(given)
 
 
-def test_known_days_of_the_current_month_count(verb, town):
+def test_the_month_under_way_counts_its_known_days_and_the_next_month_follows(verb, town):
     days = town.days("2024-07-01", "2025-07-30")
-    found = verb("supply", days, town.weather)
-    row, known_kwh = found.supply.row(0, named=True), days["supply_kwh"][-30:].sum()
-    assert (row["month"], row["known_kwh"]) == (date(2025, 7, 1), pytest.approx(known_kwh))
-    assert row["supply_kwh"] == pytest.approx(known_kwh + found.supply_daily["supply_kwh"][-1])
-    assert width(found) < 0.005
+    results = verb("supply", days, town.weather)
+    (july, august), known_kwh = results.supply.to_dicts(), days["supply_kwh"][-30:].sum()
+    assert (july["month"], july["known_kwh"]) == (date(2025, 7, 1), pytest.approx(known_kwh))
+    last_kwh = results.supply_daily.filter(date=date(2025, 7, 31))["supply_kwh"].item()
+    assert july["supply_kwh"] == pytest.approx(known_kwh + last_kwh)
+    assert july["supply_kwh_p90"] - july["supply_kwh_p10"] < 0.005 * july["supply_kwh"]
+    assert (july["measured_share"], august["measured_share"]) == (pytest.approx(30 / 31), 0)
+    true_kwh = town.months("2025-08-01", "2025-08-31")["supply_kwh"].item()
+    assert august["supply_kwh"] == pytest.approx(true_kwh, rel=0.03)
+    assert "2025-07 is under way: 97%" in results.summary()
+    assert "Supply in 2025-08" in results.summary()
 
 
 def test_a_young_area_borrows_the_fleets_summer(verb, town):
@@ -87,7 +93,7 @@ def test_interval_readings_alone(verb):
     kw = np.full(45 * 24, 10.0)
     kw[30] = np.nan
     found = verb("supply", long_table(["a"], 60, kw=kw).rename({"meter": "area"}))
-    assert found.supply["supply_kwh"].item() == pytest.approx(28 * 240, rel=0.01)
+    assert found.supply["supply_kwh"].to_list() == pytest.approx([28 * 240, 31 * 240], rel=0.01)
     assert found.supply_daily["source"][:3].to_list() == ["measured", "estimated", "measured"]
 
 

@@ -1,6 +1,5 @@
 """Names for the NumPy arrays that methods pass around. NaN is a gap."""
 
-from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,8 +35,3 @@ def runs(mask: Mask) -> tuple[Ints, Ints, Ints]:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """`start, start + 1, ...` for each start and length, end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
-
-
-def months_after(month: date, count: int) -> date:
-    """The first day of the month that lies so many after this one."""
-    return (np.datetime64(month, "M") + count).astype("M8[D]").item()

@@ -5,8 +5,9 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Mask, months_after
+from taiqu.core.arrays import Mask
 from taiqu.core.messages import InputError, Message
+from taiqu.core.months import months_after
 from taiqu.core.settings import Settings, method_name
 from taiqu.core.tables import Tables
 from taiqu.evaluate.backtest import Fold, run_backtest
@@ -30,7 +31,7 @@ def backtest(tables: Tables, last_month: date, settings: Settings) -> tuple[pl.D
     truth = {month: cases_of(tables, month, 1, settings.loss) for month in months}
 
     def beside_truth(method: OutlookMethod, month: date) -> pl.DataFrame:
-        return outlook_table(known[month], method, month, month - timedelta(1)).with_columns(
+        return outlook_table(known[month], method, [month], month - timedelta(1)).with_columns(
             true_rate=truth[month].true_rate,
             true_class=pl.Series(CLASSES).gather(truth[month].true_class),
         )

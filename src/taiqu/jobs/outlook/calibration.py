@@ -66,6 +66,8 @@ class Calibration:
         return Calibration(*map(np.array, json.loads(model[FILE])))
 
     def apply(self, rough: RoughForecast, cases: AreaMonths) -> RateForecast:
+        widening = np.sqrt(1 + cases.unseen_share)  # As for a random walk.
+        rough = RoughForecast(rough.rate, widening * rough.below, widening * rough.above)
         low, high = np.interp([0.1, 0.9], LEVELS, self.errors)
         rates = np.array([rough.rate, rough.at_error(min(low, 0)), rough.at_error(max(high, 0))])
         negative, not_high = (

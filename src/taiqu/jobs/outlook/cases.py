@@ -9,8 +9,9 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from taiqu.core.arrays import Dates, Floats, Ints, Mask, months_after
+from taiqu.core.arrays import Dates, Floats, Ints, Mask
 from taiqu.core.method import Method
+from taiqu.core.months import months_after
 from taiqu.core.settings import Settings
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.tables import Tables
@@ -45,6 +46,8 @@ class AreaMonths:
         The median rate of the last week's days.
     known_rate, known_share : [case]
         The rate of the days of `month` that are measured, and their share of the month.
+    unseen_share : [case]
+        The share of the month before `month` whose rate is forecast, as it is still under way.
     true_rate, true_class : [case]
         What came. Known in `fit` only.
     """
@@ -60,6 +63,7 @@ class AreaMonths:
     recent_rate: Floats
     known_rate: Floats
     known_share: Floats
+    unseen_share: Floats
     true_rate: Floats
     true_class: Ints
 
@@ -141,6 +145,7 @@ def cases_of(tables: Tables, last_target: date, targets: int, settings: LossSett
         recent_rate=np.full(len(areas) * targets, np.nan),
         known_rate=np.full(len(areas) * targets, np.nan),
         known_share=np.zeros(len(areas) * targets),
+        unseen_share=np.zeros(len(areas) * targets),
         true_rate=rates[:, WINDOW_MONTHS:].ravel(),
         true_class=classes[:, WINDOW_MONTHS:].ravel(),
     )
@@ -170,6 +175,19 @@ def with_days(cases: AreaMonths, tables: Tables, month: date, last_day: date) ->
     rates[new, -1] = known[new]
     return replace(
         cases, rates=rates, recent_rate=recent, known_rate=known, known_share=np.nan_to_num(share)
+    )
+
+
+def following(cases: AreaMonths, later: AreaMonths, rates: Floats, classes: Ints) -> AreaMonths:
+    """`later`, the cases of the month after, with the forecast for `cases` as their last month."""
+    earlier_rates = np.c_[cases.rates[:, 1:], np.where(classes == UNCOMPUTABLE, np.nan, rates)]
+    return replace(
+        later,
+        rates=earlier_rates,
+        last_class=classes,
+        limits=cases.limits,
+        recent_rate=cases.recent_rate,
+        unseen_share=1 - cases.known_share,
     )
 
 

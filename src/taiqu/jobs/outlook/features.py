@@ -58,6 +58,7 @@ def features(cases: AreaMonths, load_power: float) -> RateFeatures:
     (load, coming), (usual, usual_next) = _loads(cases), baseline(cases, load_power)
     excess = cases.rates - usual
     changes = np.abs(np.diff(excess))
+    changes[cases.unseen_share > 0.5, -1] = np.nan  # A forecast says nothing of the spread.
     count = (~np.isnan(changes)).sum(axis=1)
     spread = (np.nan_to_num(known_median(changes)) * count + USUAL_SPREAD) / (
         count + 1

@@ -5,12 +5,13 @@ from datetime import timedelta
 
 import polars as pl
 
-from taiqu.core.arrays import months_after
 from taiqu.core.messages import Message
+from taiqu.core.months import months_to_forecast
 from taiqu.core.settings import method_name
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import Tables
 from taiqu.jobs.loss import CLASSES, LIMIT_KEYS, LOSS
+from taiqu.jobs.loss.balance.classes import ABNORMAL
 from taiqu.jobs.outlook.backtest import backtest
 from taiqu.jobs.outlook.cases import training_cases
 from taiqu.jobs.outlook.methods import METHODS
@@ -31,9 +32,10 @@ def _fit(batch: Batch, context: Context) -> Model:
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    method, month = METHODS.load(model, context.settings), months_after(context.last_month, 1)
-    last_day = max(context.span.last, month - timedelta(1))
-    return {"outlook": outlook_table(batch.tables, method, month, last_day)}
+    method = METHODS.load(model, context.settings)
+    months = months_to_forecast(context.last_month, context.as_of)
+    last_day = max(context.span.last, months[0] - timedelta(1))
+    return {"outlook": outlook_table(batch.tables, method, months, last_day)}
 
 
 def _study(sample: Batch, context: Context) -> Outcome:
@@ -45,19 +47,25 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     if "outlook" not in tables:
         return Outcome()
     coming, asked = pl.col("loss_class"), method_name(context.settings.method_for("outlook"))
-    summed = tables["outlook"].select(
-        *((coming == name).sum().alias(name) for name in CLASSES),
-        newly=(coming.is_in(["high", "negative"]) & (pl.col("last_loss_class") == "normal")).sum(),
-        used=pl.col("method").drop_nulls().first(),
+    months = (
+        tables["outlook"]
+        .group_by(pl.col("month").dt.to_string("%Y-%m"))
+        .agg(
+            *((coming == name).sum().alias(name) for name in CLASSES),
+            newly=(coming.is_in(ABNORMAL) & (pl.col("last_loss_class") == "normal")).sum(),
+            used=pl.col("method").drop_nulls().first(),
+            share=pl.col("measured_share").filter(pl.col("method").is_not_null()).mean(),
+        )
     )
-    counts = summed.collect().row(0, named=True)
-    used, month = counts.pop("used"), f"{months_after(context.last_month, 1):%Y-%m}"
-    if used is None:
-        return Outcome(notes=[Message("outlook.none")])
-    notes = [Message("outlook.classes", month=month, **counts)]
-    return Outcome(
-        notes=notes + [Message("outlook.other_method", asked=asked, used=used)] * (used != asked)
-    )
+    notes, used = [], None
+    for counts in months.sort("month").collect().drop_nulls("used").to_dicts():
+        used, share = counts.pop("used"), counts.pop("share")
+        notes.append(Message("outlook.classes", **counts))
+        if share:
+            notes.append(Message("outlook.under_way", month=counts["month"], share=share))
+    if used and used != asked:
+        notes.append(Message("outlook.other_method", asked=asked, used=used))
+    return Outcome(notes=notes or [Message("outlook.none")])
 
 
 OUTLOOK = Step(

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Dates, Floats, Ints, Mask, months_after
+from taiqu.core.arrays import Dates, Floats, Ints, Mask
 from taiqu.core.calendar import Calendar, Days, Span
 from taiqu.core.method import Method
+from taiqu.core.months import months_after
 from taiqu.core.step import weather_by_area
 from taiqu.core.tables import SCHEMAS, Tables, conform
 from taiqu.core.weather import Weather

@@ -1,10 +1,12 @@
 """Supply forecasts as steps of a run."""
 
 from collections.abc import Mapping
+from datetime import date
 
 import polars as pl
 
 from taiqu.core.messages import Message
+from taiqu.core.months import months_to_forecast
 from taiqu.core.settings import method_name
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import Tables
@@ -26,6 +28,10 @@ def _lacks(context: Context) -> Message | None:
     return Message("supply.lacks")
 
 
+def _months(context: Context, after: int) -> list[date]:
+    return months_to_forecast(context.last_month, context.as_of, after)
+
+
 def _histories(batch: Batch, context: Context, ahead: int) -> list[SupplyHistory]:
     return list(
         histories(batch.tables, context.last_month, ahead, context.calendar, context.timezone)
@@ -40,7 +46,8 @@ def _fit(batch: Batch, context: Context) -> Model:
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
     method = METHODS.load(model, context.settings)
-    return supply_tables(_histories(batch, context, context.settings.months), method)
+    ahead = len(_months(context, context.settings.months))
+    return supply_tables(_histories(batch, context, ahead), method)
 
 
 def _study(sample: Batch, context: Context) -> Outcome:
@@ -54,16 +61,20 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     supply = tables["supply"].join(tables["areas"].select("area", "office"), on="area", how="left")
     rows = supply.sort("area", "month").collect()
     correlation = mean_correlation(tables["supply_changes"])
-    first = rows.filter(pl.col("month") == pl.min("month"))
-    fleet = totals(first, ["month"], correlation).row(0, named=True)
-    fleet["month"] = f"{fleet['month']:%Y-%m}"
-    notes = [Message("supply.total", **fleet)] if fleet["areas"] else []
+    shown, notes = rows.filter(pl.col("month").is_in(_months(context, 1))), []
+    for fleet in totals(shown, ["month"], correlation).filter(pl.col("areas") > 0).to_dicts():
+        share = shown.filter(month=fleet["month"])["measured_share"].mean()
+        fleet["month"] = f"{fleet['month']:%Y-%m}"
+        notes.append(Message("supply.total", **fleet))
+        if share:
+            notes.append(Message("supply.under_way", month=fleet["month"], share=share))
+    last = shown.filter(pl.col("month") == pl.max("month"))
     counts = {
-        "supply.past_weather": first["weather"].is_in(["past_years", "partly"]).sum(),
+        "supply.past_weather": last["weather"].is_in(["past_years", "partly"]).sum(),
         "supply.other_method": (
-            first["method"] != method_name(context.settings.method_for("supply"))
+            last["method"] != method_name(context.settings.method_for("supply"))
         ).sum(),
-        "supply.without_forecast": fleet["areas_without_forecast"],
+        "supply.without_forecast": last["supply_kwh"].null_count(),
         "supply.conflicts": tables["supply_conflicts"].select(pl.len()).collect().item(),
     }
     notes += [Message(code, count=count) for code, count in counts.items() if count]

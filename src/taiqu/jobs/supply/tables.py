@@ -17,7 +17,7 @@ from taiqu.jobs.supply.reconcile import SOURCES, SPLIT, ReconciledDays, months_a
 
 KWH = dict.fromkeys(("supply_kwh", "supply_kwh_p10", "supply_kwh_p90"), NUMBER)
 SCHEMAS: dict[str, Schema] = {
-    "supply": {"month": DATE, **KWH, "known_kwh": NUMBER}
+    "supply": {"month": DATE, **KWH, "known_kwh": NUMBER, "measured_share": NUMBER}
     | dict.fromkeys(("weather", "method", "reason_record"), TEXT),
     "supply_daily": {"date": DATE, "supply_kwh": NUMBER, "source": pl.Int64()},
     "supply_conflicts": {
@@ -51,7 +51,7 @@ def _area_rows(history: SupplyHistory, method: SupplyMethod) -> dict[str, Column
 
     def refused(reason: Message) -> Columns:
         texts = [np.full(len(ahead), text) for text in ("", "", reason.record())]
-        return [ahead, *np.full((4, len(ahead)), np.nan), *texts]
+        return [ahead, *np.full((5, len(ahead)), np.nan), *texts]
 
     if not len(seen):
         return {"supply": refused(Message("supply.no_figures"))}
@@ -81,14 +81,15 @@ def _area_rows(history: SupplyHistory, method: SupplyMethod) -> dict[str, Column
     given = timeline.monthly_sum(~np.isnan(history.temp_c)) / np.diff(timeline.edges)
     weather = np.where(given == 1, "given", np.where(given > 0, "partly", "past_years"))
     weather = weather[timeline.origin :] if given.any() else np.full(len(ahead), "none")
-    known_kwh = history.known_kwh[timeline.origin :]
+    shares = 1 - history.unknown_days / np.diff(timeline.edges)
+    measured = [values[timeline.origin :] for values in (history.known_kwh, shares)]
     labels = [
         weather,
         np.full(len(ahead), estimate.fallback or method.label),
         np.full(len(ahead), ""),
     ]
     return rows | {
-        "supply": [ahead, *months_ahead(history, estimate), known_kwh, *labels],
+        "supply": [ahead, *months_ahead(history, estimate), *measured, *labels],
         "supply_changes": growth_changes(history),
     }
 
