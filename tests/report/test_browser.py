@@ -29,7 +29,7 @@ def test_the_first_screen_gives_the_stored_figures(page, demo):
         "Loss rate": f"{rate:.2%}",
         "Read success": f"{reads['read'].sum() / reads['due'].sum():.2%}",
         "High loss": str(len(last.filter(loss_class="high"))),
-        "Findings": str(len(demo.read("worklist"))),
+        "Worklist": str(len(demo.read("worklist"))),
     }
     for label, value in expected.items():
         expect(page.locator(".tile", has_text=label).locator("strong")).to_have_text(value)
@@ -39,7 +39,7 @@ def test_the_first_screen_gives_the_stored_figures(page, demo):
     assert len(set(buttons)) == 2
     assert not [title for title in buttons if "cloud" in title.lower() or "share" in title.lower()]
     for tab in page.locator("nav a").all_inner_texts()[1:]:
-        page.locator("nav").get_by_text(tab).click()
+        page.locator("nav").get_by_text(tab, exact=True).click()
         drawn(page, tab)
 
 
@@ -54,8 +54,9 @@ def test_areas_are_filtered_searched_and_sorted(page, demo):
     page.get_by_label("Search").fill(areas["name"][1])
     expect(column(page, 1)).to_have_text([areas["area"][1]])
 
+    page.get_by_label("Search").fill("")
     office = areas["office"][0]
-    page.get_by_label("Office").select_option(office)
+    page.get_by_label("Office", exact=True).select_option(office)
     own = areas.filter(office=office)
     assert 0 < len(own) < len(areas)
     expect(column(page, 3)).to_have_text([office] * len(own))
@@ -69,7 +70,7 @@ def test_areas_are_filtered_searched_and_sorted(page, demo):
 def test_a_finding_leads_to_its_evidence(page, demo):
     finding = demo.read("worklist").drop_nulls("meter").row(0, named=True)
     page.goto((demo.folder / "report.html").as_uri() + "#worklist")
-    page.locator("tbody tr").nth(finding["rank"] - 1).get_by_role("link").last.click()
+    page.locator("tbody tr").nth(finding["rank"] - 1).locator("a[href*=finding]").click()
     drawn(page, finding["area"])
     card = page.locator(".finding.followed")
     expect(card).to_be_in_viewport()
@@ -77,7 +78,7 @@ def test_a_finding_leads_to_its_evidence(page, demo):
     expect(card.locator(".legend")).to_contain_text(f"Meter {finding['meter']}")
     expect(page.locator(".plot:not(.js-plotly-plot)")).to_have_count(0)
     curves = page.locator(".card", has_text="Repaired curves")
-    menu = curves.locator("select")
+    menu = curves.locator("select").last
     menu.select_option(next(o for o in menu.locator("option").all_inner_texts() if "Voltage" in o))
     expect(curves.locator(".ytitle")).to_have_text("V")
     page.go_back()

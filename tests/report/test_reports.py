@@ -83,7 +83,7 @@ def test_a_long_sheet_is_split_and_a_shortened_history_says_so(totals, tmp_path,
 def test_the_worst_areas_get_the_detail_and_all_are_listed(totals, tmp_path):
     found = redrawn(totals, tmp_path, report={"detailed_areas": 1})
     assert [name for name in found if name.startswith("area/")] == ["area/B"]
-    assert found["table/areas"][0]["values"] == ["B", "A"]
+    assert found["table/areas"]["columns"][0]["values"] == ["B", "A"]
 
 
 def test_the_map_and_the_curve_mark_exactly_the_estimates():
@@ -118,7 +118,7 @@ def test_the_worklist_sheet_is_ready_for_the_field(demo, tmp_path):
     assert rows["核查要点"].null_count() == 0
     evidence = [Message.from_record(record).text("zh") for record in stored["evidence_record"]]
     assert rows["判断依据"].to_list() == evidence != stored["evidence"].to_list()
-    assert evidence in [column["values"] for column in found["table/worklist"]]
+    assert evidence in [column["values"] for column in found["table/worklist"]["columns"]]
 
 
 def test_ids_stay_text_in_the_workbook_and_in_csv(odd):
@@ -149,7 +149,7 @@ def test_any_table_may_be_absent_or_empty(odd, tmp_path, fate, third):
             )
             files[f"{name}.parquet"] = odd.manifest["files"][f"{name}.parquet"]
     found = redrawn(Results(tmp_path, odd.manifest | {"files": files}), tmp_path)
-    assert len(found["table/areas"][0]["values"]) == 3
+    assert len(found["table/areas"]["columns"][0]["values"]) == 3
 
 
 def test_studies_are_drawn_from_their_folders():
@@ -161,10 +161,10 @@ def test_studies_are_drawn_from_their_folders():
     taiqu.relate(readings, out=out, lang="en")
     results = taiqu.report(out)
     blocks = {b["title"]: b for b in parts(out / "report.html")["view/studies"]["blocks"]}
-    bars = blocks["Mean absolute error"]["variants"][0][1]["data"][0]
+    bars = blocks["Mean absolute error (kW)"]["variants"][0][1]["data"][0]
     scores = results.read("backtest").filter(metric="mae")
-    assert (bars["y"], bars["x"]) == (scores["method"].to_list(), scores["value"].to_list())
-    drivers = dict(blocks["What drives load and voltage"]["variants"])["Active power"]
+    assert bars["x"] == scores["value"].to_list()
+    drivers = dict(blocks["What drives load and voltage"]["variants"])["Active power: its own channels"]
     assert drivers["data"][0]["y"][0] == "Current"
     assert len(results.plot("backtest").data) == len(scores)
 

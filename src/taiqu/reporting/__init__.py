@@ -1,7 +1,5 @@
 """Reports and exports, drawn from stored results."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,34 +7,32 @@ from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures
 from taiqu.engine.results.opened import Results
-from taiqu.reporting.data.lists import FleetLists
-from taiqu.reporting.data.tables import ResultTables
-from taiqu.reporting.page.tabs import area_pages, fleet_page
+from taiqu.reporting.page.document import served_html
+from taiqu.reporting.report import Report, file_stem
 from taiqu.reporting.workbook.exports import export
-from taiqu.reporting.workbook.sheets import write_workbook
 
-NAME_CHARACTERS = 40
+__all__ = ["Report", "export_table", "page_name", "served_html", "write_reports"]
 
 
 def write_reports(
-    results: Results, settings: Settings, folder: Path, workers: Workers, areas: Sequence[str] = ()
+    results: Results,
+    settings: Settings,
+    folder: Path,
+    workers: Workers,
+    areas: Sequence[str] = (),
+    offices: Sequence[str] = (),
 ) -> Failures:
-    """Write the reports into `folder`; with `areas`, a page for each of those instead.
+    """Write the page and the workbook into `folder`; or those of some `areas` and `offices`.
 
     Gives the areas whose views could not be drawn.
     """
-    stored = ResultTables(results, settings)
-    stored.require(areas)
-    failures: Failures = {}
-    for area, page in area_pages(stored, list(dict.fromkeys(areas)), workers):
-        page.write(folder / page_name(area))
-        failures |= page.failures
-    if not areas:
-        listings = FleetLists(stored)
-        page = fleet_page(listings, workers)
-        page.write(folder / "report.html")
-        failures |= page.failures
-        write_workbook(listings, folder / "report.xlsx")
+    report = Report(results, settings)
+    if not areas and not offices:
+        return report.write_files(folder, workers)
+    report.stored.require(areas, offices)
+    failures = report.write_area_pages({area: folder / page_name(area) for area in areas}, workers)
+    for office in dict.fromkeys(offices):
+        failures |= report.of_office(office).write_files(folder, workers)
     return failures
 
 
@@ -46,8 +42,4 @@ def export_table(results: Results, name: str, settings: Settings, folder: Path) 
 
 
 def page_name(area: str) -> str:
-    """A hash keeps apart the ids that differ only in unsafe characters, or in small letters."""
-    safe = re.sub(r"[^\w-]", "_", area)[:NAME_CHARACTERS]
-    if safe != area or area != area.upper():
-        safe += "-" + hashlib.sha256(area.encode()).hexdigest()[:8]
-    return f"report-{safe}.html"
+    return f"{file_stem(area)}.html"

@@ -1,6 +1,7 @@
 """The page's figures as Plotly objects."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from plotly import graph_objects
@@ -9,9 +10,10 @@ from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings import validated
 from taiqu.engine.results.opened import Results
 from taiqu.reporting.data.area import AreaData, read_areas
+from taiqu.reporting.data.curves import meter_curves
 from taiqu.reporting.data.lists import FleetLists
 from taiqu.reporting.data.tables import ResultTables
-from taiqu.reporting.data.totals import Totals, fleet_totals
+from taiqu.reporting.data.totals import Totals
 from taiqu.reporting.figures import charts, energy, fleet, meters, studies
 from taiqu.reporting.figures.charts import Chart
 from taiqu.reporting.figures.evidence import evidences
@@ -24,7 +26,6 @@ AREA_FIGURES: Mapping[str, Callable[[AreaData], Chart | None]] = {
     "balance": energy.supply_and_sales,
     "evidence": evidences,
     "forecast": energy.forecast,
-    "repaired": meters.repaired_curves,
     "map": meters.state_map,
     "voltage": meters.voltage,
     "imbalance": meters.imbalance,
@@ -36,6 +37,22 @@ AREA_FIGURES: Mapping[str, Callable[[AreaData], Chart | None]] = {
 }
 
 
+def _repaired(stored: ResultTables, choice: str | None, area: AreaData) -> Chart | None:
+    """The leading meters' curves, and those of the meter that `choice` names."""
+    drawn = meters.leading_curves(area)
+    if choice and drawn:
+        meter = choice.rpartition(" · ")[0] or choice
+        for rows in meter_curves(stored, [area.facts["area"]], meter):
+            if chart := meters.curve_chart(rows, area.words):
+                drawn = {meter: chart}
+    variants = {
+        f"{meter} · {channel}": spec
+        for meter, chart in drawn.items()
+        for channel, spec in chart.variants.items()
+    }
+    return Chart(area.words("repaired_curves"), variants) if variants else None
+
+
 def _fleet_figures(stored: ResultTables) -> Mapping[str, Callable[[Totals], Chart | None]]:
     words = stored.words
     return {
@@ -43,8 +60,8 @@ def _fleet_figures(stored: ResultTables) -> Mapping[str, Callable[[Totals], Char
         "loss_monthly": fleet.monthly_loss,
         "classes": fleet.classes,
         "forecast": fleet.total_forecast,
-        "backtest": lambda _: studies.backtest_cases(stored.read("backtest"), words),
-        "relations": lambda _: studies.relations(stored.read("relations"), words),
+        "backtest": lambda totals: studies.backtest_cases(totals["backtest"], words),
+        "relations": lambda totals: studies.relations(totals["relations"], words),
         "read_success": fleet.read_success,
     }
 
@@ -55,18 +72,17 @@ def plot(
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
     stored = ResultTables(results, validated(settings, stored=True))
     fleet_figures = _fleet_figures(stored)
-    if area is None and len(stored.directory) == 1 and name in AREA_FIGURES:
+    area_figures = {**AREA_FIGURES, "repaired": partial(_repaired, stored, choice)}
+    if area is None and len(stored.directory) == 1 and name in area_figures:
         area = stored.directory["area"][0]
     if area is not None:
         stored.require([area])
-        figure = _pick(AREA_FIGURES, next(read_areas(stored, [area])), name)
-    elif name in AREA_FIGURES and name not in fleet_figures:
+        figure = _pick(area_figures, next(read_areas(stored, [area])), name)
+    elif name in area_figures and name not in fleet_figures:
         raise InputError(Message("report.needs_area", name=name))
     else:
-        figure = _pick(fleet_figures, fleet_totals(FleetLists(stored)), name)
-    label = next(iter(figure.variants)) if choice is None else choice
-    if label not in figure.variants:
-        raise InputError(Message("report.no_figure", name=label, known=", ".join(figure.variants)))
+        figure = _pick(fleet_figures, Totals(FleetLists(stored)), name)
+    label = _label(figure, choice)
     spec = figure.variants[label]
     drawn = graph_objects.Figure(spec["data"], spec["layout"] | {"template": charts.TEMPLATE})
     title = charts.plain(" · ".join(filter(None, (area, figure.title, label))))
@@ -75,6 +91,16 @@ def plot(
         height=spec["layout"]["height"] + TITLE_HEIGHT,
         margin={"t": 70},
     )
+
+
+def _label(figure: Chart, choice: str | None) -> str:
+    """The entry of the menu that is `choice`, or else the first that has it as one of its parts."""
+    if choice in figure.variants:
+        return str(choice)
+    for label in figure.variants:
+        if choice is None or f" · {choice} · " in f" · {label} · ":
+            return label
+    raise InputError(Message("report.no_figure", name=choice, known=", ".join(figure.variants)))
 
 
 def _pick(

@@ -8,23 +8,23 @@ from taiqu.core.messages import Language, Message, catalogue
 from taiqu.core.tables import QUANTITIES
 
 SUFFIXES = ("_p10", "_p90", "_before")
-# Columns of codes, and the prefix of each code's wording.
+# Columns of codes, and the prefix of each code's wording in term.toml.
 CODED = {
-    "loss_class": "class",
-    "loss_class_before": "class",
-    "last_loss_class": "class",
+    **dict.fromkeys(("loss_class", "loss_class_before", "last_loss_class"), "class"),
     "outlook_class": "class",
-    "cause": "cause",
-    "action": "action",
-    "check": "check",
-    "warning": "check",
-    "role": "role",
-    "source": "source",
+    **dict.fromkeys(("check", "warning"), "check"),
+    **dict.fromkeys(("driver", "target"), "quantity"),
+    **dict.fromkeys(("outcome", "recorded_outcome"), "outcome"),
     "code": "problem",
-    "metric": "metric",
-    "pattern": "pattern",
-    "driver": "quantity",
-    "target": "quantity",
+    "billing_method": "billing",
+    "change_kind": "kind",
+    **{
+        name: name
+        for name in (
+            *("cause", "action", "role", "source", "metric", "pattern", "job", "method", "unit"),
+            *("state", "verdict", "basis", "change", "status", "group"),
+        )
+    },
 }
 
 
@@ -37,9 +37,11 @@ class Wording:
 
     def heading(self, column: str) -> str:
         """A column's name for people, with its unit."""
-        for suffix in SUFFIXES:
-            if column.endswith(suffix):
-                return self(f"heading{suffix}", heading=self.heading(column.removesuffix(suffix)))
+        if f"heading.{column}" not in catalogue():
+            for suffix in SUFFIXES:
+                if column.endswith(suffix):
+                    stem = self.heading(column.removesuffix(suffix))
+                    return self(f"heading{suffix}", heading=stem)
         return Message(f"heading.{column}").text(self.lang)
 
     def term(self, column: str, code: str) -> str:
@@ -50,13 +52,13 @@ class Wording:
         metric, _, quantity = code.rpartition("_")
         if column == "metric" and quantity in QUANTITIES:
             return f"{self.term('metric', metric)} · {self.term('driver', quantity)}"
-        return code
+        return self.term("cause", code) if column == "group" else code
 
-    def templates(self, prefix: str) -> dict[str, str]:
-        """Entries for the page's script to fill in."""
-        start = f"report.{prefix}"
-        return {
-            code.removeprefix(start): templates[self.lang]
-            for code, templates in sorted(catalogue().items())
-            if code.startswith(start)
-        }
+    def for_script(self) -> dict[str, str]:
+        """Every topic's `page_` entries, and the outcomes of a case, for the page's script."""
+        entries = {}
+        for code, templates in sorted(catalogue().items()):
+            name = code.partition(".")[2]
+            if name.startswith("page_") or code.startswith("term.outcome_"):
+                entries[name.removeprefix("page_")] = templates[self.lang]
+        return entries

@@ -2,18 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
 import polars as pl
 
 from taiqu.core.settings import Settings
+from taiqu.reporting.data import loading
 from taiqu.reporting.data.curves import KEYS, RepairedCurves, StateMap
+from taiqu.reporting.data.list_specs import IS_PROBLEM
 from taiqu.reporting.data.tables import EMPTY, ResultTables, among, by_key
 from taiqu.reporting.words import Wording
 
-WHOLE = ("worklist", "forecast", "forecast_peaks", "supply", "outlook", "relations", "phases")
-LISTED_ROWS = 200  # Of an area's problems and operating episodes, the latest.
+WHOLE_TABLES = (
+    *("loss", "loss_monthly", "worklist", "findings", "finding_days", "cases", "forecast"),
+    *("supply", "supply_daily", "outlook", "relations", "phases", "phase_moves"),
+    *("phase_balance", "meter_errors", "technical_loss"),
+)
+LISTED_ROWS = 200  # Of an area's problems and operating spells, the latest.
 LOAD_DAYS = 7
 SHORTLISTED = 3
 SEEN_BY_HOUR = ("clock_offset", "unregistered_generation", "unmetered_load")
@@ -29,6 +35,7 @@ class AreaData:
     states: StateMap | None
     settings: Settings
     country: str | None
+    as_of: date
     words: Wording
 
     def __getitem__(self, name: str) -> pl.DataFrame:
@@ -38,50 +45,66 @@ class AreaData:
 def read_areas(stored: ResultTables, areas: Sequence[str]) -> Iterator[AreaData]:
     if not areas:
         return
-    own, report = among(areas), stored.settings.report
-    tables = {name: stored.read(name, own) for name in (*WHOLE, "loss_monthly", "supply_daily")}
-    for name in ("loss", "baseline", "read_success"):
-        tables[name] = stored.read(name, own, stored.recent(name, report.history_days))
-    tables["meter_days"] = stored.read(
-        "meter_days", own, stored.recent("meter_days", report.curve_days)
-    )
-    for name in ("problems", "operating"):
-        if name in stored:
-            rows = stored.scan(name, own).sort("end", descending=True, nulls_last=True)
-            rows = rows.with_columns(of=pl.len().over("area"))
-            tables[name] = stored.collect(rows.group_by("area").head(LISTED_ROWS))
-    if "load" in stored:
-        rows = stored.scan("load", own, stored.since(stored.first_day(report.history_days)))
-        last = pl.col("time").max().over("area")
-        tables["load"] = stored.collect(rows.filter(pl.col("time") > last - timedelta(LOAD_DAYS)))
+    tables = _tables(stored, among(areas))
     suspects = _suspects(tables["worklist"])
     tables["suspect_days"] = _suspect_days(stored, suspects)
     maps: dict[str, StateMap] = {}
     if "repaired" in stored:
-        tables["heads"] = _heads(stored, own)
+        tables["heads"] = _heads(stored, areas)
         leading = pl.concat([tables["heads"], suspects.select(KEYS)]).unique(maintain_order=True)
         curves = RepairedCurves(stored, areas, leading.with_row_index("place"))
         maps = curves.maps()
-        tables |= {"curves": curves.leading(), "voltage_range": curves.voltage_range()}
+        tables |= {
+            "curve_meters": curves.meters.select(KEYS),
+            "curves": curves.leading(),
+            "voltage_range": curves.voltage_range(),
+        }
         if len(findings := tables["worklist"]):
             timed = findings.filter(pl.col("cause").is_in(SEEN_BY_HOUR))
             tables["by_hour"] = curves.by_hour(timed["area"].to_list())
     parts = {name: by_key(rows, "area") for name, rows in tables.items()}
-    facts = {row["area"]: row for row in stored.directory.filter(own).iter_rows(named=True)}
+    rows = stored.directory.filter(among(areas)).iter_rows(named=True)
+    facts = {row["area"]: row for row in rows}
     for area in areas:
-        found = {name: part[area] for name, part in parts.items() if area in part}
         yield AreaData(
             facts[area],
-            found,
+            {name: part[area] for name, part in parts.items() if area in part},
             maps.get(area),
             stored.settings,
             stored.manifest["country"],
+            stored.as_of,
             stored.words,
         )
 
 
-def _heads(stored: ResultTables, own: pl.Expr) -> pl.DataFrame:
-    heads = stored.read("meters", own, pl.col("role") == "head")
+def _tables(stored: ResultTables, chosen: pl.Expr) -> dict[str, pl.DataFrame]:
+    report = stored.settings.report
+    tables = {name: stored.read(name, chosen) for name in WHOLE_TABLES}
+    days = {
+        "baseline": report.history_days,
+        "read_success": report.history_days,
+        "meter_days": report.curve_days,
+    }
+    for name, count in days.items():
+        tables[name] = stored.read(name, chosen, stored.recent(name, count))
+    tables["unread"] = stored.read("unread", chosen, stored.as_of == DATE)
+    if "forecast_peaks" in stored:
+        peaks = loading.peaks(stored, stored.scan("forecast_peaks", chosen))
+        tables["peaks"] = stored.collect(peaks)
+    for name, only in (("problems", IS_PROBLEM), ("operating", pl.lit(True))):
+        if name in stored:
+            rows = stored.scan(name, chosen, only).sort("end", descending=True, nulls_last=True)
+            rows = rows.with_columns(rows_in_all=pl.len().over("area"))
+            tables[name] = stored.collect(rows.group_by("area").head(LISTED_ROWS))
+    if "load" in stored:
+        rows = stored.scan("load", chosen, stored.since(stored.first_day(report.history_days)))
+        last = pl.col("time").max().over("area")
+        tables["load"] = stored.collect(rows.filter(pl.col("time") > last - timedelta(LOAD_DAYS)))
+    return tables
+
+
+def _heads(stored: ResultTables, areas: Sequence[str]) -> pl.DataFrame:
+    heads = stored.read("meters", among(areas), pl.col("role") == "head")
     return heads.select(KEYS) if len(heads) else pl.DataFrame(schema=dict.fromkeys(KEYS, pl.String))
 
 
@@ -96,13 +119,14 @@ def _suspects(findings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _suspect_days(stored: ResultTables, suspects: pl.DataFrame) -> pl.DataFrame:
+    """The suspect meters' daily energy, whichever of the two areas lists them."""
     if suspects.is_empty():
         return EMPTY
-    homes = pl.concat(suspects.with_columns(home=name) for name in ("area", "partner_area"))
+    listed = pl.concat(suspects.with_columns(listed_in=name) for name in ("area", "partner_area"))
     days = stored.read(
         "meter_days",
-        among(homes["home"].drop_nulls().unique().to_list()),
+        among(listed["listed_in"].drop_nulls().unique().to_list()),
         METER.is_in(suspects["meter"].to_list()),
         stored.recent("meter_days", stored.settings.report.history_days),
     )
-    return homes.join(days, left_on=("home", "meter"), right_on=KEYS) if len(days) else EMPTY
+    return listed.join(days, left_on=("listed_in", "meter"), right_on=KEYS) if len(days) else EMPTY

@@ -3,10 +3,11 @@ serves all the detailed areas, and keeps only what is drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from taiqu.core.arrays import Ints
 from taiqu.core.tables import CHANNELS, quantity_of
@@ -26,7 +27,7 @@ class StateMap:
     of_meters: int  # How many the area has.
     start: datetime
     step: timedelta
-    states: Ints  # [meter, cell], as places in STATES.
+    cells: Ints  # [meter, cell], as places in STATES.
 
 
 class RepairedCurves:
@@ -51,7 +52,7 @@ class RepairedCurves:
         return self.rows.select(*KEYS, cell=cell.clip(0, self.cells - 1), state=state)
 
     def _meters(self, leading: pl.DataFrame) -> pl.DataFrame:
-        """The meters of the maps: the leading ones, then those with most unread."""
+        """Each area's meters in order: the leading ones, then those with most unread."""
         cell = pl.col("cell")
         unread = (pl.col("state") > MEASURED).mean()
         summary = self._states().group_by(KEYS)
@@ -61,18 +62,17 @@ class RepairedCurves:
             .join(leading, on=KEYS, how="left")
             .sort("area", "place", -pl.col("unread"), "meter", nulls_last=True)
             .with_columns(of=pl.len().over("area"), place=pl.int_range(pl.len()).over("area"))
-            .filter(pl.col("place") < MAP_METERS)
-            .with_row_index("row")
         )
 
     def maps(self) -> dict[str, StateMap]:
-        first, last, count = (self.meters[name].to_numpy() for name in ("first", "last", "count"))
+        meters = self.meters.filter(pl.col("place") < MAP_METERS).with_row_index("row")
+        first, last, count = (meters[name].to_numpy() for name in ("first", "last", "count"))
         # An hourly meter's row stands for four cells.
         width = np.round((last - first) / np.maximum(count - 1, 1)).clip(1, 4).astype(int)
         cells = np.arange(self.cells)
         states = ((cells >= first[:, None]) & (cells < (last + width)[:, None])).astype(np.int8)
         unread = self._states().filter(pl.col("state") > MEASURED)
-        unread = unread.join(self.meters.lazy().select(*KEYS, "row"), on=KEYS)
+        unread = unread.join(meters.lazy().select(*KEYS, "row"), on=KEYS)
         for batch in unread.select("row", "cell", "state").collect_batches():
             row, cell, state = (series.to_numpy() for series in batch)
             for offset in range(width.max()):
@@ -80,16 +80,16 @@ class RepairedCurves:
                 np.maximum.at(states, (row, covered), state.astype(np.int8))
         return {
             area: StateMap(
-                own["meter"].to_list(), own["of"][0], self.start, CELL, states[own["row"]]
+                rows["meter"].to_list(), rows["of"][0], self.start, CELL, states[rows["row"]]
             )
-            for (area,), own in self.meters.group_by("area")
+            for (area,), rows in meters.group_by("area")
         }
 
     def leading(self) -> pl.DataFrame:
         """All the channels of each area's first few meters."""
         chosen = self.meters.filter(pl.col("place") < CURVE_METERS).select(*KEYS, "place")
-        own = pl.col("meter").is_in(chosen["meter"].to_list())
-        rows = self.stored.scan("repaired", *self.window, own).join(chosen.lazy(), on=KEYS)
+        wanted = pl.col("meter").is_in(chosen["meter"].to_list())
+        rows = self.stored.scan("repaired", *self.window, wanted).join(chosen.lazy(), on=KEYS)
         sources = [f"{name}_source" for name in self.channels]
         rows = rows.select(*KEYS, "place", "time", *self.channels, *sources)
         return rows.sort("place", "time").collect(engine="streaming")
@@ -110,6 +110,22 @@ class RepairedCurves:
         rows = self.stored.scan("repaired", among(areas), self.window[1])
         hours = rows.group_by(*KEYS, hour=pl.col("time").dt.hour())
         return hours.agg(measured("kw").mean()).drop_nulls("kw").collect(engine="streaming")
+
+
+def meter_curves(
+    stored: ResultTables, areas: Sequence[str], meter: str | None = None, day: date | None = None
+) -> list[pl.DataFrame]:
+    """A table for each meter, or for that one: its last days, or those around `day`."""
+    days = stored.settings.report.curve_days
+    first = stored.first_day(days)
+    if day and day < first:
+        first = day - timedelta(days // 2)
+    window = stored.since(first) & ~stored.since(first + timedelta(days))
+    chosen = [] if meter is None else [pl.col("meter") == meter]
+    rows = stored.scan("repaired", among(areas), window, *chosen)
+    columns = [f"{name}{suffix}" for name in CHANNELS for suffix in ("", "_source")]
+    rows = rows.select(*KEYS, "time", cs.by_name(columns, require_all=False))
+    return rows.collect(engine="streaming").partition_by(KEYS)
 
 
 def measured(channel: str) -> pl.Expr:

@@ -1,162 +1,139 @@
-"""The fleet's lists, worst first, as the page and the workbook both give them."""
+"""The fleet's lists, worst first, as the page and the workbook both give them.
+
+A list always has the same columns. One that the results lack is empty.
+"""
 
 from functools import cached_property
 
 import polars as pl
+import polars.selectors as cs
 
-from taiqu.jobs.forecast.step import LIKELY
-from taiqu.reporting.data.tables import EMPTY, ResultTables, filled
+from taiqu.engine.results.outward import RECORD
+from taiqu.reporting.data.list_specs import LISTS, WHO
+from taiqu.reporting.data.tables import EMPTY, ResultTables, by_key, count, ensured, nonempty
 
-WHO = ("area", "name", "office")
-BALANCE = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_rate")
-FINDING = ("cause", "meter", "since", "kwh_per_day", "confidence", "evidence", "shortlist")
-PEAK = ("peak_time", "peak_kw", "peak_kw_p90", "capacity_kva", "peak_share")
-CHANCES = ("chance_heavy", "chance_overload", "chance_reverse_overload")
-PROBLEM = ("code", "meter", "start", "end", "count", "message", "file")
-SUPPLY = ("month", "supply_kwh", "supply_kwh_p10", "supply_kwh_p90")
-OUTLOOK = ("month", "loss_class", "loss_rate", "loss_rate_p10", "loss_rate_p90")
-OUTLOOK_CHANCES = ("p_normal", "p_high", "p_negative", "p_uncomputable")
 BAD_CLASSES = ("high", "negative")
-OTHER_LIST_WEIGHT = 3  # Findings get three places among the detailed areas to another list's one.
-WARNING = pl.coalesce(
-    pl.when(pl.col(f"chance_{chance}") >= LIKELY).then(pl.lit(name))
-    for chance, name in (
-        ("overload", "overload"),
-        ("reverse_overload", "reverse_overload"),
-        ("heavy", "heavy_load"),
-    )
-).alias("warning")
-EXTREME = (  # A spell's worst value, in its own unit.
-    pl.when(pl.col("check").str.ends_with("voltage"))
-    .then(pl.format("{} V", pl.col("worst").round(1)))
-    .otherwise(pl.format("{}%", (pl.col("worst") * 100).round(1)))
-    .alias("extreme")
+LATE = "late"  # The class shown for an area with no row on the fleet's last day.
+FINDINGS_PER_PLACE = 3  # Among the detailed areas, findings get three places to another list's one.
+CASE_LISTS = ("worklist", "cases")  # Those that an answer from the field changes.
+AREA_COLUMNS = (
+    *(*WHO, "manager", "figures_for", "loss_class", "loss_rate", "supply_kwh", "loss_kwh"),
+    *("bad_days", "reason", "rank", "cause", "read_success", "warning", "peak_kw", "peak_share"),
+    *("outlook_class", "capacity_kva"),
 )
 
 
 class FleetLists:
+    """`LISTS`, and the list `areas`. Each is read when it is first asked for."""
+
     def __init__(self, stored: ResultTables) -> None:
         self.stored = stored
+        self._read: dict[str, pl.DataFrame] = {}
+        self._has_rows: dict[str, bool] = {}
+        self._by_office: dict[str, dict[str, pl.DataFrame]] = {}
 
-    def _listed(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
-        if name not in self.stored.results:
-            return EMPTY
-        return self.stored.collect(self.stored.named(self.stored.scan(name, *conditions)))
+    def with_cases(self, stored: ResultTables) -> "FleetLists":
+        """The lists of tables that differ from these only in their cases."""
+        lists = FleetLists(stored)
+        lists._read = {name: rows for name, rows in self._read.items() if name not in CASE_LISTS}
+        return lists
 
-    @cached_property
-    def worklist(self) -> pl.DataFrame:
-        rows = self._listed("worklist")
-        return rows.select("rank", *WHO, *FINDING).sort("rank") if rows.width else rows
-
-    @cached_property
-    def peaks(self) -> pl.DataFrame:
-        rows = self._listed("forecast_peaks")
-        if not rows.width:
-            return rows
-        full_kw = pl.col("capacity_kva") * self.stored.settings.forecast.power_factor
-        silent = self.stored.words("stale")
-        rows = rows.with_columns(
-            WARNING,
-            peak_share=pl.when(full_kw > 0).then(pl.col("peak_kw") / full_kw),
-            note=pl.coalesce("reason", pl.when("stale").then(pl.lit(silent))),
-        )
-        danger = pl.max_horizontal("chance_overload", "chance_reverse_overload").round(2)
-        order = (pl.col("warning").is_not_null(), danger, "peak_share", "peak_kw")
-        rows = rows.sort(order, descending=True, nulls_last=True, maintain_order=True)
-        return rows.select(*WHO, "warning", *PEAK, *CHANCES, "note")
+    def computed(self, name: str) -> bool:
+        """Whether the list exists, with rows or without."""
+        if name == "warnings":  # With no capacities, an empty list would promise too much.
+            return self.computed("peaks") and self._any_capacity
+        return name == "areas" or self.stored.computed(LISTS[name].table)
 
     @cached_property
-    def warnings(self) -> pl.DataFrame:
-        """With no columns where no area has a capacity: that is not the same as no warning."""
-        rated = len(self.peaks) and self.peaks["chance_heavy"].count()
-        return self.peaks.drop_nulls("warning") if rated else EMPTY
+    def _any_capacity(self) -> bool:
+        return count(self.stored.scan("forecast_peaks").drop_nulls("chance_heavy")) > 0
 
-    @cached_property
-    def operating(self) -> pl.DataFrame:
-        """The recent spells past a limit, summed for each area and limit."""
-        stored = self.stored
-        if "operating" not in stored:
-            return EMPTY
-        recent = pl.col("end").dt.date() >= stored.first_day(stored.settings.report.history_days)
-        lower, worst = pl.col("check").first() == "under_voltage", pl.col("worst")
-        sums = (
-            stored.scan("operating")
-            .filter(recent)
-            .group_by("area", "check")
-            .agg(
-                pl.sum("hours"),
-                spells=pl.len(),
-                worst=pl.when(lower).then(worst.min()).otherwise(worst.max()),
-                last_end=pl.max("end"),
-            )
-        )
-        rows = stored.collect(stored.named(sums))
-        order = (pl.col("last_end").dt.date(), "hours", "area", "check")
-        rows = rows.sort(order, descending=[True, True, False, False])
-        return rows.select(*WHO, "check", "spells", "hours", EXTREME, "last_end")
+    def has_rows(self, name: str) -> bool:
+        if name not in self._has_rows:
+            self._has_rows[name] = self.computed(name) and count(self.scan(name)) > 0
+        return self._has_rows[name]
 
-    @cached_property
-    def supply(self) -> pl.DataFrame:
-        return filled(self._listed("supply"), (*WHO, *SUPPLY, "reason"))
+    def scan(self, name: str) -> pl.LazyFrame:
+        if name in self._read or name == "areas":
+            return self[name].lazy()
+        spec = LISTS[name]
+        rows = spec.arrange(self.stored, self.stored.scan(spec.table))
+        rows = self.stored.named(rows) if "name" in spec.columns else rows
+        present = rows.collect_schema()
+        records = [column + RECORD for column in spec.columns if column + RECORD in present]
+        return ensured(rows, spec.columns).select(*spec.columns, *records)
 
-    @cached_property
-    def supply_offices(self) -> pl.DataFrame:
-        names = ("office", *SUPPLY, "areas", "areas_without_forecast")
-        return filled(self.stored.read("supply_offices"), names)
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self._read:
+            if name == "areas":
+                self._read[name] = self._areas()
+            else:
+                self._read[name] = (
+                    self.stored.collect(self.scan(name)) if self.computed(name) else EMPTY
+                )
+        return self._read[name]
 
-    @cached_property
-    def outlook(self) -> pl.DataFrame:
-        rows = self._listed("outlook")
-        if rows.width:
-            rows = rows.sort("p_normal", nulls_last=True, maintain_order=True)
-        return filled(rows, (*WHO, *OUTLOOK, *OUTLOOK_CHANCES, "last_loss_class", "reason"))
+    def of_office(self, name: str, office: str) -> pl.DataFrame:
+        if name not in self._by_office:
+            self._by_office[name] = by_key(self[name], "office")
+        return self._by_office[name].get(office, self[name].clear())
 
-    @cached_property
-    def latest_loss(self) -> pl.DataFrame:
-        """Each area's balance on the fleet's last day, or else in its last month."""
-        for name, when in (("loss", "date"), ("loss_monthly", "month")):
-            if name in self.stored:
-                return self.stored.read(name, pl.col(when) == self.stored.last(name, when))
-        return EMPTY
-
-    @cached_property
-    def areas(self) -> pl.DataFrame:
+    def _areas(self) -> pl.DataFrame:
         """A row for every area, with its latest figures."""
-        rows, stored = self.stored.directory, self.stored
-        balance = ("date", "month", "loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days")
-        outlook = self.outlook.rename({"loss_class": "outlook_class"}, strict=False)
+        stored = self.stored
+        rows = ensured(stored.directory.lazy(), ["manager"])
+        rows = rows.select(*WHO, "manager", "capacity_kva")
         reads = stored.read("read_success", stored.recent("read_success", 1))
+        outlook = stored.read("outlook", pl.col("month") == pl.max("month"))
         parts = (
-            (self.latest_loss, balance),
-            (self.worklist, ("rank", "cause")),
-            (reads.rename({"rate": "read_success"}, strict=False), ("read_success",)),
-            (self.peaks, ("warning", "peak_kw", "peak_share")),
-            (outlook, ("outlook_class",)),
+            _latest_balance(stored),
+            nonempty(self["worklist"], ("area", "rank", "cause")),
+            nonempty(reads, ("area", "rate")),
+            nonempty(self["peaks"], ("area", "warning", "peak_kw", "peak_share")),
+            nonempty(outlook.rename({"loss_class": "next"}, strict=False), ("area", "next")),
         )
-        for part, names in parts:
-            if len(part):
-                first = filled(part, ("area", *names)).unique("area", keep="first")
-                rows = rows.join(first, on="area", how="left")
-        shown = [name for _, names in parts for name in names if name != "warning"]
-        rows = rows.sort(*_urgency(rows.columns), "area", nulls_last=True)
-        return filled(rows, (*WHO, *shown, "capacity_kva"))
+        for part in filter(len, parts):
+            rows = rows.join(part.unique("area", keep="first").lazy(), on="area", how="left")
+        rows = rows.rename({"rate": "read_success", "next": "outlook_class"}, strict=False)
+        rows = rows.sort(*_urgency(rows.collect_schema().names()), "area", nulls_last=True)
+        return ensured(rows, AREA_COLUMNS).select(AREA_COLUMNS).collect()
+
+
+def _latest_balance(stored: ResultTables) -> pl.DataFrame:
+    """Each area's balance on the fleet's last day, or else in its last month. It may be late."""
+    name, when = ("loss", "date") if "loss" in stored else ("loss_monthly", "month")
+    if name not in stored:
+        return EMPTY
+    stamp, last = "%Y-%m-%d" if when == "date" else "%Y-%m", stored.last(name, when)
+    columns = ("area", "loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days", "reason")
+    rows = stored.read(name, pl.col(when) == last).select(cs.by_name(columns, require_all=False))
+    if len(late := stored.directory.select("area").join(rows, on="area", how="anti")):
+        seen = stored.scan(name).group_by("area").agg(seen=pl.max(when).dt.to_string(stamp))
+        late = late.join(seen.collect(engine="streaming"), on="area", how="left")
+        reasons = {
+            day: stored.words("last_figure", when=day) for day in late["seen"].drop_nulls().unique()
+        }
+        never = stored.words("never_a_figure")
+        reason = pl.col("seen").replace_strict(reasons, default=never, return_dtype=pl.String)
+        late = late.select("area", loss_class=pl.lit(LATE), reason=reason)
+        rows = pl.concat([rows, late], how="diagonal")
+    return rows.with_columns(figures_for=pl.lit(last.strftime(stamp)))
 
 
 def _urgency(columns: list[str]) -> list[pl.Expr]:
     """Sort keys: an area's best place in any list of trouble, then its lesser signs."""
 
     def place(value: pl.Expr) -> pl.Expr:
-        return value.rank("min", descending=True) * OTHER_LIST_WEIGHT
+        return value.rank("min", descending=True) * FINDINGS_PER_PLACE
 
     places, signs = [], []
     if "rank" in columns:
         places.append(pl.col("rank"))
     if "warning" in columns:
         places.append(place(pl.when(pl.col("warning").is_not_null()).then("peak_share")))
-    if "loss_kwh" in columns:
+    if "loss_class" in columns:
         bad = pl.col("loss_class").is_in(BAD_CLASSES)
         places.append(place(pl.when(bad).then(pl.col("loss_kwh").abs())))
-    if "loss_class" in columns:
         signs.append(pl.col("loss_class") == "normal")
     if "read_success" in columns:
         signs.append(pl.col("read_success"))

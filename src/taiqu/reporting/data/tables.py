@@ -1,6 +1,6 @@
-"""Stored results as the reports read them. A table that is absent reads as an empty one."""
+"""Result tables as the reports read them. A table that is absent reads as an empty one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -18,32 +18,60 @@ from taiqu.reporting.words import Wording
 
 AREA = pl.col("area")
 EMPTY = pl.DataFrame()
-OF_FILES = ("fleet.written", "fleet.kept_edited", "fleet.older_files")  # Notes not about the data.
+NOTES_ON_FILES = ("fleet.written", "fleet.kept_edited", "fleet.older_files")
 
 
 class ResultTables:
-    def __init__(self, results: Results, settings: Settings) -> None:
-        self.results, self.settings, self.words = results, settings, Wording(settings.lang)
-        self.manifest = results.manifest
-        self._counts: dict[str, int] = {}
+    """With `office`, nothing of any other office can be read through it.
 
-    def _whole(self, name: str) -> pl.LazyFrame:
+    `newer` holds tables that have changed since the results were stored.
+    """
+
+    def __init__(
+        self,
+        results: Results,
+        settings: Settings,
+        office: str | None = None,
+        newer: Mapping[str, pl.DataFrame] | None = None,
+    ) -> None:
+        self.results, self.settings, self.office = results, settings, office
+        self.manifest, self.words = results.manifest, Wording(settings.lang)
+        self._newer = newer or {}
+        self._computed: dict[str, bool] = {}
+        self._has_rows: dict[str, bool] = {}
+        self._last: dict[str, date] = {}
+
+    def _of_fleet(self, name: str) -> pl.LazyFrame:
+        if name in self._newer:
+            return self._newer[name].lazy()
         if name == "problems" and name not in self.results:
-            name = "loss_problems"  # All that `taiqu loss` writes; `run` has them among the rest.
+            name = "loss_problems"  # `taiqu loss` writes only these; `run` merges them.
         return self.results.scan(name) if name in self.results else EMPTY.lazy()
 
-    def count(self, name: str) -> int:
-        if name not in self._counts:
-            self._counts[name] = self._whole(name).select(pl.len()).collect().item()
-        return self._counts[name]
+    def as_stored(self, name: str) -> pl.LazyFrame:
+        rows = self._of_fleet(name)
+        if self.office is None:
+            return rows
+        columns = rows.collect_schema()
+        if "area" in columns:
+            return rows.filter(among(self.directory["area"].to_list()))
+        return rows.filter(office=self.office) if "office" in columns else EMPTY.lazy()
+
+    def computed(self, name: str) -> bool:
+        """Whether the table exists, with rows or without."""
+        if name not in self._computed:
+            self._computed[name] = len(self.as_stored(name).collect_schema()) > 0
+        return self._computed[name]
 
     def __contains__(self, name: str) -> bool:
         """Whether the table has rows."""
-        return self.count(name) > 0
+        if name not in self._has_rows:
+            self._has_rows[name] = count(self.as_stored(name)) > 0
+        return self._has_rows[name]
 
     def scan(self, name: str, *conditions: pl.Expr) -> pl.LazyFrame:
         """With plain text for categories, and times on the local clock."""
-        rows = self._whole(name)
+        rows = self.as_stored(name)
         return (rows.filter(*conditions) if conditions else rows).with_columns(
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.datetime(time_zone="*").dt.replace_time_zone(None),
@@ -60,22 +88,29 @@ class ResultTables:
     def _worded(self, table: pl.DataFrame) -> Iterator[pl.Series]:
         for records in table.select(cs.ends_with(RECORD).cast(pl.String)):
             distinct = records.unique().drop_nulls()
-            # Results of another version may hold codes that this one lacks: their text stays.
+            # A later version may have stored codes that this one lacks. Their stored text stays.
             with suppress(KeyError):
                 texts = [Message.from_record(one).text(self.settings.lang) for one in distinct]
                 worded = records.replace(distinct, texts) if texts else records
                 yield worded.alias(records.name.removesuffix(RECORD))
 
     def last(self, name: str, column: str = "date") -> date:
-        return self.results.scan(name).select(pl.col(column).max()).collect().item()
+        """The whole fleet's last date in a table, so that an office that is late shows as late."""
+        if name not in self._last:
+            self._last[name] = self._of_fleet(name).select(pl.max(column)).collect().item()
+        return self._last[name]
 
     def recent(self, name: str, days: int) -> pl.Expr:
         """Picks the last days of a daily table."""
         return pl.col("date") > (self.last(name) - timedelta(days) if name in self else date.min)
 
+    @property
+    def as_of(self) -> date:
+        return date.fromisoformat(self.manifest["as_of"])
+
     def first_day(self, days: int) -> date:
         """The first of the last days of meter data."""
-        return date.fromisoformat(self.manifest["as_of"]) - timedelta(days - 1)
+        return self.as_of - timedelta(days - 1)
 
     def since(self, day: date) -> pl.Expr:
         """Picks the stored times from that day on."""
@@ -84,20 +119,38 @@ class ResultTables:
 
     @property
     def run_notes(self) -> list[str]:
-        notes = (note for note in self.results.notes if note.code not in OF_FILES)
-        return [note.text(self.settings.lang) for note in notes]
+        """The run's summary. It has the whole fleet's totals, so an office gets none."""
+        notes = (note for note in self.results.notes if note.code not in NOTES_ON_FILES)
+        return [] if self.office else [note.text(self.settings.lang) for note in notes]
 
     @cached_property
     def directory(self) -> pl.DataFrame:
         """Every area, with what the archive says of it."""
         ids = pl.DataFrame({"area": list(self.manifest.get("areas", ()))}, {"area": pl.String})
-        facts = conform(self.read("areas"), SCHEMAS["areas"]).select(*SCHEMAS["areas"])
-        return ids.join(facts, on="area", how="left", maintain_order="left")
+        facts = conform(self._of_fleet("areas").collect(), SCHEMAS["areas"])
+        rows = ids.join(facts, on="area", how="left", maintain_order="left")
+        return rows if self.office is None else rows.filter(office=self.office)
 
-    def require(self, areas: Sequence[str]) -> None:
+    @cached_property
+    def offices(self) -> list[str]:
+        return self.directory["office"].drop_nulls().unique().sort().to_list()
+
+    def failed(self, office: str | None = None) -> dict[str, Message]:
+        """The areas that failed, of one office or of all, and the steps that failed for all."""
+        rows = self.directory if office is None else self.directory.filter(office=office)
+        shown, areas = set(rows["area"]), self.manifest.get("areas", ())
+        return {
+            k: cause for k, cause in self.results.failed.items() if k in shown or k not in areas
+        }
+
+    def require(self, areas: Sequence[str] = (), offices: Sequence[str] = ()) -> None:
         for area in areas:
             if area not in self.manifest.get("areas", ()):
                 raise InputError(Message("report.no_area", area=area, folder=self.results.folder))
+        for office in offices:
+            if office not in self.offices:
+                known = ", ".join(self.offices) or "–"
+                raise InputError(Message("report.no_such_office", office=office, known=known))
 
     def named(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """With each area's name and office."""
@@ -110,16 +163,26 @@ def among(areas: Sequence[str]) -> pl.Expr:
     return AREA.is_in(list(areas))
 
 
+def count(rows: pl.LazyFrame) -> int:
+    return int(rows.select(pl.len()).collect().item())
+
+
 def by_key(rows: pl.DataFrame, key: str) -> dict[str, pl.DataFrame]:
     if rows.is_empty():
         return {}
     return {value: part for (value,), part in rows.partition_by(key, as_dict=True).items()}
 
 
-def filled(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+def ensured(rows: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    """With an empty column for each name that the table lacks, as older results may."""
+    present = rows.collect_schema()
+    return rows.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in present)
+
+
+def nonempty(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Those of the columns that exist and hold anything."""
-    found = [rows[name] for name in names if name in rows.columns]
-    return pl.DataFrame([s for s in found if s.null_count() < len(s) or not len(s)])
+    columns = [rows[name] for name in names if name in rows.columns]
+    return pl.DataFrame([s for s in columns if s.null_count() < len(s) or not len(s)])
 
 
 def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFrame:

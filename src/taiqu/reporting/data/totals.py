@@ -1,75 +1,58 @@
-"""The totals of the whole fleet, and of each office."""
+"""The lists and totals of the whole fleet, or of one office."""
 
-from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
+from taiqu.reporting.data.list_specs import CLASS_COUNTS, ENERGIES
 from taiqu.reporting.data.lists import FleetLists
-from taiqu.reporting.data.tables import EMPTY, by_key
-from taiqu.reporting.figures.charts import CLASS_COLOURS
-from taiqu.reporting.words import Wording
-
-CLASS_COUNTS = tuple(f"{name}_areas" for name in CLASS_COLOURS)
-ENERGIES = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh")
+from taiqu.reporting.data.tables import EMPTY
 
 
-@dataclass(frozen=True)
 class Totals:
-    """Rows of some offices. Each table is empty where the results lack it."""
+    def __init__(self, lists: FleetLists, office: str | None = None) -> None:
+        self.lists, self.office = lists, office
+        self.stored, self.words = lists.stored, lists.stored.words
 
-    words: Wording
-    areas: pl.DataFrame
-    worklist: pl.DataFrame
-    peaks: pl.DataFrame
-    loss: pl.DataFrame
-    reads: pl.DataFrame
-    forecast: pl.DataFrame
-    problems: pl.DataFrame  # How many areas have each kind.
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        """A list's rows. With no columns if it was not computed."""
+        return self.lists[name] if self.office is None else self.lists.of_office(name, self.office)
+
+    @property
+    def period(self) -> str:
+        """The finest for which there is a balance: `day` or `month`."""
+        return "day" if "loss" in self.stored else "month"
+
+    @property
+    def last_date(self) -> date | None:
+        """The fleet's last day of loss figures, or the start of its last month."""
+        name, when = ("loss", "date") if self.period == "day" else ("loss_monthly", "month")
+        return self.stored.last(name, when) if name in self.stored else None
 
     def balance(self, period: str) -> pl.DataFrame:
         """By `day` or `month`. A group's rate is its total loss over its total supply."""
-        if self.loss.is_empty():
+        if self["office_loss"].is_empty():
             return EMPTY
-        sums = self.loss.filter(period=period).group_by("date")
+        sums = self["office_loss"].filter(period=period).group_by("date")
         totals = sums.agg(pl.col(*ENERGIES, *CLASS_COUNTS).sum()).sort("date")
         return totals.with_columns(loss_rate=_share("loss_kwh", "supply_kwh"))
 
     @property
-    def period(self) -> str:
-        """The finest for which there is a balance."""
-        return "day" if len(self.loss) and "day" in self.loss["period"] else "month"
+    def part_months(self) -> list[date]:
+        """The months in which most areas' figures cover only some of the days."""
+        rows = self["office_month_days"]
+        if rows.is_empty():
+            return []
+        months = rows.group_by("month").agg(pl.sum("areas", "whole"))
+        return months.filter(pl.col("whole") * 2 < pl.col("areas"))["month"].to_list()
 
     @property
     def read_success(self) -> pl.DataFrame:
-        if self.reads.is_empty():
+        if self["office_reads"].is_empty():
             return EMPTY
-        totals = self.reads.group_by("date").agg(pl.col("read", "due").sum()).sort("date")
-        return totals.with_columns(rate=_share("read", "due"))
+        totals = self["office_reads"].group_by("date").agg(pl.col("read", "due").sum())
+        return totals.sort("date").with_columns(rate=_share("read", "due"))
 
 
 def _share(part: str, whole: str) -> pl.Expr:
     return pl.when(pl.col(whole) > 0).then(pl.col(part) / pl.col(whole))
-
-
-def fleet_totals(listings: FleetLists) -> Totals:
-    stored, reads, problems = listings.stored, EMPTY, EMPTY
-    days = stored.settings.report.history_days
-    if "read_success" in stored:
-        rows = stored.named(stored.scan("read_success", stored.recent("read_success", days)))
-        counts = pl.col("read", "due").cast(pl.Int64).sum()
-        reads = stored.collect(rows.group_by("office", "date").agg(counts))
-    if "problems" in stored:
-        kinds = stored.scan("problems").select("area", "code").unique()
-        problems = stored.collect(stored.named(kinds).group_by("office", "code").len("areas"))
-    loss = stored.read("loss_offices", (pl.col("period") == "month") | stored.recent("loss", days))
-    lists = (listings.areas, listings.worklist, listings.peaks)
-    return Totals(stored.words, *lists, loss, reads, stored.read("forecast_offices"), problems)
-
-
-def office_totals(fleet: Totals, offices: list[str]) -> dict[str, Totals]:
-    words, *tables = vars(fleet).values()
-    parts = [(by_key(rows, "office"), rows.clear()) for rows in tables]
-    return {
-        office: Totals(words, *(found.get(office, empty) for found, empty in parts))
-        for office in offices
-    }

@@ -71,8 +71,9 @@ def plain(text: str) -> str:
 
 def numbers(values: pl.Series) -> list[float | None]:
     """Long curves are most of a page's bytes, so they keep only the digits that a tooltip shows."""
-    dense = len(values) > DENSE_POINTS and (values.abs() > 1).any()
-    return values.cast(pl.Float64).round(2 if dense else 4).fill_nan(None).to_list()
+    array = values.cast(pl.Float64).to_numpy()
+    dense = len(array) > DENSE_POINTS and (np.abs(array) > 1).any()
+    return pl.Series(array.round(2 if dense else 4), nan_to_null=True).to_list()
 
 
 def along(when: pl.Series) -> Json:
@@ -102,6 +103,12 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
 
 def dots(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
     marker = {"color": colour, "symbol": symbol, "size": 7 if len(values) < 20 else 4}
+    return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
+
+
+def rings(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
+    """Open marks around some of a line's points."""
+    marker = {"color": colour, "symbol": f"{symbol}-open", "size": 11, "line": {"width": 1.6}}
     return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
 
 

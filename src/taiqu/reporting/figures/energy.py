@@ -4,21 +4,29 @@ from datetime import timedelta
 
 import polars as pl
 
+from taiqu.core.tables import SCHEMAS, conform
 from taiqu.jobs.loss import class_limits
+from taiqu.reporting.columns import spelled
 from taiqu.reporting.data.area import AreaData
 from taiqu.reporting.data.tables import gapless
 from taiqu.reporting.figures import charts, studies
 from taiqu.reporting.figures.charts import BLUE, GREEN, GREY, ORANGE, RED, SKY, Chart, Json
-from taiqu.reporting.figures.fleet import CLOCK, STAMPS, read_success_of
+from taiqu.reporting.figures.fleet import CLOCK, STAMPS, month_marks, read_success_of
+from taiqu.reporting.words import Wording
 
 SOURCE_COLOURS = {"measured": BLUE, "split": SKY, "estimated": GREY, "forecast": ORANGE}
 SUPPLY_DAYS = 400
 LOSS_MONTHS = 24
+MONTH_BAR_DAYS = 24
 
 
 def daily_loss(area: AreaData) -> pl.DataFrame:
-    """A row for every day, with the baseline where one was fitted."""
+    """A row for every recent day, with the baseline where one was fitted."""
     rows = area["loss"]
+    if len(rows):
+        rows = rows.filter(
+            pl.col("date") > area.as_of - timedelta(area.settings.report.history_days)
+        )
     if len(rows) and len(area["baseline"]):
         rows = rows.join(area["baseline"].drop("area"), on="date", how="left")
     return gapless(rows, "date", "1d") if len(rows) else rows
@@ -31,7 +39,7 @@ def supply_and_sales(area: AreaData) -> Chart | None:
     if rows.is_empty() or rows["sales_kwh"].is_null().all():
         return None
     traces = [
-        charts.line(rows["date"], rows["supply_kwh"], words("supply"), BLUE),
+        charts.line(rows["date"], rows["supply_kwh"], words("supply_kwh"), BLUE),
         charts.line(rows["date"], rows["sales_kwh"], words("sales"), ORANGE, "dot"),
     ]
     if rows["estimated_sales_kwh"].abs().sum():
@@ -44,9 +52,9 @@ def supply_and_sales(area: AreaData) -> Chart | None:
 
 def _rates(area: AreaData, traces: list[Json], period: str) -> Json:
     """Loss rates against the area's own limits."""
-    own = pl.DataFrame([area.facts], {"area": pl.String, "office": pl.String})
+    facts = conform(pl.DataFrame([area.facts]), SCHEMAS["areas"])
     negative, high = class_limits(area.settings.loss)
-    low_limit, high_limit = own.select(low=negative, high=high).row(0)
+    low_limit, high_limit = facts.select(low=negative, high=high).row(0)
     shapes = [charts.level(high_limit, area.words("high_limit", limit=high_limit))]
     if low_limit:
         shapes.append(charts.level(low_limit, area.words("negative_limit", limit=low_limit), BLUE))
@@ -73,6 +81,9 @@ def outlook(area: AreaData) -> Chart | None:
         traces.append(
             charts.line(rows["month"], rows["loss_rate"], words.heading("loss_rate"), BLUE)
         )
+        estimated = pl.any_horizontal(pl.col("estimated_sales_kwh", "estimated_supply_kwh") != 0)
+        part = pl.col("days") < pl.col("month").dt.days_in_month()
+        traces += month_marks(rows.with_columns(date="month"), part, estimated, words)
     if len(ahead) and ahead["loss_rate"].is_not_null().any():
         traces.append(charts.ranged(ahead, "month", "loss_rate", words("ranged_forecast")))
     if not traces:
@@ -84,21 +95,40 @@ def outlook(area: AreaData) -> Chart | None:
 def monthly_supply(area: AreaData) -> Chart | None:
     days, ahead, words, traces = area["supply_daily"], area["supply"], area.words, []
     if len(days):
-        known = days.filter(pl.col("source") != "forecast").drop_nulls("supply_kwh")
-        months = known.group_by(month=pl.col("date").dt.month_start()).agg(
-            pl.col("supply_kwh").sum(), days=pl.len()
-        )
-        whole = months.filter(pl.col("days") == pl.col("month").dt.days_in_month()).sort("month")
-        if len(whole):
-            traces.append(charts.bars(whole["month"], whole["supply_kwh"], words("supply"), SKY))
+        traces += _supply_bars(days, words)
     if len(ahead) and ahead["supply_kwh"].is_not_null().any():
         traces.append(charts.ranged(ahead, "month", "supply_kwh", words("ranged_forecast")))
     if not traces:
         return None
     spec = charts.over_time(
-        traces, "kWh", STAMPS["month"], yaxis={"rangemode": "tozero"}, showlegend=True
+        traces,
+        "kWh",
+        STAMPS["month"],
+        yaxis={"rangemode": "tozero"},
+        showlegend=True,
+        barmode="overlay",
     )
     return Chart(words("monthly_supply"), {"": spec})
+
+
+def _supply_bars(days: pl.DataFrame, words: Wording) -> list[Json]:
+    """Whole measured months; and apart, those with estimates and those with days absent."""
+    known = days.filter(pl.col("source") != "forecast").drop_nulls("supply_kwh")
+    months = known.group_by(month=pl.col("date").dt.month_start()).agg(
+        pl.sum("supply_kwh"), days=pl.len(), estimated=(pl.col("source") == "estimated").any()
+    )
+    part, estimated = pl.col("days") < pl.col("month").dt.days_in_month(), pl.col("estimated")
+    kinds = (
+        (words("supply_kwh"), ~part & ~estimated, {"color": SKY}),
+        (words("part_estimated"), ~part & estimated, {"color": GREY}),
+        (words("part_month"), part, {"color": SKY, "pattern": {"shape": "/"}}),
+    )
+    look = {"width": MONTH_BAR_DAYS * charts.DAY_MS}
+    return [
+        charts.bars(rows["month"], rows["supply_kwh"], name, SKY) | look | {"marker": marker}
+        for name, which, marker in kinds
+        if len(rows := months.filter(which).sort("month"))
+    ]
 
 
 def daily_supply(area: AreaData) -> Chart | None:
@@ -120,9 +150,9 @@ def forecast(area: AreaData) -> Chart | None:
     if len(load):
         rows = gapless(load, "time", timedelta(minutes=load["step_minutes"][-1]))
         traces.append(charts.line(rows["time"], rows["kw"], words("load"), BLUE))
-        if len(guessed := load.filter("estimated")):
+        if len(estimates := load.filter("estimated")):
             dots = charts.dots(
-                guessed["time"], guessed["kw"], words("part_estimated"), GREY, "circle-open"
+                estimates["time"], estimates["kw"], words("part_estimated"), GREY, "circle-open"
             )
             traces.append(dots)
     if len(ahead):
@@ -130,7 +160,10 @@ def forecast(area: AreaData) -> Chart | None:
         traces.append(charts.line(ahead["time"], ahead["kw"], words("forecast"), RED))
     if not traces:
         return None
-    shapes, settings, reach, note = [], area.settings.forecast, [0.0], ""
+    shapes, settings, reach, notes = [], area.settings.forecast, [0.0], []
+    if len(area["peaks"]) and len(peaks := area["peaks"].drop_nulls("peak_kw")):
+        traces.append(_peak_marks(peaks.sort("peak_time"), words))
+        notes.append(words("peak_above_curve"))
     if capacity_kva := area.facts["capacity_kva"]:
         limits = area.settings.loss
         shares = {"heavy_load": limits.heavy_load_share, "overload": limits.overload_share}
@@ -143,10 +176,24 @@ def forecast(area: AreaData) -> Chart | None:
                 charts.level(kw, label, charts.INK, "dot" if check == "heavy_load" else "dash")
             )
             reach.append(kw * 1.1)
-        note = words("capacity_note", kva=capacity_kva, factor=settings.power_factor)
+        notes.append(words("capacity_note", kva=capacity_kva, factor=settings.power_factor))
     yaxis = {"autorangeoptions": {"include": reach}}
     spec = charts.over_time(traces, "kW", CLOCK, shapes=shapes, yaxis=yaxis, height=280)
-    return Chart(words("load_and_forecast" if len(ahead) else "load"), {"": spec}, note)
+    return Chart(words("load_and_forecast" if len(ahead) else "load"), {"": spec}, " ".join(notes))
+
+
+def _peak_marks(peaks: pl.DataFrame, words: Wording) -> Json:
+    """The peaks of the lists, each with its value."""
+    name = words.heading("peak_kw")
+    marks = charts.dots(peaks["peak_time"], peaks["peak_kw"], name, charts.INK, "diamond")
+    labels = [spelled("peak_kw", kw) for kw in peaks["peak_kw"]]
+    place = ["bottom left" if kw < 0 else "top left" for kw in peaks["peak_kw"]]
+    return marks | {
+        "mode": "markers+text",
+        "text": labels,
+        "textposition": place,
+        "cliponaxis": False,
+    }
 
 
 def read_success(area: AreaData) -> Chart | None:

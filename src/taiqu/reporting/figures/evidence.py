@@ -30,6 +30,7 @@ def evidence(area: AreaData, finding: dict[str, Any]) -> Chart | None:
         traces.append(
             charts.line(rows["date"], rows["estimated_sales_kwh"], words("estimated_sales"), GREEN)
         )
+    traces += _attributed(area, finding)
     shapes = []
     if finding["since"] and len(rows) and finding["since"] > rows["date"][0]:
         day = str(finding["since"])
@@ -51,14 +52,14 @@ def evidence(area: AreaData, finding: dict[str, Any]) -> Chart | None:
 
 def evidences(area: AreaData) -> Chart | None:
     """All the area's findings, for a notebook."""
-    found = {
+    variants = {
         f"{finding['rank']}. {area.words.term('cause', finding['cause'])}": next(
             iter(figure.variants.values())
         )
         for finding in area["worklist"].iter_rows(named=True)
         if (figure := evidence(area, finding))
     }
-    return Chart(area.words("findings"), found) if found else None
+    return Chart(area.words("worklist"), variants) if variants else None
 
 
 def _meters(area: AreaData, finding: dict[str, Any]) -> list[Json]:
@@ -74,6 +75,17 @@ def _meters(area: AreaData, finding: dict[str, Any]) -> list[Json]:
         every = gapless(rows, "date", "1d")
         traces.append(charts.line(every["date"], every["kwh"], name, colour))
     return traces
+
+
+def _attributed(area: AreaData, finding: dict[str, Any]) -> list[Json]:
+    """What the finding is taken to add to each day's loss."""
+    if area["finding_days"].is_empty():
+        return []
+    same = (pl.col(name).eq_missing(finding[name]) for name in ("cause", "meter", "since"))
+    if (days := area["finding_days"].filter(*same)).is_empty():
+        return []
+    days = gapless(days, "date", "1d").tail(area.settings.report.history_days)
+    return [charts.line(days["date"], days["kwh"], area.words("attributed"), RED, "dot")]
 
 
 def _mean_day(area: AreaData) -> Json | None:

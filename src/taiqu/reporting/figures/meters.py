@@ -1,24 +1,25 @@
 """Figures of an area's meters: what was read, what was estimated, voltage and imbalance."""
 
 import base64
+from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import ratio
+from taiqu.core.arrays import Mask, ratio
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.jobs.loss import voltage_limits
 from taiqu.reporting.data.area import AreaData
-from taiqu.reporting.data.curves import MAP_METERS, STATES, StateMap, measured
-from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.data.curves import MAP_METERS, MEASURED, STATES, StateMap, measured
+from taiqu.reporting.data.tables import by_key, gapless
 from taiqu.reporting.figures import charts
 from taiqu.reporting.figures.charts import BLUE, INK, ORANGE, PALE, Chart, Json
 from taiqu.reporting.figures.fleet import CLOCK
 from taiqu.reporting.words import Wording
 
 STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so grey prints show them.
-DAY_STATES = {"register": 1, "curve": 1, "split": 2, "estimated": 2, "missing": 3}
+DAY_STATES = {"split": 2, "estimated": 2, "missing": 3}  # Any other source is measured.
 UNITS = {"kw": "kW", "volts": "V", "amps": "A", "kvar": "kvar"}  # In order of interest.
 BY_INTEREST = sorted(CHANNELS, key=lambda name: list(UNITS).index(quantity_of(name)))
 PHASES = {"a": ORANGE, "b": BLUE, "c": INK}  # The trade's green and red look alike to some.
@@ -29,18 +30,18 @@ MOST_POINTS = 4032  # Two weeks of five minutes.
 def state_map(area: AreaData) -> Chart | None:
     words = area.words
     maps = {words("of_curves"): area.states, words("of_days"): _day_states(area["meter_days"])}
-    found = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -pair[1].of_meters)
-    if not found:
+    present = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -pair[1].of_meters)
+    if not present:
         return None
-    most = found[0][1].of_meters
+    most = present[0][1].of_meters
     note = words("map_note", shown=MAP_METERS, count=most) if most > MAP_METERS else ""
-    return Chart(words("map"), {label: _heatmap(states, words) for label, states in found}, note)
+    return Chart(words("map"), {label: _heatmap(states, words) for label, states in present}, note)
 
 
 def _day_states(days: pl.DataFrame) -> StateMap | None:
     if days.is_empty():
         return None
-    state = pl.col("source").replace_strict(DAY_STATES, return_dtype=pl.Int8)
+    state = pl.col("source").replace_strict(DAY_STATES, default=MEASURED, return_dtype=pl.Int8)
     days = days.with_columns(state=state, day=(pl.col("date") - pl.min("date")).dt.total_days())
     meters = days.group_by("meter").agg(pl.col("role").eq("head").any(), pl.sum("state"))
     meters = meters.sort(~pl.col("role"), -pl.col("state"), "meter").select("meter")
@@ -51,18 +52,18 @@ def _day_states(days: pl.DataFrame) -> StateMap | None:
     return StateMap(shown, len(meters), datetime.combine(first, time()), timedelta(1), states)
 
 
-def _heatmap(found: StateMap, words: Wording) -> Json:
-    count, daily = len(STATES), found.step == timedelta(1)
+def _heatmap(states: StateMap, words: Wording) -> Json:
+    count, daily = len(STATES), states.step == timedelta(1)
     cells = {
         "type": "heatmap",
         "z": {
             "dtype": "i1",
-            "shape": "{},{}".format(*found.states.shape),
-            "bdata": base64.b64encode(found.states.tobytes()).decode(),
+            "shape": "{},{}".format(*states.cells.shape),
+            "bdata": base64.b64encode(states.cells.tobytes()).decode(),
         },
-        "x0": str(found.start),
-        "dx": found.step.total_seconds() * 1000,
-        "y": [charts.plain(meter) for meter in found.meters],
+        "x0": str(states.start),
+        "dx": states.step.total_seconds() * 1000,
+        "y": [charts.plain(meter) for meter in states.meters],
         "zmin": -0.5,
         "zmax": count - 0.5,
         "colorscale": [[(n + e) / count, c] for n, c in enumerate(STATE_COLOURS) for e in (0, 1)],
@@ -87,48 +88,74 @@ def _heatmap(found: StateMap, words: Wording) -> Json:
         "showgrid": False,
         "tickfont": {"size": 10},
     }
-    spec["layout"] |= {"yaxis": yaxis, "height": min(110 + 12 * len(found.meters), 480)}
+    spec["layout"] |= {"yaxis": yaxis, "height": min(110 + 12 * len(states.meters), 480)}
     return spec
 
 
-def _curve(rows: pl.DataFrame, source: pl.Expr) -> pl.DataFrame:
+def _channels(rows: pl.DataFrame) -> list[str]:
+    return [name for name in BY_INTEREST if name in rows.columns and rows[name].count()]
+
+
+def _has_estimates(rows: pl.DataFrame, channel: str) -> bool:
+    return bool((rows[f"{channel}_source"] == "estimated").any())
+
+
+def _curve(rows: pl.DataFrame, channel: str, words: Wording) -> Json:
     """On its own step. Of a curve too fine to draw whole, the part around its last estimate."""
-    rows = rows.filter(source.is_not_null())
-    if len(steps := rows["time"].unique().sort().diff().drop_nulls().sort()):
-        rows = gapless(rows, "time", steps[0])
-    last = rows.select(pl.arg_where(source == "estimated").max()).item()
-    return (rows if last is None else rows.head(max(last + MOST_POINTS // 2, MOST_POINTS))).tail(
-        MOST_POINTS
-    )
+    source = rows[f"{channel}_source"]
+    due = source.is_not_null().to_numpy()
+    times, first = np.unique(rows["time"].to_numpy()[due], return_index=True)
+    step = np.diff(times).min() if len(times) > 1 else np.timedelta64(1, "h")
+    slots = (times - times[0]) // step
+    values, estimated = np.full(slots[-1] + 1, np.nan), np.zeros(slots[-1] + 1, bool)
+    values[slots] = rows[channel].to_numpy()[due][first]
+    estimated[slots] = (source == "estimated").fill_null(False).to_numpy()[due][first]
+    end = np.flatnonzero(estimated)[-1] + MOST_POINTS // 2 if estimated.any() else len(values)
+    shown = np.arange(len(values))[: max(end, MOST_POINTS)][-MOST_POINTS:]
+    when, values, estimated = times[0] + shown * step, values[shown], estimated[shown]
+
+    def only(kept: Mask) -> pl.Series:
+        return pl.Series(np.where(kept, values, np.nan))
+
+    traces = [
+        charts.line(pl.Series(when), only(~estimated), words.term("source", "measured"), BLUE)
+    ]
+    if estimated.any():
+        name, beside = words.term("source", "estimated"), np.convolve(estimated, [1, 1, 1])[1:-1]
+        bridge = charts.line(pl.Series(when), only(beside > 0), name, ORANGE)
+        marks = pl.Series(when[estimated]), pl.Series(values[estimated])
+        traces.append(bridge | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"})
+        traces.append(charts.dots(*marks, name, ORANGE, "circle"))
+    return charts.over_time(traces, UNITS[quantity_of(channel)], CLOCK, showlegend=True)
 
 
-def repaired_curves(area: AreaData) -> Chart | None:
-    """Each leading meter's first channel, then their other channels that hold estimates."""
-    if area["curves"].is_empty():
-        return None
-    words, candidates = area.words, []
-    for rows in area["curves"].partition_by("meter"):
-        own = [name for name in BY_INTEREST if name in rows.columns and rows[name].count()]
-        for place, name in enumerate(own):
-            if not place or (rows[f"{name}_source"] == "estimated").any():
-                candidates.append((place, name, rows))
-    variants = {}
-    for _, name, rows in sorted(candidates, key=lambda found: found[0])[:MOST_CURVES]:
-        label = f"{rows['meter'][0]} · {words.term('driver', name)}"
-        source = pl.col(f"{name}_source")
-        own_rows = _curve(rows.select("time", name, source), source)
-        guessed = own_rows.filter(source == "estimated")
-        read = own_rows.select(measured(name)).to_series()
-        traces = [charts.line(own_rows["time"], read, words.term("source", "measured"), BLUE)]
-        if len(guessed):
-            named = words.term("source", "estimated")
-            marks = charts.dots(guessed["time"], guessed[name], named, ORANGE, "circle")
-            near = (source == "estimated").cast(pl.Int8).rolling_max(3, center=True, min_samples=1)
-            bridges = own_rows.select(pl.when(near > 0).then(name)).to_series()
-            bridge = charts.line(own_rows["time"], bridges, named, ORANGE)
-            traces += [bridge | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}, marks]
-        variants[label] = charts.over_time(traces, UNITS[quantity_of(name)], CLOCK, showlegend=True)
+def curve_chart(
+    rows: pl.DataFrame, words: Wording, channels: Sequence[str] | None = None
+) -> Chart | None:
+    """One meter's curves, by default of all its channels."""
+    variants = {
+        words.term("driver", name): _curve(rows, name, words)
+        for name in channels or _channels(rows)
+    }
     return Chart(words("repaired_curves"), variants) if variants else None
+
+
+def leading_curves(area: AreaData) -> dict[str, Chart]:
+    """By meter: each leading meter's first channel, then their other channels with estimates."""
+    meters = by_key(area["curves"], "meter")
+    candidates = [
+        (place, meter, name)
+        for meter, rows in meters.items()
+        for place, name in enumerate(_channels(rows))
+        if not place or _has_estimates(rows, name)
+    ]
+    chosen: dict[str, list[str]] = {}
+    for _, meter, name in sorted(candidates, key=lambda candidate: candidate[0])[:MOST_CURVES]:
+        chosen.setdefault(meter, []).append(name)
+    drawn = {
+        meter: curve_chart(meters[meter], area.words, names) for meter, names in chosen.items()
+    }
+    return {meter: chart for meter, chart in drawn.items() if chart}
 
 
 def _head(area: AreaData, quantity: str) -> pl.DataFrame:
@@ -139,9 +166,7 @@ def _head(area: AreaData, quantity: str) -> pl.DataFrame:
     if rows.is_empty() or heads.is_empty():
         return pl.DataFrame()
     rows = rows.filter(meter=heads["meter"][0])
-    names = [
-        n for n in CHANNELS if quantity_of(n) == quantity and n in rows.columns and rows[n].count()
-    ]
+    names = [name for name in _channels(rows) if quantity_of(name) == quantity]
     if not names:
         return pl.DataFrame()
     return rows.select("time", *map(measured, names))
@@ -187,6 +212,10 @@ def _spells(area: AreaData, times: pl.Series, *checks: str) -> list[Json]:
     if area["operating"].is_empty():
         return []
     rows = area["operating"].filter(pl.col("check").is_in(checks), pl.col("end") > times[0])
+    # Many customers' spells overlap. Shaded one over another, they would hide the curves.
+    starts_anew = (pl.col("start") > pl.col("end").cum_max().shift()).fill_null(True)
+    runs = rows.sort("start").group_by(run=starts_anew.cum_sum(), maintain_order=True)
+    rows = runs.agg(pl.min("start"), pl.max("end"))
     look = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 0}}
     look |= {"fillcolor": "rgba(213,94,0,0.18)", "name": area.words("listed_spell")}
     return [

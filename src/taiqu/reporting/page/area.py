@@ -1,171 +1,177 @@
 """One area's view."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from taiqu.reporting.columns import spelled
 from taiqu.reporting.data.area import LISTED_ROWS, AreaData
-from taiqu.reporting.data.lists import BAD_CLASSES, EXTREME, PROBLEM, WARNING
-from taiqu.reporting.data.tables import filled
+from taiqu.reporting.data.list_specs import BALANCE, LISTS, METER_ERROR, PROBLEM, WHO
+from taiqu.reporting.data.loading import EXTREME
+from taiqu.reporting.data.tables import nonempty
 from taiqu.reporting.figures import energy, meters
 from taiqu.reporting.figures.charts import Json
 from taiqu.reporting.figures.evidence import evidence
 from taiqu.reporting.page import blocks
+from taiqu.reporting.page.area_tiles import area_tiles
+from taiqu.reporting.page.lookups import meter_day_columns, part_prefix
 
-FINDING_FACTS = ("meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence")
-METER_DAY = ("meter", "role", "source", "import_kwh", "export_kwh", "estimated_kwh", "multiplier")
-REGISTERS = ("import_start", "import_end", "export_start", "export_end")
-SPELL = ("check", "meter", "start", "end", "hours", "extreme")
-TABLE_ROWS = 6
+FINDING_FACTS = (
+    *("case", "meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence"),
+    *("evidence", "remark"),
+)
+DAY = ("date", *BALANCE, "loss_class", "unread_customers", "reason")
+SPELL = ("check", "meter", "phase", "start", "end", "hours", "extreme")
+TABLE_ROWS = 7
+PRINTED_DAYS = 62
 
 
 def area_view(area: AreaData, failure: str | None) -> Json:
     facts, words = area.facts, area.words
-    about = [facts["name"] and facts["area"], facts["office"]]
+    about = [facts["name"] and facts["area"], facts["office"], facts.get("manager")]
     about.append(facts["capacity_kva"] and f"{facts['capacity_kva']:,g} kVA")
     about.append(facts["customers"] and words("customers", count=facts["customers"]))
-    findings = area["worklist"].iter_rows(named=True)
-    curves = meters.repaired_curves(area)
-    found = [
+    findings = sorted(area["worklist"].iter_rows(named=True), key=lambda row: row["rank"])
+    shown = [
         blocks.banner(failure) if failure else None,
-        blocks.tiles(_tiles(area)),
-        *(_finding(area, finding) for finding in sorted(findings, key=lambda row: row["rank"])),
+        blocks.tiles(area_tiles(area)),
+        *(_finding(area, finding) for finding in findings),
         *blocks.section(
             words("section_loss"),
             *blocks.paired(energy.supply_and_sales(area), energy.loss_trend(area)),
+            _days(area),
+            _meter_days(area),
+            _ended_findings(area),
+            _table(
+                area, "cases", area["cases"].rename({"outcome": "recorded_outcome"}, strict=False)
+            ),
         ),
         *blocks.section(
             words("section_load"),
             blocks.figure(energy.forecast(area)),
             *blocks.paired(meters.voltage(area), meters.imbalance(area)),
-            _listed(area, "operating", SPELL),
+            _latest(area, "operating", "spells", SPELL),
+            _table(area, "phase_balance", area["phase_balance"]),
+            _table(area, "phase_moves", area["phase_moves"]),
         ),
         *blocks.section(
             words("section_months"),
             *blocks.paired(
-                energy.monthly_supply(area),
-                energy.outlook(area),
-                energy.daily_supply(area),
+                energy.monthly_supply(area), energy.outlook(area), energy.daily_supply(area)
             ),
         ),
         *blocks.section(
             words("section_meters"),
             blocks.figure(meters.state_map(area) or energy.read_success(area)),
-            blocks.figure(curves),
-            _meter_balance(area),
+            _curves(area),
+            _table(area, "unread", area["unread"]),
+            _meter_errors(area),
+            _table(area, "technical_loss", area["technical_loss"]),
             _phases(area),
-            _listed(area, "problems", PROBLEM),
+            _latest(area, "problems", "problems", PROBLEM),
         ),
         blocks.figure(energy.relations(area)),
     ]
-    return blocks.view(facts["name"] or facts["area"], " · ".join(filter(None, about)), found)
-
-
-def _tiles(area: AreaData) -> Iterator[Json]:
-    words = area.words
-    for name, when in (("loss", "date"), ("loss_monthly", "month")):
-        if len(area[name]):
-            last = area[name].sort(when).row(-1, named=True)
-            stamp = str(last[when])[: 10 if when == "date" else 7]
-            kind = words.term("loss_class", last["loss_class"])
-            label, bad = (
-                f"{words.heading('loss_rate')} · {stamp}",
-                last["loss_class"] in BAD_CLASSES,
-            )
-            if last["loss_rate"] is None:
-                yield blocks.tile(label, kind, last["reason"] or "")
-                break
-            if last.get("bad_days"):
-                kind = words("bad_run", kind=kind, count=last["bad_days"])
-            yield blocks.tile(label, spelled("loss_rate", last["loss_rate"]), kind, bad)
-            if last["loss_kwh"] is not None:
-                note = words(
-                    "supply_less_sales", supply=last["supply_kwh"], sales=last["sales_kwh"]
-                )
-                yield blocks.tile(words.heading("loss_kwh"), spelled("kwh", last["loss_kwh"]), note)
-            break
-    if len(area["read_success"]):
-        last = area["read_success"].sort("date").row(-1, named=True)
-        value = spelled("read_success", last["rate"])
-        note = words("read_of_due", read=last["read"], due=last["due"])
-        yield blocks.tile(f"{words.heading('read_success')} · {last['date']}", value, note)
-    if len(peaks := area["forecast_peaks"]) and peaks["peak_kw"].count():
-        peak = peaks.drop_nulls("peak_kw").sort("peak_kw").row(-1, named=True)
-        warned = [
-            words.term("warning", code)
-            for code in peaks.select(WARNING).to_series().drop_nulls().unique().sort()
-        ]
-        note = " · ".join([f"{peak['peak_time']:%Y-%m-%d %H:%M}", *warned])
-        yield blocks.tile(
-            words.heading("peak_kw"), spelled("kw", peak["peak_kw"]), note, bool(warned)
-        )
-    if (
-        len(area["supply"])
-        and (ahead := area["supply"].sort("month").row(0, named=True))["supply_kwh"]
-    ):
-        note = words(
-            "range", low=f"{ahead['supply_kwh_p10']:,.0f}", high=f"{ahead['supply_kwh_p90']:,.0f}"
-        )
-        yield blocks.tile(
-            words("supply_of", month=ahead["month"]), f"{ahead['supply_kwh']:,.0f}", note
-        )
-    if (
-        len(area["outlook"])
-        and (ahead := area["outlook"].row(0, named=True))["loss_rate"] is not None
-    ):
-        label, value = (
-            words("outlook_of", month=ahead["month"]),
-            spelled("loss_rate", ahead["loss_rate"]),
-        )
-        kind = words.term("loss_class", ahead["loss_class"])
-        note = words("chance_of", kind=kind, chance=ahead[f"p_{ahead['loss_class']}"])
-        yield blocks.tile(label, value, note, ahead["loss_class"] in BAD_CLASSES)
+    return blocks.view(facts["name"] or facts["area"], " · ".join(filter(None, about)), shown)
 
 
 def _finding(area: AreaData, finding: dict[str, Any]) -> Json:
     words = area.words
     facts = [
         (words.heading(name), spelled(name, value) if isinstance(value, float) else str(value))
-        for name in (*FINDING_FACTS, "evidence")
-        if (value := finding[name]) is not None
+        for name in FINDING_FACTS
+        if (value := finding.get(name)) is not None
     ]
+    cause = words.term("cause", finding["cause"])
     return {
         "kind": "finding",
         "rank": finding["rank"],
-        "title": words(
-            "finding", rank=finding["rank"], cause=words.term("cause", finding["cause"])
-        ),
+        "case": finding.get("case"),
+        "title": words("finding", rank=finding["rank"], cause=cause),
         "facts": [*facts, (words.heading("action"), words.term("action", finding["cause"]))],
         "partner": finding["partner_area"],
         "figure": blocks.figure(evidence(area, finding)),
     }
 
 
-def _listed(area: AreaData, name: str, columns: tuple[str, ...]) -> Json | None:
-    rows, words = area[name], area.words
-    if rows.is_empty():
+def _table(
+    area: AreaData, name: str, rows: pl.DataFrame, columns: Sequence[str] = (), **options: Any
+) -> Json | None:
+    """By default with the columns of the fleet's list of that name."""
+    columns = columns or [column for column in LISTS[name].columns if column not in WHO]
+    options = {"id": name, "rows": TABLE_ROWS, "searched": len(rows) > TABLE_ROWS} | options
+    return blocks.table(area.words(name), nonempty(rows, columns), area.words, **options)
+
+
+def _days(area: AreaData) -> Json | None:
+    if area["loss"].is_empty():
         return None
-    count = rows["of"][0]
-    note = (
-        words("latest_rows", shown=LISTED_ROWS, count=count, table=name)
-        if count > len(rows)
-        else ""
-    )
-    rows = filled(rows.with_columns(EXTREME) if name == "operating" else rows, columns)
-    return blocks.table(words(name), rows, words, note=note, rows=TABLE_ROWS, searched=True)
+    rows, has_meters = area["loss"].sort("date", descending=True), len(area["meter_days"]) > 0
+    note = area.words("days_note") if has_meters else ""
+    return _table(area, "days", rows, DAY, printed=PRINTED_DAYS, day_links=has_meters, note=note)
 
 
-def _meter_balance(area: AreaData) -> Json | None:
-    """The readings behind the last day's loss."""
+def _meter_days(area: AreaData) -> Json | None:
+    """The readings behind a day's loss. The last day's come with the view."""
     if area["meter_days"].is_empty():
         return None
     rows = area["meter_days"].filter(pl.col("date") == pl.max("date"))
-    rows = rows.sort(pl.col("role") != "head", -pl.col("import_kwh"), "meter", nulls_last=True)
-    title = area.words("meter_balance", day=rows["date"][0])
-    rows = filled(rows, (*METER_DAY, *REGISTERS))
-    return blocks.table(title, rows, area.words, rows=TABLE_ROWS, searched=True)
+    days = area["loss"]["date"] if len(area["loss"]) else rows["date"]
+    return {
+        "kind": "meter_days",
+        "title": area.words("meter_days"),
+        "prefix": part_prefix("days", area.facts["area"]),
+        "first": str(days.min()),
+        "last": str(rows["date"][0]),
+        "columns": meter_day_columns(rows, area.words),
+    }
+
+
+def _curves(area: AreaData) -> Json | None:
+    """Any meter's curves. Those of the leading meters come with the view."""
+    if not (leading := meters.leading_curves(area)):
+        return None
+    return {
+        "kind": "curves",
+        "title": area.words("repaired_curves"),
+        "prefix": part_prefix("curves", area.facts["area"]),
+        "meters": area["curve_meters"]["meter"].to_list(),
+        "leading": [(meter, blocks.figure(chart)) for meter, chart in leading.items()],
+    }
+
+
+def _ended_findings(area: AreaData) -> Json | None:
+    if area["findings"].is_empty():
+        return None
+    rows = area["findings"]
+    if len(area["worklist"]):
+        keys = ["cause", "meter", "since"]
+        rows = rows.join(area["worklist"], on=keys, how="anti", nulls_equal=True)
+    columns = [name for name in LISTS["findings"].columns if name not in WHO]
+    return _table(area, "other_findings", rows.sort("since", descending=True), columns)
+
+
+def _latest(area: AreaData, table: str, name: str, columns: Sequence[str]) -> Json | None:
+    rows = area[table]
+    if rows.is_empty():
+        return None
+    count = rows["rows_in_all"][0]
+    note = area.words("latest_rows", shown=LISTED_ROWS, count=count) if count > len(rows) else ""
+    rows = rows.with_columns(EXTREME) if table == "operating" else rows
+    return _table(area, name, rows, columns, note=note)
+
+
+def _meter_errors(area: AreaData) -> Json | None:
+    rows = area["meter_errors"]
+    if rows.is_empty() or not rows["error"].count():
+        return None
+    rows = rows.sort(
+        pl.col("verdict") != "out_of_tolerance", -pl.col("probability"), nulls_last=True
+    )
+    return _table(
+        area, "area_meter_errors", rows, METER_ERROR, note=area.words("meter_errors_note")
+    )
 
 
 def _phases(area: AreaData) -> Json | None:
@@ -173,8 +179,5 @@ def _phases(area: AreaData) -> Json | None:
         return None
     misplaced = pl.col("phase") != pl.col("listed_phase")
     rows = area["phases"].sort("belongs", ~misplaced.fill_null(False), "meter", nulls_last=True)
-    stray = pl.when(~pl.col("belongs")).then(pl.lit(area.words("stray")))
-    rows = filled(
-        rows.with_columns(note=stray), ("meter", "phase", "listed_phase", "correlation", "note")
-    )
-    return blocks.table(area.words("phases"), rows, area.words, rows=TABLE_ROWS, searched=True)
+    rows = rows.with_columns(note=pl.when(~pl.col("belongs")).then(pl.lit(area.words("stray"))))
+    return _table(area, "phases", rows, ("meter", "phase", "listed_phase", "correlation", "note"))

@@ -1,20 +1,29 @@
-"""The pieces that a view of the page is made of. `assets/page.js` shows each kind."""
+"""The pieces that a view of the page is made of. `assets/blocks.js` shows each kind."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
-from taiqu.reporting.columns import page_columns
-from taiqu.reporting.figures.charts import Chart, Json
-from taiqu.reporting.words import Wording
+from taiqu.reporting.columns import AS_GIVEN, precision, stamp_format, worded
+from taiqu.reporting.data.totals import Totals
+from taiqu.reporting.figures.charts import CLASS_COLOURS, GREY, Chart, Json
+from taiqu.reporting.words import CODED, Wording
+
+Blocks = list[Json | None]
+SHORT_ROWS = 10
+PROSE = ("evidence", "action", "reason", "message", "shortlist", "note", "remark", "working")
+MENUS = (
+    *("loss_class", "cause", "check", "warning", "code", "role", "source", "metric", "pattern"),
+    *("state", "verdict", "change", "job", "month", "status", "manager"),
+)
 
 
 def view(title: str, subtitle: str, blocks: Iterable[Json | None]) -> Json:
     return {"title": title, "subtitle": subtitle, "blocks": [block for block in blocks if block]}
 
 
-def section(title: str, *blocks: Json | None) -> list[Json | None]:
+def section(title: str, *blocks: Json | None) -> Blocks:
     """Blocks under a heading, or nothing if there are none."""
     return [{"kind": "heading", "title": title}, *blocks] if any(blocks) else []
 
@@ -32,32 +41,59 @@ def tile(label: str, value: str, note: str = "", alert: bool = False, **link: An
     return {"label": label, "value": value, "note": note, "alert": alert} | link
 
 
-def tiles(found: Iterable[Json]) -> Json | None:
-    return {"kind": "tiles", "tiles": listed} if (listed := list(found)) else None
+def tiles(each: Iterable[Json]) -> Json | None:
+    return {"kind": "tiles", "tiles": listed} if (listed := list(each)) else None
 
 
-def figure(drawn: Chart | None, width: str = "") -> Json | None:
-    if drawn is None:
+def figure(chart: Chart | None, width: str = "") -> Json | None:
+    if chart is None:
         return None
-    variants = list(drawn.variants.items())
-    return vars(drawn) | {"kind": "figure", "variants": variants, "width": width}
+    variants = list(chart.variants.items())
+    return vars(chart) | {"kind": "figure", "variants": variants, "width": width}
 
 
-def paired(*figures: Chart | None) -> list[Json | None]:
+def paired(*charts: Chart | None) -> Blocks:
     """Two to a row; an odd one out takes a row of its own."""
-    found = [drawn for drawn in figures if drawn]
-    paired_count = len(found) // 2 * 2
-    return [figure(drawn, "half" if n < paired_count else "") for n, drawn in enumerate(found)]
+    present = [chart for chart in charts if chart]
+    paired_count = len(present) // 2 * 2
+    return [figure(chart, "half" if n < paired_count else "") for n, chart in enumerate(present)]
 
 
 def table(title: str, rows: pl.DataFrame, words: Wording, /, **options: Any) -> Json | None:
-    """A table that travels with its view."""
+    """A table that travels with its view. `assets/table.js` lists the options."""
     if rows.is_empty():
         return None
-    return {"kind": "table", "title": title, "columns": page_columns(rows, words)} | options
+    return {"kind": "table", "title": title, "columns": columns(rows, words)} | options
 
 
-def shared_table(name: str, words: Wording) -> Json:
-    """A table that the page holds once, for all the views that show it."""
-    source, empty = f"table/{name}", words("none")
-    return {"kind": "table", "title": words(name), "source": source, "empty": empty}
+def fleet_list(totals: Totals, name: str, if_empty: bool = False, **options: Any) -> Json | None:
+    """One of the fleet's lists, which the page holds once for all the views that show it.
+
+    With `if_empty`, a list that was computed is shown even if it has no rows.
+    """
+    if not (totals.lists.computed(name) if if_empty else totals.lists.has_rows(name)):
+        return None
+    block = {"kind": "table", "id": name, "title": totals.words(name), "source": f"table/{name}"}
+    return block | {"searched": True, "rows": SHORT_ROWS} | options
+
+
+def columns(rows: pl.DataFrame, words: Wording) -> list[Json]:
+    """A table's columns for the page's script."""
+    return [_column(series, words) for series in worded(rows, words)]
+
+
+def _column(series: pl.Series, words: Wording) -> Json:
+    name, kind = series.name, series.dtype
+    column: Json = {"name": name, "heading": words.heading(name)}
+    if kind.is_numeric():
+        digits, percent = precision(name, kind)
+        column |= {"digits": digits, "percent": percent, "trimmed": name in AS_GIVEN}
+        if kind.is_float():
+            rounded = series.cast(pl.Float64).round(digits + 2 * percent) + 0.0  # Not -0.0.
+            series = rounded.set(~rounded.is_finite().fill_null(True), None)
+    elif kind.is_temporal():
+        series = series.dt.to_string(stamp_format(name, kind))
+    if CODED.get(name) == "class":
+        colours = CLASS_COLOURS | {"late": GREY}
+        column["colours"] = {words.term(name, code): colour for code, colour in colours.items()}
+    return column | {"values": series.to_list(), "prose": name in PROSE, "menu": name in MENUS}

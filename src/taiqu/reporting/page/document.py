@@ -1,30 +1,30 @@
-"""A page that needs nothing but itself. Its parts are compressed, and unpacked when looked at."""
+"""The page as HTML: one file with its parts packed inside, or a frame that fetches them."""
 
 import base64
 import html
 import json
 import zlib
-from collections.abc import Sequence
+from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from taiqu.engine.failures import Failures
+from taiqu.core.messages import Language
 from taiqu.reporting.figures.charts import CONFIG, TEMPLATE
 from taiqu.reporting.words import Wording
 
+SCRIPTS = ("page.js", "table.js", "blocks.js", "screens.js")
+AREA_PARTS = ("area/", "days/", "curves/")  # Last in the file, so the first screen need not wait.
+
 
 class Document:
-    """Its parts are named `view/TAB`, `view/TAB/OFFICE`, `area/ID`, `brief` and `table/NAME`."""
+    """A page that needs nothing but itself. Each part is unpacked when it is looked at."""
 
-    def __init__(self, words: Wording, footer: str) -> None:
-        self.words, self.footer = words, footer
+    def __init__(self, words: Wording) -> None:
+        self.words = words
         self.packed: dict[str, str] = {}
-        self.tabs: dict[str, str] = {}
-        self.offices: Sequence[str] = ()
         self.packed_bytes = 0
-        self.failures: Failures = {}  # The areas whose views could not be drawn.
 
     def add(self, name: str, part: Any) -> None:
         self.add_packed(name, pack(part))
@@ -34,30 +34,43 @@ class Document:
         self.packed_bytes += len(packed)
 
     def write(self, path: Path) -> None:
-        views = (name.removeprefix("view/") for name in self.packed if name.startswith("view/"))
-        # Areas' views come last in the file, so that the first screen need not wait for them.
-        late = {name: part for name, part in self.packed.items() if name.startswith("area/")}
-        contents = {
-            "home": next(views),
-            "tabs": self.tabs,
-            "offices": list(self.offices),
-            "words": self.words.templates("page_"),
-            "template": TEMPLATE,
-            "config": CONFIG,
-            "packed": {name: part for name, part in self.packed.items() if name not in late},
-        }
-        text = Template(_asset("page.html")).substitute(
-            lang="zh-CN" if self.words.lang == "zh" else "en",
-            title=html.escape(self.words("title")),
-            needs_browser=html.escape(self.words("needs_browser")),
-            footer=html.escape(self.footer),
-            style=_asset("page.css"),
-            contents=_embedded(contents),
-            areas=_embedded(late),
-            script=_asset("table.js") + _asset("page.js"),
-            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-        )
-        path.write_text(text, "utf-8")
+        path.write_text(_html(self.words, self.packed), "utf-8")
+
+
+def served_html(lang: Language, script: str = "", style: str = "") -> str:
+    """The page with no data in it. It fetches each of `Report`'s parts from `part?name=NAME`.
+
+    `script` runs after the page's own and before the first view is shown, so it can set `hooks`.
+    """
+    return _html(Wording(lang), None, script, style)
+
+
+def _html(words: Wording, packed: dict[str, str] | None, script: str = "", style: str = "") -> str:
+    late = {name: part for name, part in (packed or {}).items() if name.startswith(AREA_PARTS)}
+    frame = {
+        "served": packed is None,
+        "words": words.for_script(),
+        "template": TEMPLATE,
+        "config": CONFIG,
+        "packed": {name: part for name, part in (packed or {}).items() if name not in late},
+    }
+    return Template(_asset("page.html")).substitute(
+        lang="zh-CN" if words.lang == "zh" else "en",
+        connect="'self'" if packed is None else "'none'",
+        title=html.escape(words("title")),
+        needs_browser=html.escape(words("needs_browser")),
+        style=_asset("page.css") + _asset("print.css") + style,
+        contents=_embedded(frame),
+        areas=_embedded(late),
+        script="".join(map(_asset, SCRIPTS)),
+        host_script=script,
+        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+    )
+
+
+def footer(manifest: dict[str, Any], words: Wording) -> str:
+    written = datetime.fromisoformat(manifest["written"]).astimezone()
+    return words("footer", version=manifest["product_version"], written=written)
 
 
 def pack(part: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
@@ -16,48 +17,50 @@ from taiqu.reporting.page.document import pack
 
 FEWEST_AREAS = 8  # In a share, since each share passes over every table.
 MOST_SHARES = 8
-Drawn = tuple[str, str, Failures]  # An area, its packed view, and why that is blank if it is.
+
+
+class PackedView(NamedTuple):
+    area: str
+    packed: str
+    failures: Failures  # Why the view is blank, if it is.
 
 
 def draw_areas(
     stored: ResultTables, areas: Sequence[str], workers: Workers, room_bytes: float = float("inf")
-) -> list[Drawn]:
+) -> list[PackedView]:
     """In the order of `areas`, until they fill the room."""
-    shares = max(min(workers.running, len(areas) // FEWEST_AREAS, MOST_SHARES), 1)
-    calls = [
-        partial(_share, stored.results, stored.settings, areas[number::shares], room_bytes)
-        for number in range(shares if areas else 0)
-    ]
-    if shares == 1:
-        parts = [call() for call in calls]
-    else:
-        parts = workers.values(calls, Message("report.drawing"))
-    found = {drawn[0]: drawn for part in parts for drawn in part}
-    return list(_fitting((found[area] for area in areas), room_bytes))
+    shares = min(workers.running, len(areas) // FEWEST_AREAS, MOST_SHARES)
+    if shares <= 1:
+        return list(_fitting(packed_views(stored, areas), room_bytes))
+    share = partial(_share, stored.results, stored.settings, stored.office, room_bytes)
+    calls = [partial(share, areas[number::shares]) for number in range(shares)]
+    parts = workers.values(calls, Message("report.drawing"))
+    views = {view.area: view for part in parts for view in part}
+    return list(_fitting((views[area] for area in areas), room_bytes))
 
 
 def _share(
-    results: Results, settings: Settings, areas: Sequence[str], room_bytes: float
-) -> list[Drawn]:
-    return list(_fitting(_drawn(ResultTables(results, settings), areas), room_bytes))
+    results: Results, settings: Settings, office: str | None, room_bytes: float, areas: list[str]
+) -> list[PackedView]:
+    return list(_fitting(packed_views(ResultTables(results, settings, office), areas), room_bytes))
 
 
-def _fitting(views: Iterator[Drawn], room_bytes: float) -> Iterator[Drawn]:
-    for drawn in views:
-        yield drawn
-        if (room_bytes := room_bytes - len(drawn[1])) < 0:
+def _fitting(views: Iterator[PackedView], room_bytes: float) -> Iterator[PackedView]:
+    for view in views:
+        yield view
+        if (room_bytes := room_bytes - len(view.packed)) < 0:
             return
 
 
-def _drawn(stored: ResultTables, areas: Sequence[str]) -> Iterator[Drawn]:
+def packed_views(stored: ResultTables, areas: Sequence[str]) -> Iterator[PackedView]:
     failed, words = stored.results.failed, stored.words
-    for detail in read_areas(stored, areas):
-        area, faults = detail.facts["area"], {}
+    for data in read_areas(stored, areas):
+        area, failures = data.facts["area"], {}
         banner = words("area_failed", cause=failed[area]) if area in failed else None
         try:
-            packed = pack(area_view(detail, banner))
+            packed = pack(area_view(data, banner))
         except Exception as error:
-            faults[area] = failure("report", error)
-            cause = Message.from_record(faults[area]["cause"])
+            failures[area] = failure("report", error)
+            cause = Message.from_record(failures[area]["cause"])
             packed = pack(blocks.view(area, "", [blocks.banner(words("undrawn", cause=cause))]))
-        yield area, packed, faults
+        yield PackedView(area, packed, failures)

@@ -7,8 +7,8 @@ import polars as pl
 import polars.selectors as cs
 
 from taiqu.engine.results.outward import RECORD
-from taiqu.reporting.columns import column_formats
 from taiqu.reporting.workbook import xlsx
+from taiqu.reporting.workbook.formats import column_formats
 
 MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 FORMULA = r"^\s*[=+\-@＝＋－＠]"

@@ -1,85 +1,80 @@
-"""`report.xlsx`: the lists and figures that the analyst passes on."""
+"""`report.xlsx`: the lists that the analyst passes on. A sheet always has the same columns."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from taiqu.evaluate.metrics import BACKTEST
-from taiqu.reporting.columns import column_formats, worded
-from taiqu.reporting.data.lists import BALANCE, WHO, FleetLists
-from taiqu.reporting.data.tables import EMPTY, ResultTables, filled
-from taiqu.reporting.data.totals import CLASS_COUNTS
-from taiqu.reporting.figures.studies import MEASURES
+from taiqu.core.tables import OUTCOMES
+from taiqu.reporting.columns import worded
+from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.tables import count
+from taiqu.reporting.words import Wording
 from taiqu.reporting.workbook.exports import export
+from taiqu.reporting.workbook.formats import column_formats
 from taiqu.reporting.workbook.xlsx import ColumnFormat, Sheet, write_xlsx
 
-TO_FILL_IN = ("inspector", "inspected_on", "found")
-MONTH_DAYS = ("days", "high_days", "negative_days", "uncomputable_days", "bad_months")
-CURVE = ("time", "kw", "kw_p10", "kw_p90")
+SHEETS = (  # After the worklist.
+    *("warnings", "areas", "unread", "loss", "loss_monthly", "offices_day", "offices_month"),
+    *("month_fleet", "month_offices", "month_managers"),
+    *("cases", "findings", "back_billing", "hit_rate", "archive_changes", "operating"),
+    *("meter_errors", "technical_loss", "phase_moves", "peaks", "forecast", "supply"),
+    *("supply_offices", "outlook", "backtest", "relations", "inputs"),
+)
+HISTORIES = {"loss": "date", "loss_monthly": "month", "forecast": "time"}
+TO_FILL_IN = {"outcome": pl.String, "fixed_on": pl.Date, "by": pl.String, "note": pl.String}
+BLANK_WIDTH = 16
+ABOUT_WIDTH = 130
 
 
-def write_workbook(listings: FleetLists, path: Path) -> None:
-    stored, words, sheets = listings.stored, listings.stored.words, []
-    overflow: dict[str, str] = {}  # The tables too long for one workbook, and what About says.
-    for name, rows in _tables(listings, overflow):
-        on_paper = name == "worklist"
-        if len(rows) or (rows.width and name in ("worklist", "warnings")):
-            rows = worded(rows, words)
-            fields = column_formats(
-                rows, [words.heading(column) for column in rows.columns], on_paper
-            )
-            sheets.append(Sheet(words(f"sheet_{name}"), rows, fields, ruled=on_paper))
-    for name in overflow:
-        export(stored.results.scan(name), path.with_stem(f"{path.stem}-{name}"))
-    about = pl.DataFrame({"note": [*overflow.values(), words("workbook_note"), *stored.run_notes]})
-    sheets.append(
-        Sheet(words("sheet_about"), about, [ColumnFormat(words("notes"), "@", 130, True)])
-    )
-    write_xlsx(path, sheets)
+def write_workbook(lists: FleetLists, path: Path) -> None:
+    stored, words = lists.stored, lists.stored.words
+    sheets, notes = [_worklist(lists)] if lists.computed("worklist") else [], []
+    for name in filter(lists.computed, SHEETS):
+        title, rows = words(f"sheet_{name}"), lists.scan(name)
+        if name in HISTORIES and count(stored.scan(name)) > stored.settings.report.workbook_rows:
+            export(stored.as_stored(name), beside := path.with_stem(f"{path.stem}-{name}"))
+            if name == "forecast":
+                notes.append(words("workbook_left_out", sheet=title, file=beside.name))
+                continue
+            first = _first_that_fits(lists, name)
+            rows = rows.filter(pl.col(HISTORIES[name]) >= first)
+            notes.append(words("workbook_from", sheet=title, first=first, file=beside.name))
+        table = stored.collect(rows)
+        table = table.sort("area", HISTORIES[name]) if name in HISTORIES else table
+        sheets.append(_sheet(title, worded(table, words), words))
+    about = pl.DataFrame({"note": [*notes, words("workbook_note"), *stored.run_notes]})
+    formats = [ColumnFormat(words("notes"), "@", ABOUT_WIDTH, wrap=True)]
+    write_xlsx(path, [*sheets, Sheet(words("sheet_about"), about, formats)])
 
 
-def _tables(listings: FleetLists, overflow: dict[str, str]) -> Iterator[tuple[str, pl.DataFrame]]:
-    stored = listings.stored
-    if listings.worklist.width:
-        blank = {name: pl.lit(None, pl.String) for name in TO_FILL_IN}
-        rows = listings.worklist.with_columns(action="cause")
-        yield "worklist", filled(rows, rows.columns).with_columns(**blank)
-    yield "warnings", filled(listings.warnings, listings.warnings.columns)
-    yield "areas", listings.areas
-    day = ("date", *BALANCE, "loss_class", "bad_days", "reason")
-    yield "loss", _history(stored, "loss", day, overflow)
-    month = ("month", *BALANCE, "loss_class", *MONTH_DAYS, "reason")
-    yield "loss_monthly", _history(stored, "loss_monthly", month, overflow)
-    if len(offices := stored.read("loss_offices")):
-        for period, when in (("day", "date"), ("month", "month")):
-            rows = offices.filter(period=period).rename({"date": when})
-            yield f"offices_{period}", filled(rows, ("office", when, *BALANCE, *CLASS_COUNTS))
-    yield "operating", filled(listings.operating, listings.operating.columns)
-    yield "peaks", filled(listings.peaks, listings.peaks.columns)
-    if stored.count("forecast") > stored.settings.report.workbook_rows:
-        overflow["forecast"] = stored.words("workbook_left_out", table="forecast")
-    else:
-        yield "forecast", _history(stored, "forecast", CURVE, overflow)
-    yield "supply", listings.supply
-    yield "supply_offices", listings.supply_offices
-    yield "outlook", listings.outlook
-    yield "backtest", filled(stored.read("backtest"), list(BACKTEST))
-    yield "relations", filled(stored.read("relations"), (*WHO, "target", "driver", *MEASURES))
+def write_list(rows: pl.DataFrame, words: Wording, path: Path) -> None:
+    write_xlsx(path, [_sheet(words("sheet_list"), rows, words)])
 
 
-def _history(
-    stored: ResultTables, name: str, columns: tuple[str, ...], overflow: dict[str, str]
-) -> pl.DataFrame:
-    """A table by area and by `columns[0]`: whole, or from a date that leaves few enough rows."""
-    if name not in stored:
-        return EMPTY
-    rows, when, most = stored.scan(name), columns[0], stored.settings.report.workbook_rows
-    if stored.count(name) > most:
-        counts = rows.group_by(when).len().collect().sort(when, descending=True)
-        first = counts[when][max((counts["len"].cum_sum() <= most).sum() - 1, 0)]  # type: ignore[index]
-        rows = rows.filter(pl.col(when) >= first)
-        sheet = stored.words(f"sheet_{name}")
-        overflow[name] = stored.words("workbook_from", sheet=sheet, first=first, table=name)
-    table = stored.collect(stored.named(rows)).sort("area", when)
-    return filled(table, (*WHO, *columns))
+def _sheet(title: str, rows: pl.DataFrame, words: Wording, on_paper: bool = False) -> Sheet:
+    formats = column_formats(rows, [words.heading(name) for name in rows.columns], on_paper)
+    return Sheet(title, rows, formats, ruled=on_paper)
+
+
+def _worklist(lists: FleetLists) -> Sheet:
+    """With blank columns for the crews. Filled in, the sheet is read back as `answers`."""
+    words = lists.stored.words
+    rows = worded(lists["worklist"].drop("state", "assigned_to", "remark"), words)
+    rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in TO_FILL_IN.items())
+    sheet = _sheet(words("sheet_worklist"), rows, words, on_paper=True)
+    menus = {"outcome": [words.term("outcome", code) for code in OUTCOMES]}
+    formats = [
+        replace(column, width=BLANK_WIDTH, menu=menus.get(name, ()))
+        if name in TO_FILL_IN
+        else column
+        for name, column in zip(rows.columns, sheet.formats, strict=True)
+    ]
+    return replace(sheet, formats=formats)
+
+
+def _first_that_fits(lists: FleetLists, name: str) -> object:
+    """The earliest date from which a history has few enough rows; at least its last."""
+    when, most = HISTORIES[name], lists.stored.settings.report.workbook_rows
+    counts = lists.stored.scan(name).group_by(when).len().collect().sort(when, descending=True)
+    return counts[when][max(len(counts.filter(pl.col("len").cum_sum() <= most)) - 1, 0)]

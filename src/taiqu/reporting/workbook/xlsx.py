@@ -36,13 +36,14 @@ class ColumnFormat:
     number_format: str
     width: float
     wrap: bool = False
+    menu: Sequence[str] = ()  # The values that its cells offer.
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
     rows: pl.DataFrame
-    fields: Sequence[ColumnFormat]
+    formats: Sequence[ColumnFormat]
     ruled: bool = False  # With cell borders, for filling in on paper.
 
 
@@ -70,23 +71,26 @@ def write_xlsx(path: Path, sheets: Sequence[Sheet]) -> None:
 def _split(sheet: Sheet) -> Iterator[Sheet]:
     for number, start in enumerate(range(0, max(len(sheet.rows), 1), SHEET_ROWS), 1):
         name = sheet.name if number == 1 else f"{sheet.name} ({number})"
-        yield Sheet(name, sheet.rows.slice(start, SHEET_ROWS), sheet.fields, sheet.ruled)
+        yield Sheet(name, sheet.rows.slice(start, SHEET_ROWS), sheet.formats, sheet.ruled)
 
 
 def _lay_out(book: Workbook, sheet: Sheet) -> list[int]:
     """The sheet without its rows, and the number of each column's cell style."""
     page, heading = book.add_worksheet(sheet.name), book.add_format(HEADING | CENTRED)
     styles = []
-    for column, field in enumerate(sheet.fields):
+    for column, field in enumerate(sheet.formats):
         look = {"num_format": field.number_format, "text_wrap": field.wrap, "valign": "top"}
         if field.number_format == "@" and not field.wrap:
             look |= {"align": "left", "indent": int(not sheet.ruled)}
         page.set_column(column, column, field.width, book.add_format(look))
         page.write_string(0, column, field.heading, heading)
+        if field.menu and len(sheet.rows):
+            menu = {"validate": "list", "source": list(field.menu)}
+            page.data_validation(1, column, len(sheet.rows), column, menu)
         styles.append(book.add_format(look | {"border": int(sheet.ruled)})._get_xf_index())
     page.set_row(0, 2 * LINE_POINTS + 2)
     page.freeze_panes(1, 0)
-    page.autofilter(0, 0, len(sheet.rows), len(sheet.fields) - 1)
+    page.autofilter(0, 0, len(sheet.rows), len(sheet.formats) - 1)
     page.set_paper(A4)
     page.set_landscape()
     page.set_margins(0.4, 0.4, 0.6, 0.6)
@@ -109,7 +113,7 @@ def _height(sheet: Sheet) -> pl.Expr:
     """Not every spreadsheet makes room for wrapped text. A Chinese character is two wide."""
     lines = [
         (text.len_bytes() + text.len_chars()) // 2 // int(field.width * FILLED_SHARE) + 1
-        for name, field in zip(sheet.rows.columns, sheet.fields, strict=True)
+        for name, field in zip(sheet.rows.columns, sheet.formats, strict=True)
         if field.wrap
         for text in [pl.col(name).str]
     ]

@@ -1,14 +1,52 @@
-// Shows the views that Python laid out. Users' text enters the page only as text nodes.
+// The frame of the page: its parts, its links and its header. Python lays out the views.
+// Users' text enters the page only as text nodes.
 
-const contents = JSON.parse(document.getElementById("contents").textContent);
+const frame = JSON.parse(document.getElementById("frame").textContent);
 const main = document.querySelector("main");
+const productTitle = document.title;
 const heard = (name) => new Promise((done) => addEventListener(name, done));
 const plotlyLoaded = heard("plotly");
 const areasLoaded = heard("DOMContentLoaded").then(() => {
-  Object.assign(contents.packed, JSON.parse(document.getElementById("area-views").textContent));
+  Object.assign(frame.packed, JSON.parse(document.getElementById("area-parts").textContent));
 });
-const unpacked = new Map();
-const states = new Map();
+const parts = new Map();
+let contents; // The part "contents": the tabs and the offices.
+let showings = 0; // Counts the calls of show(), so that a slow one cannot replace a later one.
+
+// What a program that serves the page can add to it.
+const hooks = {
+  fetchPart: frame.served ? fetched : unpacked, // Gives null if there is no such part.
+  screens: {}, // By name: { label, show(query) -> view }. One with a label gets a tab.
+  home: null,
+  controls: () => [], // For the header.
+  tableControls: (block, filters) => [],
+  caseControls: (id, row) => [],
+};
+
+async function fetched(name) {
+  const response = await fetch(`part?name=${encodeURIComponent(name)}`);
+  if (response.status === 404) return null;
+  if (!response.ok) throw new Error(response.statusText);
+  return response.json();
+}
+
+async function unpacked(name) {
+  if (!Object.hasOwn(frame.packed, name) && !name.startsWith("view/")) await areasLoaded;
+  if (!Object.hasOwn(frame.packed, name)) return null;
+  const text = atob(frame.packed[name]);
+  const bytes = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
+  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
+function part(name) {
+  if (!parts.has(name)) {
+    parts.set(name, hooks.fetchPart(name));
+    parts.get(name).catch(() => parts.delete(name));
+  }
+  return parts.get(name);
+}
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -17,36 +55,7 @@ function element(tag, properties = {}, ...children) {
 }
 
 function say(code, values = {}) {
-  return contents.words[code].replace(/\{(\w+)\}/g, (_, name) => values[name].toLocaleString("en"));
-}
-
-function unpack(name) {
-  if (!unpacked.has(name)) {
-    const text = atob(contents.packed[name]);
-    const bytes = new Uint8Array(text.length);
-    for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
-    const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-    unpacked.set(name, new Response(stream).json());
-  }
-  return unpacked.get(name);
-}
-
-function route() {
-  const [view, query] = location.hash.slice(1).split("?");
-  return { view: view || contents.home, query: Object.fromEntries(new URLSearchParams(query)) };
-}
-
-// The chosen office goes along to every view.
-function link(view, query = {}) {
-  const pairs = Object.entries({ office: route().query.office, ...query });
-  const text = String(new URLSearchParams(pairs.filter(([, value]) => value)));
-  return `#${view}${text && "?"}${text}`;
-}
-
-function remembered(name, initial) {
-  const key = `${location.hash} ${name}`;
-  if (!states.has(key)) states.set(key, initial);
-  return states.get(key);
+  return frame.words[code].replace(/\{(\w+)\}/g, (_, name) => values[name].toLocaleString("en"));
 }
 
 function choice(ariaLabel, all, options, chosen, onchange) {
@@ -57,133 +66,114 @@ function choice(ariaLabel, all, options, chosen, onchange) {
 function card(block, controls, ...children) {
   const top = element("div", { className: "top" }, element("h3", {}, block.title), ...controls);
   const note = block.note && element("p", { className: "note" }, block.note);
-  const className = `card ${block.kind} ${block.width ?? ""}`;
+  const className = `card ${block.kind ?? ""} ${block.width ?? ""}`;
   return element("section", { className }, top, ...children, note);
 }
 
-async function draw(plot, { data, layout }) {
-  await plotlyLoaded;
-  await new Promise((done) => setTimeout(done)); // Clicks get their turn between figures.
-  if (!plot.isConnected) return;
-  const copy = (value) => JSON.parse(JSON.stringify(value)); // Plotly writes to what it is given.
-  const styled = { ...copy(layout), template: contents.template };
-  await Plotly.newPlot(plot, copy(data), styled, contents.config);
-  // With a view box, the figure scales to the width of the paper.
-  const scalable = () =>
-    plot.querySelectorAll(".main-svg").forEach((svg) => {
-      svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
-    });
-  plot.on("plotly_afterplot", scalable);
-  scalable();
+// The link holds all that the reader has chosen: "#areas?office=…&areas.sort=-loss_rate".
+function route() {
+  const [, view, text] = location.hash.match(/^#?([^?]*)\??(.*)$/);
+  const query = Object.fromEntries(new URLSearchParams(text));
+  if (contents.area) query.area ??= contents.area;
+  const first = contents.area ? "area" : Object.keys({ ...contents.tabs, ...hooks.screens })[0];
+  return { view: view || hooks.home || first, query };
 }
 
-function figureBlock(block, query, drawings) {
-  const variants = new Map(block.variants);
-  const names = [...variants.keys()];
-  const plot = element("div", { className: "plot" });
-  plot.style.height = `${variants.get(names[0]).layout.height}px`;
-  drawings.push(() => draw(plot, variants.get(names[0])));
-  const onchange = (event) => draw(plot, variants.get(event.target.value));
-  const control = names.length > 1 ? choice(block.title, "", names, names[0], onchange) : names[0];
-  return card(block, [control], plot);
+// The chosen office goes along to every view.
+function link(view, query = {}) {
+  const pairs = Object.entries({ office: route().query.office, ...query });
+  const text = String(new URLSearchParams(pairs.filter(([, value]) => value != null)));
+  return `#${view}${text && "?"}${text}`;
 }
 
-function tile({ label, value, note, alert, view, query }) {
-  return element(
-    view ? "a" : "div",
-    { className: alert ? "tile alert" : "tile", ...(view && { href: link(view, query ?? {}) }) },
-    element("span", { className: "label" }, label),
-    element("strong", {}, value),
-    element("span", { className: "note" }, note),
-  );
+// Notes a choice in the link, without drawing the view again. null removes it.
+function remember(choices) {
+  const { view, query } = route();
+  history.replaceState(null, "", link(view, { ...query, ...choices }));
 }
 
-function findingBlock(block, query, drawings) {
-  const linked = (text) =>
-    text === block.partner && contents.tabs.areas
-      ? element("a", { href: link("area", { area: text }) }, text)
-      : text;
-  const facts = block.facts.flatMap(([a, b]) => [element("dt", {}, a), element("dd", {}, linked(b))]);
-  const followed = String(block.rank) === route().query.finding ? "followed" : "";
-  return element(
-    "section",
-    { className: `card finding ${followed}` },
-    element("div", {}, element("h3", {}, block.title), element("dl", {}, ...facts)),
-    block.figure && figureBlock(block.figure, query, drawings),
-  );
-}
-
-const BLOCKS = {
-  heading: (block) => element("h2", {}, block.title),
-  banner: (block) => element("p", { className: "card banner", role: "alert" }, block.title),
-  lines: (block) =>
-    card(block, [], element("ul", {}, ...block.lines.map((line) => element("li", {}, line)))),
-  command: (block) => card(block, [], element("code", {}, block.command)),
-  tiles: (block) => element("div", { className: "tiles" }, ...block.tiles.map(tile)),
-  figure: figureBlock,
-  finding: findingBlock,
-  table: tableBlock,
-};
-
-// An area without detail has its rows of the fleet's tables, and the command that draws the rest.
-async function briefView(area) {
-  const quoted = /^\w[\w.-]*$/.test(area) ? area : `"${area.replace(/["$`]/g, "\\$&")}"`;
-  const command = `taiqu report DIR --area ${quoted}`;
-  const how = { kind: "command", title: say("no_detail"), command };
-  return { title: area, blocks: [...(await unpack("brief")).blocks, how] };
+function go(target) {
+  if (target === location.hash) show();
+  else location.hash = target;
 }
 
 async function findView({ view, query }) {
-  const has = (name) => Object.hasOwn(contents.packed, name);
-  if (view === "area" && query.area) {
-    await areasLoaded;
-    const filters = { area: query.area };
-    if (has(`area/${query.area}`)) return [await unpack(`area/${query.area}`), {}];
-    if (has("brief")) return [await briefView(query.area), filters];
-  }
-  const names = [`view/${view}/${query.office}`, `view/${view}`, `view/${contents.home}`];
-  const found = await unpack(names.find(has));
-  return [found, found.whole_fleet ? {} : query];
+  const screen = hooks.screens[view]?.show ?? (Object.hasOwn(SCREENS, view) && SCREENS[view]);
+  if (screen) return screen(query);
+  const ofOffice = query.office && contents.tabs[view] && (await part(`view/${view}/${query.office}`));
+  const tab = ofOffice || (contents.tabs[view] && (await part(`view/${view}`)));
+  if (!tab) return { title: productTitle, blocks: [{ kind: "banner", title: say("no_view") }] };
+  const [first, ...rest] = tab.blocks;
+  if (first?.kind !== "area") return { ...tab, office: tab.whole_fleet ? null : query.office };
+  const area = await SCREENS.area({ area: first.area });
+  return { ...area, blocks: [...area.blocks, ...rest] };
 }
 
 function showHeader({ view, query }) {
-  const tabs = Object.entries(contents.tabs).map(([name, label]) =>
-    element("a", { href: link(name), ariaCurrent: name === view ? "page" : null }, label),
-  );
-  document.querySelector("nav").replaceChildren(...tabs);
+  const screens = Object.entries(hooks.screens).map(([name, { label }]) => [name, label]);
+  const tabs = [...Object.entries(contents.tabs), ...screens.filter(([, label]) => label)];
+  const tab = ([name, label]) =>
+    element("a", { href: link(name), ariaCurrent: name === view ? "page" : null }, label);
+  document.querySelector("nav").replaceChildren(...tabs.map(tab));
+  document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest" });
   const controls = [];
   if (contents.offices.length > 1) {
-    const target = view === "area" ? "areas" : view;
-    const go = (event) => (location.hash = link(target, { office: event.target.value }));
-    controls.push(choice(say("office"), say("all_offices"), contents.offices, query.office, go));
+    const onchange = ({ target }) => {
+      const stays = contents.tabs[view] || hooks.screens[view];
+      const kept = Object.entries(stays ? route().query : {}).filter(([key]) => !key.endsWith(".page"));
+      go(link(stays ? view : "areas", { ...Object.fromEntries(kept), office: target.value || null }));
+    };
+    controls.push(choice(say("office"), say("all_offices"), contents.offices, query.office, onchange));
   }
   if (contents.tabs.areas) {
     const onkeydown = ({ key, target, isComposing }) => {
-      if (key === "Enter" && !isComposing) location.hash = link("areas", { search: target.value });
+      const text = target.value.trim();
+      if (key === "Enter" && !isComposing && text) go(link("find", { text }));
     };
-    const hint = { placeholder: say("find_area"), ariaLabel: say("find_area") };
-    controls.push(element("input", { type: "search", onkeydown, ...hint }));
+    const value = view === "find" ? (query.text ?? "") : "";
+    const hint = { placeholder: say("find"), ariaLabel: say("find") };
+    controls.push(element("input", { type: "search", value, onkeydown, ...hint }));
   }
-  document.querySelector(".controls").replaceChildren(...controls);
+  document.querySelector(".controls").replaceChildren(...controls, ...hooks.controls());
 }
 
-async function show() {
-  const asked = location.hash;
+async function layOut(view) {
+  const context = { office: view.office, area: view.area, drawings: [] };
+  const blocks = await Promise.all(view.blocks.map((block) => BLOCKS[block.kind](block, context)));
+  return [view, blocks.filter(Boolean), context.drawings];
+}
+
+async function show({ keepsPlace } = {}) {
+  const showing = ++showings;
   main.ariaBusy = "true";
-  const [view, query] = await findView(route());
-  const drawings = [];
-  const blocks = await Promise.all(view.blocks.map((b) => BLOCKS[b.kind](b, query, drawings)));
-  if (asked !== location.hash) return;
+  const failed = (error) => {
+    console.error(error);
+    return layOut({ title: productTitle, blocks: [{ kind: "banner", title: say("failed") }] });
+  };
+  const [view, blocks, drawings] = await findView(route()).then(layOut).catch(failed);
+  if (showing !== showings) return;
   showHeader(route());
   main.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
-  const subtitle = [query.office, view.subtitle].filter(Boolean).join(" · ");
-  if (view.blocks[0]?.title === view.title) blocks[0].querySelector("h3").textContent = "";
+  const office = view.office ?? (view.area ? null : contents.office);
+  const subtitle = [office, view.subtitle].filter(Boolean).join(" · ");
+  const area = view.area !== view.title && view.area;
+  document.title = [view.title, area, office, productTitle].filter(Boolean).join(" · ");
+  if (view.blocks[0]?.title === view.title) blocks[0].querySelector("h3")?.replaceChildren();
+  document.body.className = view.sheets ? "sheets" : "";
+  const place = keepsPlace ? scrollY : 0;
   main.replaceChildren(element("h1", {}, view.title, element("small", {}, subtitle)), ...blocks);
-  scrollTo(0, 0);
-  main.querySelector(".followed")?.scrollIntoView({ block: "nearest" });
+  scrollTo(0, place);
+  if (!place) main.querySelector(".followed")?.scrollIntoView({ block: "nearest" });
   for (const drawing of drawings) await drawing();
-  if (asked === location.hash) main.ariaBusy = "false";
+  if (showing === showings) main.ariaBusy = "false";
 }
 
-addEventListener("hashchange", show);
-show();
+// Forgets every part, and draws the view again where it is.
+async function refresh() {
+  parts.clear();
+  contents = (await part("contents").catch(() => null)) ?? { tabs: {}, offices: [] };
+  document.querySelector("footer").textContent = contents.footer ?? "";
+  await show({ keepsPlace: true });
+}
+
+addEventListener("hashchange", () => contents && show());

@@ -1,126 +1,217 @@
 // A table that can be searched, sorted, filtered and paged. Only the rows on show become elements.
+//
+// A block has `columns`, or the name of a part that has them in `source`. Its options:
+//   id        prefixes its choices in the link     show      the columns to show
+//   rows      rows on a page                       first     show only so many, and link to `more`
+//   searched  give it menus and a search box       preset    the menus' values until changed
+//   keep      a test of each row                   printed   the most rows on paper
+//   orders, statements, day_links                  what its rows lead to
 
 const PAGE_ROWS = 50;
+const PRINTED_ROWS = 5000;
+const AREA_COLUMNS = ["area", "area_before", "predicted_area"];
 const collator = new Intl.Collator(document.documentElement.lang, { numeric: true });
+const folded = (text) => text.normalize("NFKC").toLowerCase();
+const isNumber = (column) => column.digits !== undefined;
+const byName = (columns) => Object.fromEntries(columns.map((column) => [column.name, column]));
+const rowOf = (columns, row) => Object.fromEntries(columns.map((c) => [c.name, c.values[row]]));
+const searchTexts = new WeakMap();
 
 function formatter(column) {
-  if (column.digits === undefined) return String;
+  if (!isNumber(column)) return String;
   const { format } = new Intl.NumberFormat("en", {
     style: column.percent ? "percent" : "decimal",
-    minimumFractionDigits: column.digits,
+    minimumFractionDigits: column.trimmed ? 0 : column.digits,
     maximumFractionDigits: column.digits,
   });
   return format;
 }
 
-function cell(table, column, row, format) {
-  const value = column.values[row];
-  const kind = column.digits !== undefined ? "number" : column.prose ? "prose" : "";
-  if (value === null) return element("td", { className: kind });
-  let content = [format(value)];
-  if (column.name === "area" || (column.name === "cause" && table.area)) {
-    const target = { area: table.area.values[row] };
-    if (column.name === "cause") target.finding = table.rank.values[row];
-    content = [element("a", { href: link("area", target) }, ...content)];
+// A test of whether a row holds each word of the text.
+function containing(columns, text) {
+  if (!searchTexts.has(columns)) {
+    const texts = columns.filter((column) => !isNumber(column));
+    const joined = (_, row) => folded(texts.map(({ values }) => values[row]).join(" "));
+    searchTexts.set(columns, columns[0].values.map(joined));
   }
-  if (column.colours?.[value]) {
-    const dot = element("span", { className: "dot" });
-    dot.style.background = column.colours[value];
-    content.unshift(dot);
-  }
-  return element("td", { className: kind, title: kind ? "" : value }, ...content);
+  const [texts, words] = [searchTexts.get(columns), folded(text).split(/\s+/)];
+  return (row) => words.every((word) => texts[row].includes(word));
 }
 
-function sorted(rows, column, direction) {
-  const compare = column.digits === undefined ? collator.compare : (a, b) => a - b;
-  const { values } = column;
+// A table's choices in the link.
+function choicesOf(id, query) {
+  const own = Object.entries(query).filter(([key]) => key.startsWith(`${id}.`));
+  return Object.fromEntries(own.map(([key, value]) => [key.slice(id.length + 1), value]));
+}
+
+function chosenRows(columns, { search, sort, page, ...equal }) {
+  const table = byName(columns);
+  let rows = [...columns[0].values.keys()];
+  for (const [name, value] of Object.entries(equal)) {
+    if (value && Object.hasOwn(table, name)) rows = rows.filter((row) => table[name].values[row] === value);
+  }
+  if (search) rows = rows.filter(containing(columns, search));
+  const column = columns.find(({ name }) => name === sort?.replace(/^-/, ""));
+  if (!column) return rows;
+  const [{ values }, direction] = [column, sort.startsWith("-") ? -1 : 1];
+  const compare = isNumber(column) ? (a, b) => a - b : collator.compare;
   const known = rows.filter((row) => values[row] !== null);
   known.sort((a, b) => direction * compare(values[a], values[b]));
   return known.concat(rows.filter((row) => values[row] === null));
 }
 
-function matching(columns, table, { search, ...equal }) {
-  let rows = [...columns[0].values.keys()];
-  for (const [name, value] of Object.entries(equal)) {
-    if (value && table[name]) rows = rows.filter((row) => table[name].values[row] === value);
-  }
-  const texts = columns.filter((column) => column.digits === undefined);
-  for (const word of (search ?? "").toLowerCase().split(/\s+/).filter(Boolean)) {
-    rows = rows.filter((row) => texts.some((c) => c.values[row]?.toLowerCase().includes(word)));
-  }
-  return rows;
+// Where a cell leads, if anywhere.
+function cellLink(block, name, row, context) {
+  const area = row.area ?? context.area;
+  const inArea = (choices) => {
+    const { view, query } = route();
+    const kept = view === "area" && query.area === area ? query : {};
+    return link("area", { ...kept, area, ...choices });
+  };
+  if (AREA_COLUMNS.includes(name)) return contents.tabs.areas && link("area", { area: row[name] });
+  if (name === "cause" && row.rank) return inArea({ at: `finding-${row.rank}` });
+  if (name === "meter" && area) return inArea({ meter: row.meter, at: "meter" });
+  if (name === "date" && block.day_links) return inArea({ date: row.date, at: "day" });
+  if (name === "case" && block.orders) return link("orders", { case: row.case });
+  if (name === "case" && block.statements) return link("statements", { case: row.case });
 }
 
-async function tableBlock(block, query) {
-  const columns = block.columns ?? (await unpack(block.source));
-  const table = Object.fromEntries(columns.map((column) => [column.name, column]));
+function cell(column, value, text, href) {
+  const kind = isNumber(column) ? "number" : column.prose ? "prose" : "";
+  if (value === null) return element("td", { className: kind });
+  const content = href ? element("a", { href }, text) : text;
+  const colour = column.colours?.[value];
+  const dot = colour && element("span", { className: "dot", style: `background: ${colour}` });
+  const made = element("td", { className: kind, title: kind ? "" : value }, dot, content);
+  made.dataset.heading = column.heading; // A narrow screen shows it beside the value.
+  return made;
+}
+
+async function tableBlock(block, context) {
+  const source = block.columns ? { columns: block.columns } : await part(block.source);
+  if (!source?.columns.length) return null;
+  const { columns } = source;
+  const table = byName(columns);
   const shown = (block.show ?? Object.keys(table)).map((name) => table[name]).filter(Boolean);
   const formats = shown.map(formatter);
   const size = block.first ?? block.rows ?? PAGE_ROWS;
-  // Choices outlive the view, so that Back returns to the same rows.
-  const state = remembered(block.title, { filters: { ...query }, start: 0 });
+  const id = block.id ?? "list";
+  const choices = block.first ? {} : { ...block.preset, ...choicesOf(id, route().query) };
+  const fixed = { office: context.office, ...block.only };
   const body = element("tbody");
-  const pager = element("div", { className: "pager note" });
+  const pager = element("div");
+  const onPaper = element("p", { className: "note on-paper" });
+  const actions = element("span", { className: "actions" });
   let rows;
 
-  function show() {
-    const page = rows.slice(state.start, state.start + size);
-    const line = (row) => shown.map((column, n) => cell(table, column, row, formats[n]));
-    body.replaceChildren(...page.map((row) => element("tr", {}, ...line(row))));
-    const turn = (label, start, disabled) =>
-      element("button", { disabled, onclick: () => ((state.start = start), show()) }, label);
-    const end = state.start + page.length;
+  function line(number) {
+    const row = rowOf(columns, number);
+    const cells = shown.map((column, n) => {
+      const value = row[column.name];
+      const href = value !== null && cellLink(block, column.name, row, context);
+      return cell(column, value, value !== null && formats[n](value), href);
+    });
+    const controls = row.case && !block.first && !block.statements ? hooks.caseControls(row.case, row) : [];
+    if (controls.length) cells.push(element("td", { className: "actions" }, ...controls));
+    return element("tr", {}, ...cells);
+  }
+
+  function showPage() {
+    const page = Math.min(Number(choices.page) || 1, Math.ceil(rows.length / size) || 1);
+    const [start, end] = [(page - 1) * size, Math.min(page * size, rows.length)];
+    body.replaceChildren(...rows.slice(start, end).map(line));
+    const turn = (label, to, disabled) =>
+      element("button", { disabled, onclick: () => (choose({ page: to }), showPage()) }, label);
+    const narrowed = Object.entries(choices).some(([name, value]) => value && name !== "sort");
     pager.className = rows.length ? "pager note" : "empty";
-    if (!rows.length) pager.replaceChildren(columns[0].values.length ? say("no_match") : block.empty);
+    if (!rows.length) pager.replaceChildren(narrowed || block.keep ? say("no_match") : say("none"));
     else if (block.first || rows.length <= size) pager.replaceChildren();
     else
       pager.replaceChildren(
-        say("rows_shown", { first: state.start + 1, last: end, count: rows.length }),
-        turn(say("previous"), state.start - size, !state.start),
-        turn(say("next"), end, end === rows.length),
+        say("rows_shown", { first: start + 1, last: end, count: rows.length }),
+        turn(say("previous"), page - 1, page === 1),
+        turn(say("next"), page + 1, end === rows.length),
       );
   }
 
-  function update(start = 0) {
-    rows = matching(columns, table, state.filters);
-    if (state.by) rows = sorted(rows, table[state.by], state.direction);
+  // Paper gets every row, and says how they were chosen.
+  function showAll() {
+    const most = block.first ?? block.printed ?? PRINTED_ROWS;
+    body.replaceChildren(...rows.slice(0, most).map(line));
+    const { search, sort, page, ...equal } = choices;
+    const said = Object.entries(equal).filter(([name, value]) => value && table[name]);
+    const texts = said.map(([name, value]) => say("filter", { heading: table[name].heading, value }));
+    if (search) texts.push(say("filter", { heading: say("search"), value: search }));
+    const count = rows.length;
+    texts.push(count > most ? say("first_rows", { shown: most, count }) : say("row_count", { count }));
+    onPaper.textContent = texts.join(" · ");
+  }
+
+  function choose(changes) {
+    Object.assign(choices, changes);
+    const inLink = ([name, value]) => [`${id}.${name}`, value || (block.preset?.[name] ? "" : null)];
+    remember(Object.fromEntries(Object.entries(changes).map(inLink)));
+  }
+
+  function update(changes) {
+    if (changes) choose({ ...changes, page: null });
+    rows = chosenRows(columns, { ...choices, ...fixed });
+    if (block.keep) rows = rows.filter(block.keep);
     headings.forEach((th, n) => {
-      if (shown[n].name !== state.by) th.removeAttribute("aria-sort");
-      else th.setAttribute("aria-sort", state.direction > 0 ? "ascending" : "descending");
+      const order = { [shown[n].name]: "ascending", [`-${shown[n].name}`]: "descending" };
+      if (order[choices.sort]) th.setAttribute("aria-sort", order[choices.sort]);
+      else th.removeAttribute("aria-sort");
     });
-    state.start = start;
-    show();
+    showPage();
+    if (block.first) return;
+    const { sort, page, ...filters } = { ...choices, ...fixed };
+    const given = Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
+    const printable = (view, label) => {
+      const href = link(view, { ...route().query, ...block.only });
+      return rows.length > 0 && element("a", { href }, label);
+    };
+    const own = [
+      block.orders && printable("orders", say("print_orders")),
+      block.statements && printable("statements", say("print_statements")),
+    ];
+    actions.replaceChildren(...own.filter(Boolean), ...hooks.tableControls(block, given));
   }
 
   const headings = shown.map((column) => {
-    const number = column.digits !== undefined;
-    const onclick = () => {
-      state.direction = state.by === column.name ? -state.direction : number ? -1 : 1;
-      state.by = column.name;
-      update();
-    };
+    const orders = [column.name, `-${column.name}`];
+    const [first, second] = isNumber(column) ? orders.reverse() : orders;
+    const onclick = () => update({ sort: choices.sort === first ? second : first });
     const onkeydown = (event) => event.key === "Enter" && onclick();
     const sortable = block.first ? {} : { tabIndex: 0, onclick, onkeydown };
-    return element("th", { className: number ? "number" : "", ...sortable }, column.heading);
+    return element("th", { className: isNumber(column) ? "number" : "", ...sortable }, column.heading);
   });
 
-  const filter = (name) => (event) => ((state.filters[name] = event.target.value), update());
   const controls = [];
   if (block.searched) {
-    for (const { name, heading, values } of shown.filter((column) => column.choice)) {
-      const options = [...new Set(values)].filter(Boolean).sort(collator.compare);
-      const all = say("any", { heading });
-      controls.push(choice(heading, all, options, state.filters[name], filter(name)));
+    for (const { name, heading, values } of shown.filter((column) => column.menu)) {
+      // The chosen value is in its menu even if no row has it, so no filter is hidden.
+      const options = [...new Set(values).add(choices[name])].filter(Boolean).sort(collator.compare);
+      if (options.length < 2 && !choices[name]) continue;
+      const onchange = ({ target }) => update({ [name]: target.value });
+      controls.push(choice(heading, say("any", { heading }), options, choices[name], onchange));
     }
     const hint = { placeholder: say("search"), ariaLabel: say("search") };
-    const value = state.filters.search ?? "";
-    controls.push(element("input", { type: "search", value, oninput: filter("search"), ...hint }));
+    const oninput = ({ target }) => update({ search: target.value });
+    controls.push(element("input", { type: "search", value: choices.search ?? "", oninput, ...hint }));
   }
-  update(state.start);
+  update();
+  if (block.if_any && !rows.length) return null;
   if (block.more && rows.length) {
-    controls.push(element("a", { href: link(block.more) }, say("see_all", { count: rows.length })));
+    actions.append(element("a", { href: link(block.more) }, say("see_all", { count: rows.length })));
   }
   const head = element("thead", { hidden: !columns[0].values.length }, element("tr", {}, ...headings));
   const grid = element("div", { className: "scroll" }, element("table", {}, head, body));
-  return card(block, controls, grid, pager);
+  const note = [block.note, source.note].filter(Boolean).join(" ");
+  const made = card({ ...block, note }, [...(block.controls ?? []), ...controls, actions], onPaper, grid, pager);
+  made.dataset.list = id;
+  return Object.assign(made, { showAll, showPage });
 }
+
+const tables = () => main.querySelectorAll("[data-list]");
+addEventListener("beforeprint", () => tables().forEach((table) => table.showAll()));
+addEventListener("afterprint", () => tables().forEach((table) => table.showPage()));
