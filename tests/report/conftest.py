@@ -1,21 +1,10 @@
-import os
-import shutil
-
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
+from chromium import browser  # noqa: F401
 
 import taiqu
 from taiqu.simulate import Scenario, simulate
 
-QUIET = (
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-)
 ODD_IDS = ["</script><script>window.ran=1</script>", "=1+1", "../a&b?c#d %"]
 
 
@@ -49,20 +38,8 @@ def odd(tmp_path_factory):
     return results
 
 
-@pytest.fixture(scope="module")
-def browser():
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    if not (path := next(found, None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=QUIET) as launched,
-    ):
-        yield launched
-
-
 @pytest.fixture
-def page(browser):
+def page(browser):  # noqa: F811
     """A tab that fails its test on any console error, and on any request but for the page."""
     tab, faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
     tab.set_default_timeout(120_000)

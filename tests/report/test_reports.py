@@ -164,7 +164,9 @@ def test_studies_are_drawn_from_their_folders():
     bars = blocks["Mean absolute error (kW)"]["variants"][0][1]["data"][0]
     scores = results.read("backtest").filter(metric="mae")
     assert bars["x"] == scores["value"].to_list()
-    drivers = dict(blocks["What drives load and voltage"]["variants"])["Active power: its own channels"]
+    drivers = dict(blocks["What drives load and voltage"]["variants"])[
+        "Active power: its own channels"
+    ]
     assert drivers["data"][0]["y"][0] == "Current"
     assert len(results.plot("backtest").data) == len(scores)
 

@@ -163,7 +163,7 @@ MONTH_REPORT = (
     *("computable_rate", "areas", *CLASS_COUNTS, "late_areas", "new_abnormal_areas"),
     *("recovered_areas", "recovery_rate"),
 )
-METER_ERROR = ("meter", "verdict", *banded("error"), "probability", "basis", "days")
+METER_ERROR = ("meter", "verdict", *banded("error"), "probability", "since", "basis")
 LISTS: Mapping[str, ListSpec] = {
     "worklist": ListSpec(
         "worklist",

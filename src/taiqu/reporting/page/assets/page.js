@@ -15,7 +15,8 @@ let showings = 0; // Counts the calls of show(), so that a slow one cannot repla
 
 // What a program that serves the page can add to it.
 const hooks = {
-  fetchPart: frame.served ? fetched : unpacked, // Gives null if there is no such part.
+  // Gives null if there is no such part. An error marked `worded` is shown to the reader.
+  fetchPart: frame.served ? fetched : unpacked,
   screens: {}, // By name: { label, show(query) -> view }. One with a label gets a tab.
   home: null,
   controls: () => [], // For the header.
@@ -147,8 +148,9 @@ async function show({ keepsPlace } = {}) {
   const showing = ++showings;
   main.ariaBusy = "true";
   const failed = (error) => {
-    console.error(error);
-    return layOut({ title: productTitle, blocks: [{ kind: "banner", title: say("failed") }] });
+    if (!error.worded) console.error(error);
+    const title = error.worded ? error.message : say("failed");
+    return layOut({ title: productTitle, blocks: [{ kind: "banner", title }] });
   };
   const [view, blocks, drawings] = await findView(route()).then(layOut).catch(failed);
   if (showing !== showings) return;
