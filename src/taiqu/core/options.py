@@ -37,6 +37,9 @@ class Options(TypedDict, total=False):
     months: Annotated[int | None, Flag("N", ("run", "demo", "supply", "backtest"), int)]
 
     column: Annotated[Pairs | None, Flag("HEADER=NAME", READING, list[str])]
+    role: Annotated[Pairs | None, Flag("WORD=ROLE", READING, list[str])]
+    file: Mapping[str, Table] | None
+    customer_details: bool | None
     unit: Annotated[str | None, Flag("NAME", READING)]
     stamps: Annotated[Literal["start", "end"] | None, Flag("start|end", READING)]
     timezone: Annotated[str | None, Flag("ZONE", READING)]

@@ -70,6 +70,7 @@ class Outcome:
 
     tables: Tables = field(default_factory=dict)
     notes: Sequence[Message] = ()
+    records: Tables = field(default_factory=dict)  # Rows to add to the tables of `core.records`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,11 @@ class Step:
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
     sample_areas: int = 32
     study: Callable[[Batch, Context], Outcome] | None = None  # Results from that sample alone.
-    # The fleet pass. It sees `areas`, `meters`, `input_problems` and every step's tables.
+    # Before any batch. It sees `given_answers`, `customers`, and each of `CASE_RECORDS` as
+    # `recorded_NAME`. A table that it gives, if it has `area`, is one that steps may read.
+    prepare: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None
+    # The fleet pass. It also sees `areas`, `meters`, `input_problems`, `failed_areas` and every
+    # step's tables.
     finish: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None
 
     @property

@@ -11,12 +11,13 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings, validated
 from taiqu.core.step import Context, Step
 from taiqu.engine.cache import scan
-from taiqu.engine.execution.publish import fleet_pass, write_tables
+from taiqu.engine.execution.publish import fleet_pass, prepare, write_tables
 from taiqu.engine.execution.runner import Runner
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures, contained
 from taiqu.engine.ingest.fleet import ingest
 from taiqu.engine.ingest.sources import find_sources
+from taiqu.engine.records.database import Records
 from taiqu.engine.results.folder import Folder, open_results, writing
 from taiqu.engine.results.manifest import Manifest, read_manifest
 from taiqu.engine.results.opened import scan_table
@@ -27,7 +28,7 @@ from taiqu.results import Results
 
 DEMO_EXPORTS = "exports"
 REPORTS = ("report.html", "report.xlsx")
-FLEET_TABLES = ("areas", "meters")  # Every verb writes these.
+FLEET_TABLES = ("areas", "meters", "archive_changes")  # Every verb writes these.
 
 
 def execute(
@@ -40,6 +41,7 @@ def execute(
     wanted = steps_by_job(verb, settings)
     paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
     with writing(out, paths) as folder, Workers(settings) as workers:
+        records = Records(folder.path)
         fleet = ingest(find_sources(inputs, folder.work), settings, folder.work, workers)
         possible, skipped = _possible(verb, wanted, fleet.context)
         asked = [step for steps in possible.values() for step in steps]
@@ -48,8 +50,9 @@ def execute(
 
         steps = in_order(asked, fleet.context)
         runner = Runner(fleet, folder.work, folder.models(), workers)
+        prepared = prepare(runner, steps, records)
         runner.run(steps)
-        gathered = fleet_pass(runner, steps)
+        gathered = fleet_pass(runner, steps, prepared)
         write_tables(gathered, tables, runner, folder.staged)
 
         jobs = {}
@@ -73,6 +76,7 @@ def execute(
             runner.failures |= undrawn | runner.failures
         job_notes = dict.fromkeys(note for record in jobs.values() for note in record.notes)
         notes = [*input_notes, *job_notes, *failure_notes(runner.failures), *folder.set_aside()]
+        records.append(gathered.records)  # First, so that no published case is unknown to them.
         results = _commit(folder, staged_manifest(), notes, out)
         runner.tidy()
     return results
@@ -141,7 +145,7 @@ def _staged_results(folder: Folder, manifest: Manifest) -> Results:
 def _keep_other_backtests(folder: Folder, kept: Manifest) -> None:
     """Back-tests of several jobs share one table."""
     new, old = (place / "backtest.parquet" for place in (folder.staged, folder.path))
-    others = [job.removeprefix("backtest ") for job in kept["jobs"]]
+    others = [job.removeprefix("backtest ") for job in kept["jobs"] if job.startswith("backtest ")]
     if new.exists() and old.exists():
         rows = [scan(old).filter(pl.col("job").is_in(others)), scan(new)]
         pl.concat(rows, how="diagonal_relaxed").collect().write_parquet(new)

@@ -3,7 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
@@ -12,13 +12,15 @@ from typing import NamedTuple
 import polars as pl
 
 from taiqu.core.messages import Language, Message
+from taiqu.core.records import CASE_RECORDS
 from taiqu.core.step import Outcome, Step
-from taiqu.core.tables import Tables
+from taiqu.core.tables import TEXT, Tables
 from taiqu.engine.cache import scan
 from taiqu.engine.execution.runner import Runner
 from taiqu.engine.execution.tasks import about_piece
 from taiqu.engine.execution.workers import one_thread
 from taiqu.engine.failures import WHOLE_FLEET, contained
+from taiqu.engine.records.database import Records
 from taiqu.engine.results.outward import RECORD, inward, outward, worded
 
 ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
@@ -37,26 +39,49 @@ class Gathered:
     rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     frames: Tables = field(default_factory=dict)
     notes: dict[Step, list[Message]] = field(default_factory=lambda: defaultdict(list))
+    records: Tables = field(default_factory=dict)  # The rows to add.
 
     @cached_property
     def scans(self) -> dict[str, pl.LazyFrame]:
         return {name: _joined(files) for name, files in self.files.items()}
 
     def lazy(self) -> dict[str, pl.LazyFrame]:
-        found = {name: inward(rows) for name, rows in self.scans.items()}
-        return found | {name: frame.lazy() for name, frame in self.frames.items()}
+        return {name: inward(rows) for name, rows in self.scans.items()} | _lazy(self.frames)
 
     def add(self, step: Step, outcome: Outcome) -> None:
         self.frames |= outcome.tables
         self.notes[step] += outcome.notes
+        self.records |= outcome.records
 
 
-def fleet_pass(runner: Runner, steps: Sequence[Step]) -> Gathered:
-    fleet, gathered = runner.fleet, Gathered()
-    gathered.frames = {
+def _lazy(frames: Tables) -> dict[str, pl.LazyFrame]:
+    return {name: frame.lazy() for name, frame in frames.items()}
+
+
+def prepare(runner: Runner, steps: Sequence[Step], records: Records) -> Gathered:
+    """What comes before the batches. The runner's store gains the tables that steps read."""
+    fleet = runner.fleet
+    gathered = Gathered(frames=dict(fleet.tables))
+    if any(step.prepare for step in steps):
+        gathered.frames |= {f"recorded_{name}": records.read(name) for name in CASE_RECORDS}
+    store, read = fleet.store, {name for step in steps for name in step.reads}
+    for step in steps:
+        if step.prepare:
+            with contained(step.name, runner.failures):
+                gathered.add(step, outcome := step.prepare(_lazy(gathered.frames), fleet.context))
+                for name in read & outcome.tables.keys():
+                    store = store.with_table(name, outcome.tables[name])
+    runner.fleet = replace(fleet, store=store)
+    return gathered
+
+
+def fleet_pass(runner: Runner, steps: Sequence[Step], gathered: Gathered) -> Gathered:
+    fleet = runner.fleet
+    gathered.frames |= {
         "areas": fleet.store.areas.drop("slot").sort("area"),
         "meters": fleet.store.meters.drop("slot", "series").sort("area", "meter", "installed"),
         "input_problems": fleet.problems,
+        "failed_areas": pl.DataFrame({"area": list(runner.failures)}, {"area": TEXT}),
     }
     for step in steps:
         for _, piece in runner.pieces.get(step, ()):

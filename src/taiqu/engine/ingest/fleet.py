@@ -14,10 +14,11 @@ from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions, Settings
 from taiqu.core.step import Context
-from taiqu.core.tables import CHANNELS, PROBLEMS, conform
+from taiqu.core.tables import CHANNELS, PROBLEMS, Tables, conform
 from taiqu.engine.cache import digest, scan, sweep
 from taiqu.engine.execution.plan import recent_window, sample_slots
 from taiqu.engine.execution.workers import Workers
+from taiqu.engine.ingest.answers import given_answers
 from taiqu.engine.ingest.archive import Archive, build_archive
 from taiqu.engine.ingest.events import with_events
 from taiqu.engine.ingest.extent import fleet_span, last_whole_month, split_strays, table_spans
@@ -40,6 +41,7 @@ class Fleet:
     problems: pl.DataFrame  # With files and the archive, not with any meter's values.
     notes: list[Message]
     last_day: date  # Of any table but weather. Totals may run on past the meter data.
+    tables: Tables  # `given_answers`, `customers` and `archive_changes`.
 
 
 def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: Workers) -> Fleet:
@@ -74,7 +76,8 @@ def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: W
         notes.append(Message("fleet.input_problems", codes=codes))
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
     last_day = max(own.last for own in spans.values())
-    return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day)
+    tables = archive.tables | {"given_answers": given_answers(intakes)}
+    return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day, tables)
 
 
 def _take_in(

@@ -4,6 +4,7 @@ from taiqu.jobs.loss import diagnosis, network
 from taiqu.jobs.loss.balance.classes import CLASSES, LIMIT_KEYS, class_limits, loss_class
 from taiqu.jobs.loss.balance.step import BALANCE
 from taiqu.jobs.loss.balance.totals import LOSS
+from taiqu.jobs.loss.cases import CASES
 from taiqu.jobs.loss.network import voltage_limits
 
 __all__ = [
@@ -17,4 +18,4 @@ __all__ = [
     "voltage_limits",
 ]
 
-STEPS = (LOSS, BALANCE, *diagnosis.STEPS, *network.STEPS)
+STEPS = (LOSS, BALANCE, *diagnosis.STEPS, *network.STEPS, CASES)

@@ -1,0 +1,89 @@
+"""Work on a results folder's cases between runs, or during one.
+
+Each answer and assignment is saved at once, in the folder's records. The next run takes it into
+the result tables and the diagnosis.
+"""
+
+from datetime import date
+from os import PathLike
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Message
+from taiqu.core.tables import DATE, OUTCOMES, TEXT, conform
+from taiqu.engine.records.database import Records
+from taiqu.engine.results.folder import open_results
+from taiqu.engine.results.outward import worded
+from taiqu.jobs.loss.cases.answers import CONTENT, answers_table, attached
+from taiqu.jobs.loss.cases.ids import as_issued
+from taiqu.jobs.loss.cases.states import cases_table, latest
+
+PEOPLE = {"customer": TEXT, "office": TEXT, "manager": TEXT}
+NIGHTLY = ("kwh_per_day", "confidence", "loss_rate_before", "loss_rate_after", "recovered_kwh")
+
+
+def read_cases(out: str | PathLike[str]) -> pl.DataFrame:
+    """The `cases` table, with the answers and assignments that were saved since the last run."""
+    results, records = open_results(Path(out)), Records(Path(out))
+    cases = conform(latest(records.read("cases")), PEOPLE)
+    if "cases" in results:  # The records keep a figure only when it has changed much.
+        current = results.manifest["last_day"] == str(records.read("case_runs")["day"].max())
+        figures = (*NIGHTLY, "days_after") if current else ()
+        cases = cases.update(results.read("cases").select("case", *PEOPLE, *figures), on="case")
+    table = cases_table(cases, records.read("answers"), records.read("assignments"))
+    return worded(table, results.manifest["settings"]["lang"])
+
+
+def read_answers(out: str | PathLike[str], case: str | None = None) -> pl.DataFrame:
+    """Every answer that was ever received, or those for one case, the oldest first."""
+    records, case = Records(Path(out)), case and _issued(case)
+    return answers_table(records.read("answers", case), latest(records.read("cases", case)))
+
+
+def save_answer(
+    out: str | PathLike[str],
+    case: str,
+    outcome: str,
+    fixed_on: date | str | None = None,
+    by: str | None = None,
+    note: str | None = None,
+) -> None:
+    """Record what a visit found. It takes the place of earlier answers, which are kept.
+
+    `outcome` is `confirmed`, `not_found` or `other_cause`. `fixed_on` is the day of the repair.
+    """
+    records = Records(Path(out))
+    row = _case(records, case)
+    if outcome not in OUTCOMES:
+        raise InputError(Message("cases.bad_outcome", value=outcome, known=", ".join(OUTCOMES)))
+    if isinstance(fixed_on, str):
+        try:
+            fixed_on = date.fromisoformat(fixed_on.strip()) if fixed_on.strip() else None
+        except ValueError as error:
+            raise InputError(Message("cases.bad_date", value=fixed_on)) from error
+    values = (row["case"].item(), outcome, fixed_on, _text(by), _text(note), None)
+    schema = dict.fromkeys((*CONTENT, "file"), TEXT) | {"fixed_on": DATE}
+    day = records.read("case_runs").select(pl.max("day")).item()
+    records.append({"answers": attached(pl.DataFrame([values], schema, orient="row"), row, day)})
+
+
+def assign_case(out: str | PathLike[str], case: str, person: str | None) -> None:
+    """Give a case to a person or a crew, or with None to nobody."""
+    records = Records(Path(out))
+    row = _case(records, case).select("case", assigned_to=pl.lit(_text(person), TEXT))
+    records.append({"assignments": row})
+
+
+def _case(records: Records, case: str) -> pl.DataFrame:
+    if (row := latest(records.read("cases", _issued(case)))).is_empty():
+        raise InputError(Message("cases.no_such_case", case=case, folder=records.folder))
+    return row
+
+
+def _issued(case: str) -> str:
+    return str(pl.select(as_issued(pl.lit(case, TEXT))).item())
+
+
+def _text(typed: str | None) -> str | None:
+    return (typed or "").strip() or None

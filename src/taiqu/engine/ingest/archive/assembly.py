@@ -1,0 +1,247 @@
+"""Which meters and areas there are, from the meters and areas tables and the ids in all others."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from taiqu.core.area import NO_AREA
+from taiqu.core.messages import Message
+from taiqu.core.tables import DATE, SCHEMAS, TEXT, Tables
+from taiqu.engine.cache import scan
+from taiqu.engine.ingest.archive import customers, history, sheets
+from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
+from taiqu.engine.ingest.archive.history import DAWN, Past
+from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS, agreed
+from taiqu.engine.ingest.intake import KEYS, Intake
+from taiqu.engine.ingest.routing import METERED, PAIR, route_table, slots_of
+from taiqu.engine.records.database import Records
+from taiqu.readers.piece import FEED_IN
+
+ONLY_AREA = "all"  # Its name where no area is given anywhere.
+# What the readings show against a meter's lines: that it had gone by `gone_on`, or that what was
+# assumed of the days before `unknown_until` is wrong.
+AMENDMENTS = {"meter": TEXT, "gone_on": DATE, "unknown_until": DATE}
+
+
+@dataclass(frozen=True)
+class Given:
+    """What tonight's inputs and the records say."""
+
+    lines: pl.DataFrame
+    dated_rows: pl.DataFrame
+    multiplied: bool  # Whether any meters table has a column for the multiplier.
+    facts: pl.DataFrame  # A row per area.
+    problems: pl.DataFrame
+    seen: pl.DataFrame  # The (area, meter) pairs that have readings.
+    totalled: pl.Series  # The areas that have daily or monthly totals.
+    spans: pl.DataFrame  # See `customers.reading_spans`.
+    aliases: pl.DataFrame
+    details: list[pl.DataFrame]  # The tables that may name customers.
+    past: Past
+    seed: int
+
+
+@dataclass(frozen=True)
+class Archive:
+    given: Given
+    history: pl.DataFrame  # See `history`.
+    meters: pl.DataFrame  # The meters table's dated lines, with `series` and `slot`.
+    assumed: pl.DataFrame  # The lines that are only assumed to hold before `assumed_until`.
+    areas: pl.DataFrame  # The areas table, a row for every area, with `slot`.
+    routes: pl.DataFrame  # Where the rows of each (area, meter) pair go: see `route_table`.
+    roles_given: bool
+    problems: pl.DataFrame
+    notes: list[Message]
+    tables: Tables  # `customers`, with names and addresses, and `archive_changes`.
+    records: Tables = field(default_factory=dict)  # The rows to add to the records.
+
+
+def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None = None) -> Archive:
+    """The archive before `dating` has looked at the readings."""
+
+    def tables(name: str) -> list[tuple[str, pl.DataFrame]]:
+        in_order = sorted(intakes, key=lambda intake: intake.source.name)
+        return [(i.source.name, frame) for i in in_order for frame in i.frames(name)]
+
+    def frames(name: str) -> list[pl.DataFrame]:
+        return [frame for _, frame in tables(name)]
+
+    listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
+    rows, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
+    lines = sheets.merged_lines(history.without_outdated(rows, past.lines))
+    given = Given(
+        lines,
+        dated_rows,
+        any(set(RATIOS) & set(frame.columns) for frame in listings),
+        *sheets.area_facts(tables("areas")),
+        _seen(intakes, *METERED),
+        _seen(intakes, "daily", "monthly")["area"],
+        customers.reading_spans(customers.stacked(links, dict(customers.LINKS))),
+        customers.stacked(frames("meter_aliases"), customers.ALIASES),
+        [*links, *listings],
+        past,
+        seed,
+    )
+    known = history.dated_by_rows(history.compared(past.lines, lines), dated_rows)
+    return assemble(given, known, pl.DataFrame(schema=AMENDMENTS))
+
+
+def assemble(given: Given, known: pl.DataFrame, amendments: pl.DataFrame) -> Archive:
+    """The archive that tonight's inputs give with this history."""
+    lines, seen = history.with_past(given.lines, known), given.seen
+    # A meter that has left the archive is listed only for the sake of its readings.
+    wanted = pl.concat([given.lines["meter"], seen["meter"]]).drop_nulls()
+    lines, by_rows = with_dated_rows(lines.filter(METER.is_in(wanted.implode())), given.dated_rows)
+    lines, by_links = customers.with_predecessors(lines, given.spans)
+    lines = _amended(lines, amendments)
+    ids = customers.other_ids(lines, given.aliases, seen["meter"])
+    seen = seen.with_columns(METER.replace(ids["alias"], ids["meter"]), given="meter")
+    default = NO_AREA
+    if not lines["area"].count() and not seen["area"].count():
+        default = given.facts["area"][0] if len(given.facts) == 1 else ONLY_AREA
+
+    meters = _with_defaults(_complete(lines, seen.drop("given"), default), seen, given)
+    place = pl.when(AREA == NO_AREA).then(METER).otherwise(AREA)
+    area_ids = (
+        pl.concat([meters["area"], given.facts["area"], given.totalled]).drop_nulls().unique()
+    )
+    strays = meters.filter(AREA == NO_AREA)["meter"]
+    slots = slots_of(pl.concat([area_ids, strays]).unique(), given.seed)
+    meters = meters.join(slots, left_on=place, right_on="id").drop("id")
+    meters = meters.sort("slot", *PAIR, "installed")
+    areas = slots.rename({"id": "area"}).filter(AREA.is_in(area_ids.implode()), AREA != NO_AREA)
+    facts = given.facts.select(*SCHEMAS["areas"])
+
+    notes = []
+    if not given.multiplied and not given.facts["multiplier"].count() and seen["scaled"].any():
+        notes.append(Message("fleet.no_multipliers"))
+    if default != NO_AREA and len(meters):
+        notes.append(Message("fleet.one_area", area=default, count=meters["meter"].n_unique()))
+    if len(ids):
+        notes.append(Message("archive.other_ids", count=len(ids)))
+    unknown = amendments.drop_nulls("unknown_until")["meter"]
+    problems = [given.problems, _problems(meters, len(lines) > 0, unknown)]
+    tables = {
+        "customers": customers.customers_table(meters.sort("installed"), given.details),
+        "archive_changes": changes_table(known, by_rows, by_links),
+    }
+    return Archive(
+        given,
+        known,
+        meters.drop("unlisted", "conflict", "valid_from", "assumed_until"),
+        meters.drop_nulls("assumed_until"),
+        areas.join(facts, on="area", how="left").sort("slot", "area"),
+        _routes(seen, meters),
+        bool(lines["role"].count() or seen["meter"].has_nulls()),
+        pl.concat(problems, how="diagonal"),
+        notes,
+        tables,
+    )
+
+
+def _seen(intakes: Iterable[Intake], *tables: str) -> pl.DataFrame:
+    """The (area, meter) pairs in these tables. Most daily files list the same ones."""
+    paths = {i.pieces[n]["keys"]: i.keys(n) for i in intakes for n in i.numbers(*tables)}.values()
+    if not paths:
+        return pl.DataFrame(schema=KEYS | {"scaled": pl.Boolean()})
+    return scan(*paths).group_by(PAIR).agg(pl.col("scaled").any()).collect(engine="streaming")
+
+
+def _amended(lines: pl.DataFrame, amendments: pl.DataFrame) -> pl.DataFrame:
+    """Where an assumed line is wrong, a meter behind transformers had an unknown multiplier, and
+    any other was not yet in the area."""
+    if amendments.is_empty():
+        return lines
+    lines = lines.join(amendments.group_by("meter").max(), on="meter", how="left")
+    lines = lines.with_columns(removed=pl.min_horizontal("removed", "gone_on"))
+    wrong = (pl.col("assumed_until") == pl.col("unknown_until")).fill_null(False)
+    unknown = lines.filter(wrong, MULTIPLIER != 1).with_columns(pl.when(False).then(pl.col(RATIOS)))
+    lines = lines.with_columns(
+        installed=pl.when(wrong).then("unknown_until").otherwise("installed")
+    )
+    lines = lines.remove(wrong, pl.col("installed") >= pl.col("removed"))
+    return pl.concat([unknown, lines]).drop("gone_on", "unknown_until")
+
+
+def _complete(lines: pl.DataFrame, seen: pl.DataFrame, default: str) -> pl.DataFrame:
+    """The lines, with one more for each meter that only the readings name."""
+    heads = lines.filter(role="head").select("area")
+    headless = seen.filter(METER.is_null()).join(heads, on="area", how="anti")
+    named = pl.concat([seen.drop_nulls("meter"), headless.with_columns(meter=AREA)]).select(PAIR)
+    homes = named.group_by("meter").agg(home=agreed(AREA))
+    added = named.join(lines, on="meter", how="anti").with_columns(unlisted=True)
+    meters = pl.concat([lines, added], how="diagonal").join(homes, on="meter", how="left")
+    meters = meters.with_columns(
+        pl.coalesce("area", "home", pl.lit(default)),
+        pl.col("unlisted", "conflict", FEED_IN).fill_null(False),
+    )
+    meters = meters.drop("home").unique([*PAIR, "installed"])
+    # A later line ends the one before it.
+    later = meters.drop_nulls("installed").select("meter", until="installed").unique()
+    meters = meters.with_columns(start=pl.col("installed").fill_null(DAWN)).sort("start")
+    meters = meters.join_asof(
+        later.sort("until"),
+        left_on="start",
+        right_on="until",
+        by="meter",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    return meters.with_columns(removed=pl.min_horizontal("removed", "until")).drop("start", "until")
+
+
+def _with_defaults(meters: pl.DataFrame, seen: pl.DataFrame, given: Given) -> pl.DataFrame:
+    """With the role and the multiplier that a meter has where its lines give none."""
+    # Listed in two areas at once, while its readings do not say which.
+    twice = meters.filter(pl.struct("meter", "installed").is_duplicated())
+    twice = twice.join(seen.filter(AREA.is_null()), on="meter", how="semi")
+    ambiguous = METER.is_in(twice["meter"].implode())
+    # A meter that the table omits needs no multiplier unless its values come before one.
+    scaled = seen.filter("scaled").select(pl.coalesce("meter", "area")).to_series().implode()
+    named = seen.filter("scaled")["meter"].drop_nulls().implode()
+    plain = pl.col("unlisted") & ~METER.is_in(named)
+    heads = given.facts.filter(MULTIPLIER.is_not_null() | ~pl.col("head_agreed"))
+    own_head = pl.col("unlisted") & (AREA == METER) & METER.is_in(scaled)
+    return meters.with_columns(
+        multiplier=pl.when(ambiguous)
+        .then(None)
+        .when(own_head & AREA.is_in(heads["area"].implode()))
+        .then(AREA.replace_strict(heads["area"], heads["multiplier"], default=None))
+        .when(plain | (not given.multiplied))
+        .then(1.0)
+        .otherwise("multiplier"),
+        conflict=pl.col("conflict") | ambiguous,
+        role=pl.col("role").fill_null(
+            pl.when(AREA == METER).then(pl.lit("head")).otherwise(pl.lit("customer"))
+        ),
+        series=pl.struct(PAIR).hash(),
+    )
+
+
+def _routes(seen: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
+    """The route table, under the meter ids that the files have `given`."""
+    routes = route_table(seen.select(PAIR).unique(), meters)
+    if seen["meter"].equals(seen["given"]):
+        return routes
+    routes = routes.join(seen.select(*PAIR, "given"), on=PAIR, nulls_equal=True)
+    return routes.with_columns(meter="given").drop("given")
+
+
+def _problems(meters: pl.DataFrame, listed: bool, unknown_before: pl.Series) -> pl.DataFrame:
+    found = {
+        "fleet.no_area": AREA == NO_AREA,
+        "fleet.not_in_archive": pl.col("unlisted") & (AREA != NO_AREA) & (AREA != METER) & listed,
+        "fleet.conflicting_archive": pl.col("conflict"),
+        "archive.unknown_past": METER.is_in(unknown_before.implode()),
+    }
+    return pl.concat(
+        meters.filter(rows)
+        .select(PAIR)
+        .unique()
+        .with_columns(
+            code=pl.lit(code.partition(".")[2]), message_record=pl.lit(Message(code).record())
+        )
+        for code, rows in found.items()
+    )

@@ -1,0 +1,1 @@
+"""What cannot be computed again, in one SQLite file."""
