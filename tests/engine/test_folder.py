@@ -120,6 +120,7 @@ def test_a_large_table_is_a_folder_of_parts_and_a_lazy_frame(export, tmp_path, m
     inputs, out = export(), tmp_path / "结果 [1]"
     whole = taiqu.check(inputs, out=out).readings
     monkeypatch.setattr(publish, "ONE_FILE_ROWS", 1000)
+    monkeypatch.setattr("taiqu.engine.results.parts.MERGED_ROWS", 1000)
     parts = taiqu.check(inputs, out=out, batch_rows=5000).readings
     assert len(list((out / "readings.parquet").iterdir())) > 1
     assert parts.sort("area", "meter", "time").collect().equals(whole)

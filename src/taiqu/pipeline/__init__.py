@@ -20,7 +20,7 @@ from taiqu.engine.ingest.sources import find_sources
 from taiqu.engine.records.database import Records
 from taiqu.engine.results.folder import Folder, open_results, writing
 from taiqu.engine.results.manifest import Manifest, read_manifest
-from taiqu.engine.results.opened import scan_table
+from taiqu.engine.results.parts import scan_table
 from taiqu.jobs import in_order, lacking, steps_by_job
 from taiqu.pipeline.manifest import JobRecord, heading, joined, made_with, run_facts, still_current
 from taiqu.pipeline.summary import failure_notes, reading_notes

@@ -1,34 +1,26 @@
 """The fleet pass, and the result tables that come of it."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
-from taiqu.core.messages import Language, Message
+from taiqu.core.messages import Message
 from taiqu.core.records import CASE_RECORDS
 from taiqu.core.step import Outcome, Step
 from taiqu.core.tables import TEXT, Tables
-from taiqu.engine.cache import scan
 from taiqu.engine.execution.runner import Runner
 from taiqu.engine.execution.tasks import about_piece
 from taiqu.engine.execution.workers import one_thread
 from taiqu.engine.failures import WHOLE_FLEET, contained
 from taiqu.engine.records.database import Records
-from taiqu.engine.results.outward import RECORD, inward, outward, worded
+from taiqu.engine.results.outward import inward, outward, worded
+from taiqu.engine.results.parts import Part, joined, write_parts
 
 ONE_FILE_ROWS = 2_000_000  # A larger table is a folder of parts.
-
-
-class Part(NamedTuple):
-    path: Path
-    schema: str  # A hash, so that a night need not open the files of the whole history.
 
 
 @dataclass
@@ -36,14 +28,13 @@ class Gathered:
     """Each table, as the batches' files or as a frame from the fleet pass."""
 
     files: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
-    rows: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     frames: Tables = field(default_factory=dict)
     notes: dict[Step, list[Message]] = field(default_factory=lambda: defaultdict(list))
     records: Tables = field(default_factory=dict)  # The rows to add.
 
     @cached_property
     def scans(self) -> dict[str, pl.LazyFrame]:
-        return {name: _joined(files) for name, files in self.files.items()}
+        return {name: joined(files) for name, files in self.files.items()}
 
     def lazy(self) -> dict[str, pl.LazyFrame]:
         return {name: inward(rows) for name, rows in self.scans.items()} | _lazy(self.frames)
@@ -84,10 +75,10 @@ def fleet_pass(runner: Runner, steps: Sequence[Step], gathered: Gathered) -> Gat
         "failed_areas": pl.DataFrame({"area": list(runner.failures)}, {"area": TEXT}),
     }
     for step in steps:
-        for _, piece in runner.pieces.get(step, ()):
+        for slots, piece in runner.pieces.get(step, ()):
             for name, about in (about_piece(piece) or {}).get("tables", {}).items():
-                gathered.files[name].append(Part(piece / f"{name}.parquet", about["schema"]))
-                gathered.rows[name] += about["rows"]
+                part = Part(piece / f"{name}.parquet", about["schema"], about["rows"], slots)
+                gathered.files[name].append(part)
     for step in steps:
         gathered.add(step, runner.studies.get(step, Outcome()))
         if step.finish and WHOLE_FLEET + step.name not in runner.failures:
@@ -102,35 +93,10 @@ def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, fol
         target, files = folder / f"{name}.parquet", gathered.files.get(name)
         if name in gathered.frames:
             worded(outward(gathered.frames[name], timezone), lang).write_parquet(target)
-        elif files and gathered.rows[name] <= ONE_FILE_ROWS:
+        elif files and sum(part.rows for part in files) <= ONE_FILE_ROWS:
             table = worded(gathered.scans[name].collect(), lang)
             order = [key for key in ("area", "meter") if key in table.columns]
             table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(target)
         elif files:
-            _link_parts(files, gathered.scans[name].collect_schema(), target, lang)
-
-
-def _joined(files: Sequence[Part]) -> pl.LazyFrame:
-    """One scan for each run of files with the same columns: a city has thousands."""
-    runs = groupby(files, lambda part: part.schema)
-    return pl.concat(
-        (scan(*(part.path for part in run)) for _, run in runs), how="diagonal_relaxed"
-    )
-
-
-def _link_parts(files: Sequence[Part], schema: pl.Schema, folder: Path, lang: Language) -> None:
-    """The batches' own files, so that a night's run does not write the older months again."""
-    folder.mkdir()
-    examples = {part.schema: part.path for part in files}
-    whole = {key for key, file in examples.items() if scan(file).collect_schema() == schema}
-    has_messages = any(name.endswith(RECORD) for name in schema)
-    for number, (file, key) in enumerate(files):
-        target = folder / f"part-{number:06}.parquet"
-        if key not in whole or has_messages:
-            rows = pl.concat([pl.LazyFrame(schema=schema), scan(file)], how="diagonal_relaxed")
-            worded(rows.collect(), lang).write_parquet(target)
-            continue
-        try:
-            target.hardlink_to(file)
-        except OSError:  # Memory sticks and some shares have no links.
-            shutil.copyfile(file, target)
+            schema = gathered.scans[name].collect_schema()
+            write_parts(files, schema, target, lang, runner.fleet.context.settings.seed)

@@ -1,19 +1,14 @@
 """A results folder, opened for reading."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from taiqu.core.messages import InputError, Language, Message
-from taiqu.engine.cache import scan
 from taiqu.engine.results.manifest import current_files, read_manifest
-
-
-def scan_table(path: Path) -> pl.LazyFrame:
-    """A file, or a folder of parts."""
-    return scan(*sorted(path.iterdir())) if path.is_dir() else scan(path)
+from taiqu.engine.results.parts import scan_table
 
 
 class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
@@ -25,10 +20,11 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
             raise InputError(Message("fleet.no_results", folder=folder))
         self.manifest = found
 
-    def scan(self, name: str) -> pl.LazyFrame:
+    def scan(self, name: str, areas: Collection[str] | None = None) -> pl.LazyFrame:
+        """With `areas`, only their rows. For a table in parts that is far faster than a filter."""
         if name not in self:
             raise KeyError(name)
-        return scan_table(self.folder / f"{name}.parquet")
+        return scan_table(self.folder / f"{name}.parquet", areas)
 
     def read(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()

@@ -45,7 +45,7 @@ class AreaData:
 def read_areas(stored: ResultTables, areas: Sequence[str]) -> Iterator[AreaData]:
     if not areas:
         return
-    tables = _tables(stored, among(areas))
+    tables = _tables(stored, areas)
     suspects = _suspects(tables["worklist"])
     tables["suspect_days"] = _suspect_days(stored, suspects)
     maps: dict[str, StateMap] = {}
@@ -77,27 +77,27 @@ def read_areas(stored: ResultTables, areas: Sequence[str]) -> Iterator[AreaData]
         )
 
 
-def _tables(stored: ResultTables, chosen: pl.Expr) -> dict[str, pl.DataFrame]:
+def _tables(stored: ResultTables, areas: Sequence[str]) -> dict[str, pl.DataFrame]:
     report = stored.settings.report
-    tables = {name: stored.read(name, chosen) for name in WHOLE_TABLES}
-    days = {
-        "baseline": report.history_days,
-        "read_success": report.history_days,
-        "meter_days": report.curve_days,
-    }
-    for name, count in days.items():
-        tables[name] = stored.read(name, chosen, stored.recent(name, count))
-    tables["unread"] = stored.read("unread", chosen, stored.as_of == DATE)
+    tables = {name: stored.read(name, areas=areas) for name in WHOLE_TABLES}
+    for name in ("baseline", "read_success"):
+        tables[name] = stored.read(name, stored.recent(name, report.history_days), areas=areas)
+    # `loss` ends on the same day, and is a hundredth as long.
+    recent = stored.recent("loss", report.curve_days)
+    tables["meter_days"] = stored.read("meter_days", recent, areas=areas)
+    tables["unread"] = stored.read("unread", stored.as_of == DATE, areas=areas)
     if "forecast_peaks" in stored:
-        peaks = loading.peaks(stored, stored.scan("forecast_peaks", chosen))
+        peaks = loading.peaks(stored, stored.scan("forecast_peaks", areas=areas))
         tables["peaks"] = stored.collect(peaks)
     for name, only in (("problems", IS_PROBLEM), ("operating", pl.lit(True))):
         if name in stored:
-            rows = stored.scan(name, chosen, only).sort("end", descending=True, nulls_last=True)
+            rows = stored.scan(name, only, areas=areas).sort(
+                "end", descending=True, nulls_last=True
+            )
             rows = rows.with_columns(rows_in_all=pl.len().over("area"))
             tables[name] = stored.collect(rows.group_by("area").head(LISTED_ROWS))
     if "load" in stored:
-        rows = stored.scan("load", chosen, stored.since(stored.first_day(report.history_days)))
+        rows = stored.scan("load", stored.since(stored.first_day(report.history_days)), areas=areas)
         last = pl.col("time").max().over("area")
         tables["load"] = stored.collect(rows.filter(pl.col("time") > last - timedelta(LOAD_DAYS)))
     return tables
@@ -125,8 +125,8 @@ def _suspect_days(stored: ResultTables, suspects: pl.DataFrame) -> pl.DataFrame:
     listed = pl.concat(suspects.with_columns(listed_in=name) for name in ("area", "partner_area"))
     days = stored.read(
         "meter_days",
-        among(listed["listed_in"].drop_nulls().unique().to_list()),
         METER.is_in(suspects["meter"].to_list()),
-        stored.recent("meter_days", stored.settings.report.history_days),
+        stored.recent("loss", stored.settings.report.history_days),
+        areas=listed["listed_in"].drop_nulls().unique().to_list(),
     )
     return listed.join(days, left_on=("listed_in", "meter"), right_on=KEYS) if len(days) else EMPTY

@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from taiqu.core.arrays import Ints
 from taiqu.core.tables import CHANNELS, quantity_of
-from taiqu.reporting.data.tables import ResultTables, among
+from taiqu.reporting.data.tables import ResultTables
 
 STATES = ("absent", "measured", "estimated", "missing")
 MEASURED = STATES.index("measured")
@@ -36,8 +36,8 @@ class RepairedCurves:
         days = stored.settings.report.curve_days
         self.start = datetime.combine(stored.first_day(days), time())
         self.cells = timedelta(days) // CELL
-        self.stored, self.window = stored, (among(areas), stored.since(self.start.date()))
-        self.rows = stored.scan("repaired", *self.window)
+        self.stored, self.areas, self.window = stored, areas, stored.since(self.start.date())
+        self.rows = stored.scan("repaired", self.window, areas=areas)
         self.channels = [name for name in CHANNELS if name in self.rows.collect_schema()]
         self.meters = self._meters(leading)
 
@@ -89,7 +89,8 @@ class RepairedCurves:
         """All the channels of each area's first few meters."""
         chosen = self.meters.filter(pl.col("place") < CURVE_METERS).select(*KEYS, "place")
         wanted = pl.col("meter").is_in(chosen["meter"].to_list())
-        rows = self.stored.scan("repaired", *self.window, wanted).join(chosen.lazy(), on=KEYS)
+        rows = self.stored.scan("repaired", self.window, wanted, areas=self.areas)
+        rows = rows.join(chosen.lazy(), on=KEYS)
         sources = [f"{name}_source" for name in self.channels]
         rows = rows.select(*KEYS, "place", "time", *self.channels, *sources)
         return rows.sort("place", "time").collect(engine="streaming")
@@ -107,7 +108,7 @@ class RepairedCurves:
         """Each meter's mean measured kW at each hour of the day, in some of the areas."""
         if "kw" not in self.channels or not areas:
             return pl.DataFrame()
-        rows = self.stored.scan("repaired", among(areas), self.window[1])
+        rows = self.stored.scan("repaired", self.window, areas=areas)
         hours = rows.group_by(*KEYS, hour=pl.col("time").dt.hour())
         return hours.agg(measured("kw").mean()).drop_nulls("kw").collect(engine="streaming")
 
@@ -122,7 +123,7 @@ def meter_curves(
         first = day - timedelta(days // 2)
     window = stored.since(first) & ~stored.since(first + timedelta(days))
     chosen = [] if meter is None else [pl.col("meter") == meter]
-    rows = stored.scan("repaired", among(areas), window, *chosen)
+    rows = stored.scan("repaired", window, *chosen, areas=areas)
     columns = [f"{name}{suffix}" for name in CHANNELS for suffix in ("", "_source")]
     rows = rows.select(*KEYS, "time", cs.by_name(columns, require_all=False))
     return rows.collect(engine="streaming").partition_by(KEYS)

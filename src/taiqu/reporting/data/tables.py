@@ -41,15 +41,15 @@ class ResultTables:
         self._has_rows: dict[str, bool] = {}
         self._last: dict[str, date] = {}
 
-    def _of_fleet(self, name: str) -> pl.LazyFrame:
+    def _of_fleet(self, name: str, areas: Sequence[str] | None = None) -> pl.LazyFrame:
         if name in self._newer:
-            return self._newer[name].lazy()
+            return self._newer[name].lazy().filter(True if areas is None else among(areas))
         if name == "problems" and name not in self.results:
             name = "loss_problems"  # `taiqu loss` writes only these; `run` merges them.
-        return self.results.scan(name) if name in self.results else EMPTY.lazy()
+        return self.results.scan(name, areas) if name in self.results else EMPTY.lazy()
 
-    def as_stored(self, name: str) -> pl.LazyFrame:
-        rows = self._of_fleet(name)
+    def as_stored(self, name: str, areas: Sequence[str] | None = None) -> pl.LazyFrame:
+        rows = self._of_fleet(name, areas)
         if self.office is None:
             return rows
         columns = rows.collect_schema()
@@ -66,19 +66,26 @@ class ResultTables:
     def __contains__(self, name: str) -> bool:
         """Whether the table has rows."""
         if name not in self._has_rows:
-            self._has_rows[name] = count(self.as_stored(name)) > 0
+            self._has_rows[name] = len(self.as_stored(name).head(1).collect()) > 0
         return self._has_rows[name]
 
-    def scan(self, name: str, *conditions: pl.Expr) -> pl.LazyFrame:
-        """With plain text for categories, and times on the local clock."""
-        rows = self.as_stored(name)
+    def scan(
+        self, name: str, *conditions: pl.Expr, areas: Sequence[str] | None = None
+    ) -> pl.LazyFrame:
+        """With plain text for categories, and times on the local clock.
+
+        `areas` picks rows as `among` does, but opens only the parts that can hold them.
+        """
+        rows = self.as_stored(name, areas)
         return (rows.filter(*conditions) if conditions else rows).with_columns(
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.datetime(time_zone="*").dt.replace_time_zone(None),
         )
 
-    def read(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
-        return self.collect(self.scan(name, *conditions)) if name in self else EMPTY
+    def read(
+        self, name: str, *conditions: pl.Expr, areas: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        return self.collect(self.scan(name, *conditions, areas=areas)) if name in self else EMPTY
 
     def collect(self, rows: pl.LazyFrame) -> pl.DataFrame:
         """With messages worded anew, in the reports' language."""

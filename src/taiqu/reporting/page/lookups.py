@@ -11,7 +11,7 @@ from urllib.parse import quote
 import polars as pl
 
 from taiqu.reporting.data.curves import meter_curves
-from taiqu.reporting.data.tables import ResultTables, among, nonempty
+from taiqu.reporting.data.tables import ResultTables, nonempty
 from taiqu.reporting.figures.charts import Json
 from taiqu.reporting.figures.meters import curve_chart
 from taiqu.reporting.page import blocks
@@ -41,7 +41,7 @@ def day_parts(stored: ResultTables, areas: Sequence[str], month: date | None = N
     chosen = (
         [] if month is None else [pl.col("date").is_between(month, pl.lit(month).dt.month_end())]
     )
-    days = stored.read("meter_days", among(areas), *chosen)
+    days = stored.read("meter_days", *chosen, areas=areas)
     if days.is_empty():
         return
     months = days.with_columns(month=MONTH).partition_by("area", "month", as_dict=True)
