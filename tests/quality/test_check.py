@@ -12,7 +12,6 @@ from support import START, assert_same_results, batch_of, long_table
 
 import taiqu
 from taiqu.core.messages import Message, catalogue
-from taiqu.quality.detectors import frozen
 from taiqu.quality.outage import outage
 from taiqu.simulate import Scenario, simulate
 
@@ -258,11 +257,6 @@ def test_a_stuck_value_is_flagged_but_standby_is_not():
     kw[1, 50:70], kw[2, 50:70] = 1.5, 0.04
     kw[1, 60] = np.nan
     assert found(METERS, curves(kw)) == {("stuck_meter", "m1"): 19, ("gaps", "m1"): 1}
-    batch, context = batch_of(METERS, curves(kw))
-    assert frozen(batch.areas[0].curves[0], context.settings.check).sum(axis=1)[1:3].tolist() == [
-        19,
-        0,
-    ]
 
 
 def test_clock_offsets_show_in_power_and_in_voltage():
@@ -300,7 +294,8 @@ def test_a_simulated_fleet_has_its_planted_problems_and_no_others():
 
 
 def test_the_manual_lists_every_problem_code():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "src/taiqu").rglob("*.py"))
+    paths = (path for part in ("quality", "jobs/check") for path in (ROOT / "src/taiqu" / part).rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in paths)
     codes = set(
         re.findall(r'(?:in_curves|in_days|by_day|by_meter|report|_drop|_note)\(\s*"(\w+)"', source)
     )

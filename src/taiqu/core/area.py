@@ -1,6 +1,7 @@
 """One transformer area over a window of days, as meters × time arrays."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from taiqu.core.weather import Weather
 
 NO_AREA = ""  # A meter of no known area is an `Area` of its own, with this id.
 ONLY_AREA = "all"  # The id where no area is given anywhere.
+MOST_SPOT_READINGS = 6  # In a day.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,8 @@ class Meters:
     phase: Texts  # As listed; empty if unknown.
     listed: Mask  # [meter, day]: in service, and in this area.
     multiplier: Floats  # [meter, day]; NaN where the archive leaves it empty.
+    # Listed as a feed-in meter (发电上网关口). Its role is `customer`.
+    feed_in: Mask = field(default_factory=lambda: np.zeros(1, bool))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,6 +41,16 @@ class Curves:
     rows: Ints  # Into `Meters`, ascending.
     values: Floats  # [row, time]; measured values, and NaN.
     rejected: Floats | None = None  # [row, time]; raw values that became gaps, NaN elsewhere.
+
+    @cached_property
+    def spot(self) -> Mask:
+        """[row]: currents or voltages that are read a few times a day, and form no curve."""
+        if self.channel.startswith(("kw", "kvar")):
+            return np.zeros(len(self.rows), bool)
+        known = ~np.isnan(self.values)
+        few = np.count_nonzero(known, axis=1) <= MOST_SPOT_READINGS * (len(self.grid.edges) - 1)
+        few[few] = self.grid.daily_sum(known[few]).max(axis=1) <= MOST_SPOT_READINGS
+        return few
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,21 +123,23 @@ class Area:
         grid = curves.grid
         ends = grid.times + grid.step_minutes * MINUTE
         spanned = (ends > self.first_time) & (grid.times <= self.last_time)
-        return np.repeat(self.meters.listed[curves.rows], np.diff(grid.edges), axis=1) & spanned
+        due = np.repeat(self.meters.listed[curves.rows], np.diff(grid.edges), axis=1) & spanned
+        due[curves.spot] &= ~np.isnan(curves.values[curves.spot])
+        return due
 
     def power(self) -> list[Curves]:
         """Each meter's total kW, once: its `kw`, or else the sum of the phases that it reports."""
-        found = self.channel("kw")
+        totals = self.channel("kw")
         phased = [curves for curves in self.curves if curves.channel.startswith("kw_")]
         if not phased:
-            return found
+            return totals
         grid = max((curves.grid for curves in phased), key=lambda grid: grid.step_minutes)
         total = np.zeros((len(self.meters), len(grid)))
         wanted = np.zeros(len(self.meters), bool)
         for curves in phased:
             total[curves.rows] += restep(curves.values, curves.grid, grid)
             wanted[curves.rows] = True
-        for curves in found:
+        for curves in totals:
             wanted[curves.rows] = False
         summed = [Curves("kw", grid, np.flatnonzero(wanted), total[wanted])] if wanted.any() else []
-        return sorted(found + summed, key=lambda curves: curves.grid.step_minutes)
+        return sorted(totals + summed, key=lambda curves: curves.grid.step_minutes)

@@ -10,6 +10,7 @@ from taiqu.core.grid import Grid, restep
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
 from taiqu.jobs.loss.balance.energy import meter_days
+from taiqu.quality.detectors import copied_days
 
 MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
 CURVE = {
@@ -18,21 +19,28 @@ CURVE = {
     "kw": NUMBER,
     "estimated": pl.Boolean(),
     "step_minutes": pl.UInt8(),
+    "copied": pl.Boolean(),
 }
-DAILY = {"area": TEXT, "date": DATE, "supply_kwh": NUMBER, "estimated": pl.Boolean()}
+DAILY = {
+    "area": TEXT,
+    "date": DATE,
+    "supply_kwh": NUMBER,
+    "estimated": pl.Boolean(),
+    "copied": pl.Boolean(),
+}
 
 
 def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
     """kW into the area, NaN in gaps, and where it holds an estimate for an unread customer."""
     power = area.power()
     for role in ("head", "customer"):
-        chosen = [(c, own) for c in power if (own := area.meters.role[c.rows] == role).any()]
+        chosen = [(c, rows) for c in power if (rows := area.meters.role[c.rows] == role).any()]
         if not chosen:
             continue
         grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for curves, _ in chosen])))
         total, due, unread = np.zeros((3, len(grid)))
-        for curves, own in chosen:
-            part = Curves("kw", curves.grid, curves.rows[own], curves.values[own])
+        for curves, rows in chosen:
+            part = Curves("kw", curves.grid, curves.rows[rows], curves.values[rows])
             sums = _sums(area, part, estimate=role == "customer")
             total, due, unread = (
                 a + restep(b, curves.grid, grid)
@@ -43,12 +51,35 @@ def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
     return None
 
 
+def copied_load(area: Area) -> Mask:
+    """[day]: the load is a copy of another day's, on a head meter or on most of the customers.
+
+    Such a day stays as read, but is not learnt from or scored against.
+    """
+    for role, least_share in (("head", 0.0), ("customer", 0.5)):
+        copied_kw, usual_kw = np.zeros(len(area.days)), 0.0
+        for curves in area.power():
+            if (chosen := area.meters.role[curves.rows] == role).any():
+                part = Curves("kw", curves.grid, curves.rows[chosen], curves.values[chosen])
+                copied_kw += (each_kw := _usual_kw(part)) @ copied_days(part)
+                usual_kw += each_kw.sum()
+        if usual_kw:
+            return copied_kw > least_share * usual_kw
+    return np.zeros(len(area.days), bool)
+
+
+def _usual_kw(curves: Curves) -> Floats:
+    """[row]: the mean size of each meter's power, as a weight that is never quite 0."""
+    read = np.count_nonzero(~np.isnan(curves.values), axis=1)
+    return ratio(np.nansum(np.abs(curves.values), axis=1), read, 0) + 1e-9
+
+
 def _sums(area: Area, curves: Curves, estimate: bool) -> tuple[Floats, Floats, Floats]:
     """Over the meters: kW, the usual kW of those that were due, and of those that were unread."""
     gaps = np.isnan(curves.values)
     due = area.expected(curves) | ~gaps
     values = by_rules(curves.values, curves.grid, area.days) if estimate else curves.values
-    usual_kw = ratio(np.nansum(np.abs(curves.values), axis=1), (~gaps).sum(axis=1), 0) + 1e-9
+    usual_kw = _usual_kw(curves)
     if estimate:
         values = np.nan_to_num(values)  # A meter that was never read has no usual load.
     return np.where(due, values, 0).sum(axis=0), usual_kw @ due, usual_kw @ (due & gaps)
@@ -61,13 +92,13 @@ def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Fl
     """
     supply_kwh, estimated = np.full(len(area.days), np.nan), np.zeros(len(area.days), bool)
     if load:
-        grid, kw, guessed = load
+        grid, kw, partly_estimated = load
         gaps = np.isnan(kw)
         supply_kwh = (
             grid.daily_sum(by_rules(kw[None], grid, area.days)[0].clip(0)) * grid.step_hours
         )
         supply_kwh[grid.daily_sum(gaps) > grid.per_day / 4] = np.nan
-        estimated = grid.daily_sum(gaps | guessed) > 0
+        estimated = grid.daily_sum(gaps | partly_estimated) > 0
     heads, customers = area.meters.role == "head", area.meters.role == "customer"
     if area.imported:
         rows = heads if heads.any() else customers
@@ -86,15 +117,35 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     curves, days = [pl.DataFrame(schema=CURVE)], [pl.DataFrame(schema=DAILY)]
     for area in batch.areas:
         period, load = area.days.index(batch.period), area_load(area)
+        copied = copied_load(area)
         if load:
             grid, kw, estimated = load
             keep = ~np.isnan(kw) & (grid.day >= period.start) & (grid.day < period.stop)
-            columns = (area.id, grid.times[keep], kw[keep], estimated[keep], grid.step_minutes)
+            columns = (
+                area.id,
+                grid.times[keep],
+                kw[keep],
+                estimated[keep],
+                grid.step_minutes,
+                copied[grid.day[keep]],
+            )
             curves.append(pl.DataFrame(dict(zip(CURVE, columns, strict=True)), CURVE))
         supply_kwh, estimated = daily_supply(area, load)
-        totals = (area.id, area.days.dates[period], supply_kwh[period], estimated[period])
+        if area.imported:  # Then the day's supply is not the curve's.
+            copied = copied & np.isnan(area.imported.daily_kwh).all(axis=0)
+        totals = (
+            area.id,
+            *(each[period] for each in (area.days.dates, supply_kwh, estimated, copied)),
+        )
         days.append(pl.DataFrame(dict(zip(DAILY, totals, strict=True)), DAILY))
     return {"load": pl.concat(curves), "load_daily": pl.concat(days).drop_nans("supply_kwh")}
 
 
-LOAD = Step("load", Scope.MONTHS, _run, publishes=("load",), settings=())
+LOAD = Step(
+    "load",
+    Scope.MONTHS,
+    _run,
+    publishes=("load",),
+    settings=(),
+    span=lambda context: context.load_span or context.span,
+)

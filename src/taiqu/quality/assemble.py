@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from taiqu.core.area import NO_AREA, Area, Curves, Meters, Problem, Registers
 from taiqu.core.arrays import Floats, Ints, Times, ranges
-from taiqu.core.calendar import Days, Span
-from taiqu.core.grid import grid_of
+from taiqu.core.calendar import Days
+from taiqu.core.grid import grid_of, midnights
 from taiqu.core.messages import InputError, Message
-from taiqu.core.step import Context, weather_by_area
+from taiqu.core.step import weather_by_area
 from taiqu.core.tables import CHANNELS, Tables
 from taiqu.core.weather import Weather
 from taiqu.quality.gridding import to_curves
@@ -24,7 +24,7 @@ NO_TIME = np.datetime64("NaT", "us")
 
 
 @dataclass(frozen=True)
-class Rows:
+class MeterRows:
     """A table's rows as arrays, with its runs of one meter sorted by that meter's number."""
 
     micros: Ints
@@ -34,34 +34,28 @@ class Rows:
     lengths: Ints
 
     @staticmethod
-    def of(table: pl.DataFrame, names: list[str], listing: pl.DataFrame) -> "Rows":
+    def of(table: pl.DataFrame, names: list[str], listing: pl.DataFrame) -> "MeterRows":
         runs = table["series"].rle().struct.unnest().cast({"len": pl.Int64})
-        found = (
+        numbered = (
             runs.select(series="value", length="len", start=pl.col("len").cum_sum() - pl.col("len"))
             .join(listing, on="series")
             .sort("number", "start")
         )
-        return Rows(
+        return MeterRows(
             table["time"].to_numpy().view(np.int64),
             {name: table[name].to_numpy() for name in names},
-            *(found[name].to_numpy() for name in ("number", "start", "length")),
+            *(numbered[name].to_numpy() for name in ("number", "start", "length")),
         )
 
     def between(self, first: int, end: int) -> tuple[Ints, Ints, dict[str, Floats]]:
         """Meter rows, times and values of meter numbers `first:end`, sorted by meter and time."""
-        own = slice(*np.searchsorted(self.numbers, (first, end)))
-        picks = ranges(self.starts[own], self.lengths[own])
-        rows, micros = np.repeat(self.numbers[own] - first, self.lengths[own]), self.micros[picks]
+        runs = slice(*np.searchsorted(self.numbers, (first, end)))
+        picks = ranges(self.starts[runs], self.lengths[runs])
+        rows, micros = np.repeat(self.numbers[runs] - first, self.lengths[runs]), self.micros[picks]
         if ((micros[1:] < micros[:-1]) & (rows[1:] == rows[:-1])).any():
             order = np.lexsort((micros, rows))
             picks, micros = picks[order], micros[order]
         return rows, micros, {name: values[picks] for name, values in self.columns.items()}
-
-
-def builders(
-    tables: Tables, window: Span, context: Context
-) -> Iterator[tuple[str, Callable[[], Area]]]:
-    return area_builders(tables, context.calendar.days(window), context.timezone)
 
 
 def area_builders(
@@ -69,36 +63,47 @@ def area_builders(
 ) -> Iterator[tuple[str, Callable[[], Area]]]:
     """Each area's id, and a call that builds it. A meter of no known area comes on its own.
 
-    Readings and registers name their meter by the archive's `series` number.
+    `tables` are those of `conventions.apply`. Their rows name a meter by the archive's `series`.
     """
     archive = tables["meters"].sort("area", "meter", "installed")
     archive = archive.with_columns(number=pl.col("series").rle_id().cast(pl.Int64))
     listing = archive.select("series", "number").unique()
     channels = [name for name in CHANNELS if name in tables["readings"].columns]
-    readings = Rows.of(tables["readings"], channels, listing)
-    registers = Rows.of(tables["registers"], ["import_kwh", "export_kwh"], listing)
+    readings = MeterRows.of(tables["readings"], channels, listing)
+    registers = MeterRows.of(tables["registers"], ["import_kwh", "export_kwh"], listing)
     columns = {
         name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
     }
     for name in ("area", "meter", "role", "phase"):
         columns[name] = archive[name].fill_null("").to_numpy().astype(str)
+    feeds_in = archive.get_column("feed_in", default=pl.repeat(False, len(archive), eager=True))
+    columns["feed_in"] = feeds_in.fill_null(False).to_numpy()
+    other_side = (
+        tables["other_side"].join(archive.unique("series"), on="series").sort("meter", "day")
+    )
+    overruled = other_side.select("area", "meter", "day").rows_by_key("area")
     facts = tables["areas"].rows_by_key("area", named=True, unique=True)
     weather = weather_by_area(tables["weather"])
 
     def build(lines: slice) -> Area:
-        own = {name: values[lines] for name, values in columns.items()}
-        area, first, end = str(own["area"][0]), own["number"][0], own["number"][-1] + 1
+        listed = {name: values[lines] for name, values in columns.items()}
+        area, first, end = str(listed["area"][0]), listed["number"][0], listed["number"][-1] + 1
         if end - first > MOST_METERS:
             raise InputError(
                 Message("problem.too_many_meters", count=end - first, limit=MOST_METERS)
             )
-        meters, fact = _meters(own, days), facts.get(area, {})
+        meters, fact = _meters(listed, days), facts.get(area, {})
         rows, micros, values = readings.between(first, end)
         curves: list[Curves] = []
-        problems: list[Problem] = []
+        edges = midnights(days.span, timezone)
+        problems = [
+            Problem("other_side", meter, edges[index], edges[index + 1], 1)
+            for meter, day in overruled.get(area, ())
+            if 0 <= (index := (day - days.span.first).days) < len(days) and meter in meters.ids
+        ]
         for channel, measured in values.items():
-            found, more = to_curves(channel, rows, micros, measured, meters.ids, grid_at)
-            curves, problems = curves + found, problems + more
+            gridded, misplaced = to_curves(channel, rows, micros, measured, meters.ids, grid_at)
+            curves, problems = curves + gridded, problems + misplaced
         spanned = micros.view("datetime64[us]")
         rows, micros, values = registers.between(first, end)
         return Area(
@@ -141,6 +146,7 @@ def _meters(lines: dict[str, NDArray[Any]], days: Days) -> Meters:
     for line in np.flatnonzero(np.diff(rows, append=-1) == 0):
         listed[rows[line]] |= active[line]
         multiplier[rows[line], active[line]] = lines["multiplier"][line]
-    return Meters(
-        lines["meter"][latest], lines["role"][latest], lines["phase"][latest], listed, multiplier
+    ids, role, phase, feed_in = (
+        lines[name][latest] for name in ("meter", "role", "phase", "feed_in")
     )
+    return Meters(ids, role, phase, listed, multiplier, feed_in)

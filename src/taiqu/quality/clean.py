@@ -5,17 +5,22 @@ from dataclasses import replace
 
 from taiqu.core.area import Area
 from taiqu.core.settings.check import CheckSettings
-from taiqu.quality.registers import energy_of
+from taiqu.quality.feed_in import with_feed_in_as_export
+from taiqu.quality.registers.energy import checked_readings, energy_of
+from taiqu.quality.registers.power import with_register_power
 from taiqu.quality.values import valid_curves
 
 
 def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float]) -> Area:
-    """Sentinels and impossible values become gaps, and registers become energy.
+    """Sentinels and impossible values become gaps, and registers become energy and power.
 
     Stopped, dead and slow meters stay as read: estimating them would erase the loss.
     """
     area = replace(area, curves=valid_curves(area, settings, sentinels))
-    imported, inward = energy_of(area, area.registers.import_kwh, 1, settings, sentinels)
-    exported, outward = energy_of(area, area.registers.export_kwh, -1, settings, sentinels)
-    problems = (*area.problems, *inward, *outward)
-    return replace(area, imported=imported, exported=exported, problems=problems)
+    problems = list(area.problems)
+    inward = checked_readings(area, "import_kwh", settings, sentinels, problems)
+    outward = checked_readings(area, "export_kwh", settings, sentinels, problems)
+    imported = energy_of(area, inward, 1, settings, problems)
+    exported = energy_of(area, outward, -1, settings, problems)
+    area = replace(area, imported=imported, exported=exported, problems=tuple(problems))
+    return with_feed_in_as_export(with_register_power(area, inward, outward))

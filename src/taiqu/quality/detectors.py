@@ -5,18 +5,18 @@ import numpy as np
 from taiqu.core.area import Curves
 from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
 from taiqu.core.settings.check import CheckSettings
-from taiqu.core.tables import quantity_of
 
 NOTHING_KW = 0.011  # Ten watts are noise, or standby.
 NOTHING_SHARE = 0.001  # The same for a large meter, of its usual peak.
 STANDBY = {"kw": 0.25, "kvar": 0.25, "amps": 1.0, "volts": 0.0}  # Such loads are truly steady.
 STUCK_CHANCE = 1e-7
+FEWEST_LEVELS = 8  # Different values in a day, for a repeat of it to be no accident.
 
 
 def lasting(state: Mask, unknown: Mask, length: float) -> Mask:
     """Spells of `state` that last `length` cells or more. Unknown cells do not end a spell, but
     it must be seen on half that length."""
-    found = np.zeros(state.shape, bool)
+    flagged = np.zeros(state.shape, bool)
     for row in np.flatnonzero(2 * np.count_nonzero(state, axis=1) >= length):
         cells = np.flatnonzero(state[row])
         spell = np.cumsum(~(state[row] | unknown[row]))[cells]
@@ -24,8 +24,8 @@ def lasting(state: Mask, unknown: Mask, length: float) -> Mask:
         seen = np.diff(firsts, append=len(cells))
         lengths = cells[firsts + seen - 1] - cells[firsts] + 1
         long = (lengths >= length) & (2 * seen >= length)
-        found[row, ranges(cells[firsts[long]], lengths[long])] = True
-    return found
+        flagged[row, ranges(cells[firsts[long]], lengths[long])] = True
+    return flagged
 
 
 def usual_peak(values: Floats, per_day: int) -> Floats:
@@ -50,9 +50,9 @@ def dead(kw: Floats, peak_kw: Floats, length: float) -> Mask:
 
 
 def stuck(values: Floats, length: float, floor: float) -> Mask:
-    """One value above `floor`, held for `length` intervals, and longer than the meter's habit of
-    repeating itself makes likely."""
-    found, same = np.zeros(values.shape, bool), values[:, 1:] == values[:, :-1]
+    """One value above `floor`, held for `length` intervals, and for longer than is likely given
+    how often the meter repeats a value at other times."""
+    flagged, same = np.zeros(values.shape, bool), values[:, 1:] == values[:, :-1]
     length = max(length, 4)
     repeated = same[:, 2:] & same[:, 1:-1] & same[:, :-2]
     for row in np.flatnonzero(np.count_nonzero(repeated, axis=1) >= length / 4):
@@ -62,26 +62,38 @@ def stuck(values: Floats, length: float, floor: float) -> Mask:
         repeats = (known[1:] == known[:-1]) & high
         _, starts, ends = runs(repeats[None])
         sizes = ends - starts
-        habit = (repeats.sum() - sizes + 0.1) / (high.sum() - sizes + 1)
-        long = (sizes + 1 >= length) & (habit**sizes < STUCK_CHANCE)
-        found[row, cells[ranges(starts[long], sizes[long] + 1)]] = True
-    return found
+        repeat_rate = (repeats.sum() - sizes + 0.1) / (high.sum() - sizes + 1)
+        long = (sizes + 1 >= length) & (repeat_rate**sizes < STUCK_CHANCE)
+        flagged[row, cells[ranges(starts[long], sizes[long] + 1)]] = True
+    return flagged
 
 
-def frozen(curves: Curves, settings: CheckSettings) -> Mask:
-    """Stuck values, and long spells of no power: measured, but no guide to the meter's habits."""
-    grid, quantity = curves.grid, quantity_of(curves.channel)
-    found = stuck(curves.values, settings.stuck_hours / grid.step_hours, STANDBY[quantity])
-    if quantity == "kw":
-        peak_kw = usual_peak(curves.values, grid.per_day)
-        found |= dead(curves.values, peak_kw, settings.dead_hours / grid.step_hours)
-    return found
+def copied_days(curves: Curves) -> Mask:
+    """[row, day]: days that repeat an earlier day of the meter, value for value.
+
+    Collection systems fill lost days so. A day with few different values can repeat by chance, as
+    street lighting does, and a meter whose days mostly repeat is taken to be as regular as that.
+    """
+    days = np.ascontiguousarray(curves.grid.to_days(curves.values))
+    weights = np.random.default_rng(0).integers(2**63, size=days.shape[2], dtype=np.uint64) * 2 + 1
+    bits = days.view(np.uint64)
+    hashes = (bits ^ (bits >> 32)) @ weights
+    order = np.argsort(hashes, axis=1, kind="stable")
+    rows, places = np.nonzero(np.diff(np.take_along_axis(hashes, order, axis=1)) == 0)
+    later = order[rows, places + 1]
+    varied = np.count_nonzero(np.diff(np.sort(days[rows, later])) > 0, axis=1) >= FEWEST_LEVELS
+    copied = np.zeros(hashes.shape, bool)
+    copied[rows[varied], later[varied]] = True
+    rows = np.flatnonzero(copied.any(axis=1))
+    read = np.count_nonzero(~np.isnan(days[rows]).all(axis=2), axis=1)
+    copied[rows[2 * copied[rows].sum(axis=1) >= read]] = False
+    return copied
 
 
-def lost_phase(own: Floats, highest: Floats, share: float, floor: float, length: float) -> Mask:
+def lost_phase(values: Floats, highest: Floats, share: float, floor: float, length: float) -> Mask:
     """A phase under `share` of the meter's highest phase, while that one is above `floor`."""
-    judged = (highest > floor) & ~np.isnan(own)
-    return lasting(judged & (own < share * highest), ~judged, length)
+    judged = (highest > floor) & ~np.isnan(values)
+    return lasting(judged & (values < share * highest), ~judged, length)
 
 
 def disagree(curve_kwh: Floats, register_kwh: Floats, settings: CheckSettings) -> Mask:
@@ -91,12 +103,12 @@ def disagree(curve_kwh: Floats, register_kwh: Floats, settings: CheckSettings) -
     """
     excess_kwh, larger_kwh = curve_kwh - register_kwh, np.maximum(abs(curve_kwh), abs(register_kwh))
     share, unknown = ratio(excess_kwh, larger_kwh, 0), np.isnan(excess_kwh)
-    found = (np.abs(share) > 0.75) & (np.abs(excess_kwh) > 10)
+    flagged = (np.abs(share) > 0.75) & (np.abs(excess_kwh) > 10)
     for sign in (1, -1):
         off = (sign * share > settings.mismatch_share) & (sign * excess_kwh > 1)
         always = (off | unknown).all(axis=1) & (off.sum(axis=1) > 1)
-        found |= off & (lasting(off, unknown, settings.mismatch_days) | always[:, None])
-    return found
+        flagged |= off & (lasting(off, unknown, settings.mismatch_days) | always[:, None])
+    return flagged
 
 
 def lags(values: Floats, reference: Floats, most: int) -> Ints:

@@ -12,11 +12,14 @@ from taiqu.core.area import NO_AREA, ONLY_AREA, Area
 from taiqu.core.calendar import Calendar, Span
 from taiqu.core.grid import local_clock
 from taiqu.core.messages import InputError, Message
+from taiqu.core.questions import QuestionError
 from taiqu.core.settings import Settings, validated
 from taiqu.core.tables import DATE, SCHEMAS, TIME, Tables, conform
 from taiqu.quality import conventions
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
+from taiqu.quality.conventions.heads import head_question
+from taiqu.quality.weather import impossible_weather
 from taiqu.readers import read_frame
 
 AREA, METER = pl.col("area"), pl.col("meter")
@@ -70,7 +73,7 @@ def area_from_frames(
     >>> power.grid.step_minutes, power.values[0, :3].tolist()
     (60, [40.0, nan, 42.0])
     """
-    tables, settings, timezone = _read((readings, meters, registers, weather), settings)
+    tables, settings, timezone = plain_tables((readings, meters, registers, weather), settings)
     count = tables["meters"].remove(AREA == NO_AREA)["area"].n_unique()
     if count != 1:
         raise InputError(Message("problem.not_one_area", count=count))
@@ -109,10 +112,10 @@ def areas_from_frames(
     >>> areas_from_frames(registers=days)["south"].imported.daily_kwh.tolist()
     [[240.0]]
     """
-    return _areas(*_read((readings, meters, registers, weather, areas), settings))
+    return _areas(*plain_tables((readings, meters, registers, weather, areas), settings))
 
 
-def _read(
+def plain_tables(
     frames: Iterable[Any], options: Settings | Mapping[str, Any] | None
 ) -> tuple[Tables, Settings, str | None]:
     """The plain tables, with each meter's rows under its `series`; the settings; the zone."""
@@ -131,6 +134,10 @@ def _read(
     tables = {name: conform(rows, SCHEMAS[name]) for name, rows in given.items()}
     if not {"multiplier", "ct", "pt"} & set(given["meters"].columns):
         tables["meters"] = tables["meters"].with_columns(multiplier=1.0)
+    weather = tables["weather"]
+    tables["weather"] = weather.with_columns(
+        weather[bad.name].set(bad, None) for bad in impossible_weather(weather)
+    )
     return _with_series(tables), settings, timezone
 
 
@@ -173,7 +180,10 @@ def _with_series(tables: Tables) -> Tables:
 def _areas(tables: Tables, settings: Settings, timezone: str | None) -> dict[str, Area]:
     roles_given = tables["meters"]["role"].count() > 0
     tables["meters"] = tables["meters"].with_columns(pl.col("role").fill_null("customer"))
-    settings, _ = conventions.settle(tables, settings, timezone, roles_given)
+    settled = conventions.settle(tables, settings, timezone)
+    if settled.questions:
+        raise QuestionError(*settled.questions)
+    settings = settled.settings
     tables = conventions.apply(tables, settings, timezone)
     span, country = _span(tables, settings, timezone), settings.country
     days = Calendar(country and country.upper(), settings.holidays, settings.working_days).days(
@@ -181,11 +191,14 @@ def _areas(tables: Tables, settings: Settings, timezone: str | None) -> dict[str
     )
     day = local_clock(pl.col("time"), timezone).dt.date()
     tables["readings"] = tables["readings"].filter(day.is_between(span.first, span.last))
-    return {
+    areas = {
         area: clean(build(), settings.check, settings.sentinels)
         for area, build in area_builders(tables, days, timezone)
         if area != NO_AREA
     }
+    if not roles_given and (question := head_question(list(areas.values()), roles_given)):
+        raise QuestionError(replace(question, choices=()))  # Here the answer is a meters frame.
+    return areas
 
 
 def _span(tables: Tables, settings: Settings, timezone: str | None) -> Span:

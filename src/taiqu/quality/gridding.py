@@ -8,8 +8,8 @@ import numpy as np
 from taiqu.core.area import Curves, Problem
 from taiqu.core.arrays import MINUTE_US, Floats, Ints, Mask, Texts
 from taiqu.core.grid import Grid
+from taiqu.quality.intervals import steps_of
 from taiqu.quality.records import by_day
-from taiqu.quality.steps import steps_of
 
 
 def to_curves(
@@ -28,15 +28,20 @@ def to_curves(
         return [], []
     steps = steps_of(rows, micros, len(ids))
     counts = np.diff(np.searchsorted(rows, np.arange(len(ids) + 1)))
-    found, problems = [], []
+    gridded, problems = [], []
     used = sorted(set(steps[counts > 0].tolist()))
     for step in used:
         grid, members = grid_at(step), (counts > 0) & (steps == step)
-        own = np.repeat(members, counts) if len(used) > 1 else slice(None)
-        table, more = _place(channel, counts[members], micros[own], values[own], ids[members], grid)
-        found.append(Curves(channel, grid, np.flatnonzero(members), table))
-        problems += more
-    return found, problems
+        picks = np.repeat(members, counts) if len(used) > 1 else slice(None)
+        table, misplaced = _place(
+            channel, counts[members], micros[picks], values[picks], ids[members], grid
+        )
+        gridded.append(curves := Curves(channel, grid, np.flatnonzero(members), table))
+        spot = set(ids[curves.rows[curves.spot]]) if misplaced else set()  # Read at any time.
+        problems += [
+            each for each in misplaced if each.code != "off_grid" or each.meter not in spot
+        ]
+    return gridded, problems
 
 
 def _place(
@@ -53,11 +58,11 @@ def _place(
         return table, []
 
     rows = origins // len(grid)
-    beats = elapsed - _offsets_us(rows, elapsed, step_us)[rows]
-    columns = np.maximum((beats + step_us // 2) // step_us, 0)
+    aligned = elapsed - _offsets_us(rows, elapsed, step_us)[rows]
+    columns = np.maximum((aligned + step_us // 2) // step_us, 0)
     inside = columns < len(grid)
     moved = np.abs(elapsed - columns * step_us) >= MINUTE_US
-    cells, drift = origins + columns, np.abs(beats - columns * step_us)
+    cells, drift = origins + columns, np.abs(aligned - columns * step_us)
     order = np.flatnonzero(inside)
     if (cells[1:] == cells[:-1]).any():
         order = order[np.lexsort((values[order], drift[order], cells[order]))]
@@ -85,7 +90,7 @@ def _place(
 
 
 def _offsets_us(rows: Ints, elapsed: Ints, step_us: int) -> Ints:
-    """How far each meter's own beat lies from the grid, in whole minutes, by a circular mean.
+    """How far each meter's stamps usually lie from the grid, in whole minutes, by a circular mean.
 
     Without it, stamps that jitter about the middle of a step would fall to either side.
     """

@@ -40,17 +40,18 @@ def valid_curves(
     area = replace(
         area, curves=tuple(_possible(area, each, settings, sentinels) for each in area.curves)
     )
-    return tuple(_powered(area, each, settings) for each in area.curves)
+    return tuple(_without_false_zeros(area, each, settings) for each in area.curves)
 
 
 def highest_phase(area: Area, curves: Curves) -> Floats:
     """[row, time]: the largest size of this quantity on any of the meter's phases."""
     highest = np.abs(curves.values)
+    phases = [quantity_of(curves.channel) + phase for phase in ("_a", "_b", "_c")]
     for other in area.curves:
-        if other is not curves and other.channel.startswith(quantity_of(curves.channel) + "_"):
-            _, own, theirs = np.intersect1d(curves.rows, other.rows, True, return_indices=True)
-            sizes = restep(np.abs(other.values[theirs]), other.grid, curves.grid)
-            highest[own] = np.fmax(highest[own], sizes)
+        if other is not curves and other.channel in phases:
+            _, rows, other_rows = np.intersect1d(curves.rows, other.rows, True, return_indices=True)
+            sizes = restep(np.abs(other.values[other_rows]), other.grid, curves.grid)
+            highest[rows] = np.fmax(highest[rows], sizes)
     return highest
 
 
@@ -92,7 +93,7 @@ def _possible(
     return _without(curves, bad)
 
 
-def _powered(area: Area, curves: Curves, settings: CheckSettings) -> Curves:
+def _without_false_zeros(area: Area, curves: Curves, settings: CheckSettings) -> Curves:
     """Zero volts stand for a missing value, except in an outage or on a lost phase."""
     if quantity_of(curves.channel) != "volts" or not (zero := curves.values == 0).any():
         return curves

@@ -1,6 +1,9 @@
 """The `[check]` table of the settings file."""
 
-from pydantic import Field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
 
 from taiqu.core.settings.section import Section
 
@@ -36,3 +39,16 @@ class CheckSettings(Section):
     """How long that must last."""
     named_meters: int = Field(default=5, ge=1)
     """A problem of collection that strikes more of an area's meters than this gets one row."""
+    head_meter: Literal["matching", "as_listed"] | None = None
+    """Where an area has no one head meter: take the meter that matches the sum of the others, or
+    keep the roles as they are listed."""
+    curve_factors: dict[str, PositiveFloat] = {}
+    """By file name or pattern, what its power curves are multiplied by to give kW."""
+    primary_registers: bool = False
+    """The registers already carry the multiplier."""
+    accept_imbalance: bool = False
+    """Go on although head meters and customers disagree in most areas."""
+
+    def curve_factor(self, file: str) -> float | None:
+        patterns = (name for name in self.curve_factors if fnmatchcase(file, name))
+        return self.curve_factors.get(file) or next(map(self.curve_factors.get, patterns), None)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -16,21 +16,19 @@ from taiqu.core.settings import ReadingOptions, Settings
 from taiqu.core.step import Context
 from taiqu.core.tables import CHANNELS, PROBLEMS, Tables, conform
 from taiqu.engine.cache import digest, scan, sweep
-from taiqu.engine.execution.plan import recent_window, sample_slots
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.answers import given_answers
 from taiqu.engine.ingest.archive import Archive, build_archive
+from taiqu.engine.ingest.crosscheck import crosscheck, without_impossible_totals
 from taiqu.engine.ingest.events import with_events
-from taiqu.engine.ingest.extent import fleet_span, last_whole_month, split_strays, table_spans
+from taiqu.engine.ingest.extent import PLAUSIBLE, Extent, find_extent
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.regroup import regroup
-from taiqu.engine.ingest.routing import METERED, Router
+from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.sources import Source
 from taiqu.engine.store.tables import Store
-from taiqu.quality.conventions import settle
-from taiqu.readers.piece import DAY_UNKNOWN, SIDE_UNKNOWN
 
-SETTLING_AREAS = 32
+MARGIN_DAYS = 2  # A register stamped so far outside the days that are used may open or close one.
 
 
 @dataclass(frozen=True)
@@ -44,40 +42,106 @@ class Fleet:
     tables: Tables  # `given_answers`, `customers` and `archive_changes`.
 
 
-def ingest(sources: Sequence[Source], settings: Settings, work: Path, workers: Workers) -> Fleet:
+@dataclass(frozen=True)
+class _Stored:
+    """All that hangs on the archive."""
+
+    store: Store
+    settings: Settings  # With `side` and `register_day`, where the data shows them.
+    extent: Extent
+    problems: pl.DataFrame
+    notes: list[Message]
+
+
+def ingest(
+    sources: Sequence[Source],
+    settings: Settings,
+    work: Path,
+    workers: Workers,
+    balanced: bool = True,
+) -> Fleet:
+    """`balanced` says whether the run compares head meters with their customers."""
     if not sources:
         raise InputError(Message("fleet.no_data"))
     intakes = _take_in(sources, settings, work, workers)
-    timezone, archive = _timezone(intakes, settings), build_archive(intakes, settings.seed)
-    router = Router(work / "routes.parquet", settings.seed, timezone)
-    folders = _regroup(intakes, archive, router, work / "store", workers)
-    index, strays = split_strays(_of_each(folders, "index").collect().sort("slot"))
-    store = Store(
-        work / "store", index, archive.meters, _with_spans(archive.areas, folders), timezone
-    )
+    archive = build_archive(intakes, settings.seed)
+    stored = _stored(intakes, archive, settings, work, workers, balanced)
+    context = _context(intakes, stored)
+    events = (frame for intake in intakes for frame in intake.frames("events"))
+    store = with_events(stored.store, events, settings.as_of)
 
-    store = with_events(store, (f for i in intakes for f in i.frames("events")), settings.as_of)
-
-    notes = list(archive.notes)
-    roles_unknown = len(store.meters) and not archive.roles_given
-    if roles_unknown or {SIDE_UNKNOWN, DAY_UNKNOWN} & _columns(intakes):
-        window = recent_window(_spans(store, settings)[1], settings)
-        sample = store.part(sample_slots(store, METERED, SETTLING_AREAS, window)).during(window)
-        settings, settled = settle(
-            sample.meter_tables(window), settings, timezone, archive.roles_given
-        )
-        notes += settled
-
-    spans, span = _spans(store, settings)
-    context = _context(intakes, store, settings, spans, span)
-    problems = _problems(intakes, archive.problems, strays)
+    problems = _problems(intakes, archive.problems, stored.problems)
+    notes = [*archive.notes, *stored.notes]
     if counts := Counter(problems["code"]):
         codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
         notes.append(Message("fleet.input_problems", codes=codes))
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
-    last_day = max(own.last for own in spans.values())
+    last_day = max(span.last for span in stored.extent.tables.values())
     tables = archive.tables | {"given_answers": given_answers(intakes)}
     return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day, tables)
+
+
+def _stored(
+    intakes: Sequence[Intake],
+    archive: Archive,
+    settings: Settings,
+    work: Path,
+    workers: Workers,
+    balanced: bool,
+) -> _Stored:
+    """Sort the inputs into the store, find today, and check the files against each other."""
+    router = Router(work / "routes.parquet", settings.seed, _timezone(intakes, settings))
+    folders = _regroup(intakes, archive, router, work / "store", workers)
+    index, spans, totals, sample, weather_problems = pl.collect_all(
+        _of_each(folders, name)
+        for name in ("index", "spans", "day_totals", "day_sample", "problems")
+    )
+    everything = Store(
+        work / "store", index.sort("slot"), archive.meters, archive.areas, router.timezone
+    )
+    extent = find_extent(totals, sample, everything, settings)
+    store, totals_problems = without_impossible_totals(
+        _within(everything, extent, spans, settings), settings
+    )
+    checked = crosscheck(store, settings, extent.span, archive.roles_given, balanced)
+    store = checked.store
+    if checked.settings.register_day != settings.register_day or store.meters is not archive.meters:
+        extent = find_extent(totals, sample, store, checked.settings)
+        store = _within(replace(store, areas=archive.areas), extent, spans, settings)
+
+    notes = checked.notes + [Message("problem.register_curves")] * extent.register_curves
+    if extent.load_span != extent.span:
+        notes.append(Message("problem.today", today=extent.span.last, last=extent.load_span.last))
+    problems = pl.concat([weather_problems, totals_problems, checked.problems, extent.problems])
+    return _Stored(store, checked.settings, extent, problems, notes)
+
+
+def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Settings) -> Store:
+    """The store without its months of stray rows, and with each area's first and last times.
+
+    Under `--as-of` an area that is read again later has gaps up to that day, so its end stays.
+    """
+    first, last = pl.col("first").dt.date(), pl.col("last").dt.date()
+    used = [
+        pl.col("table").eq(table) & (last >= near.first) & (first <= near.last)
+        for table, span in extent.tables.items()
+        for near in [span.widened(MARGIN_DAYS, MARGIN_DAYS)]
+    ]
+    begins, ends = pl.col("first_time"), pl.col("last_time")
+    near = extent.load_span.widened(MARGIN_DAYS, MARGIN_DAYS)
+    until = PLAUSIBLE.last if settings.as_of else near.last
+    area_spans = area_spans.filter(ends.dt.date() >= near.first, begins.dt.date() <= until)
+    times = area_spans.group_by("area").agg(
+        begins.filter("curve").min(),
+        ends.filter("curve").max(),
+        first_register=begins.filter(~pl.col("curve")).min(),
+    )
+    return replace(
+        store,
+        index=store.index.filter(pl.any_horizontal(*used, pl.col("table") == "weather")),
+        areas=store.areas.join(times, on="area", how="left", maintain_order="left"),
+        spans=extent.tables,
+    )
 
 
 def _take_in(
@@ -113,13 +177,6 @@ def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:
     return scan(*(folder / f"{name}.parquet" for folder in folders))
 
 
-def _with_spans(areas: pl.DataFrame, folders: Sequence[Path]) -> pl.DataFrame:
-    spans = (
-        _of_each(folders, "spans").group_by("area").agg(pl.min("first_time"), pl.max("last_time"))
-    )
-    return areas.join(spans.collect(), on="area", how="left", maintain_order="left")
-
-
 def _problems(intakes: Sequence[Intake], *others: pl.DataFrame) -> pl.DataFrame:
     read = [
         f.with_columns(file=pl.lit(i.source.name)) for i in intakes for f in i.frames("problems")
@@ -127,35 +184,26 @@ def _problems(intakes: Sequence[Intake], *others: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(conform(frame, PROBLEMS) for frame in (*others, *read)).sort(pl.all())
 
 
-def _context(
-    intakes: Sequence[Intake], store: Store, settings: Settings, spans: dict[str, Span], span: Span
-) -> Context:
+def _context(intakes: Sequence[Intake], stored: _Stored) -> Context:
+    settings, extent = stored.settings, stored.extent
     chinese = any(intake.about["chinese"] for intake in intakes)
     country = settings.country.upper() if settings.country else "CN" if chinese else None
-    undated = {t for t in ("meters", "areas", "weather") if any(i.numbers(t) for i in intakes)}
+    tables = {t for t in ("meters", "areas", "weather") if any(i.numbers(t) for i in intakes)}
+    columns = {c for i in intakes for n in i.numbers("readings") for c in i.pieces[n]["columns"]}
+    if extent.register_curves:
+        tables, columns = tables | {"readings"}, columns | {"kw"}
     return Context(
         settings,
         Calendar(country, settings.holidays, settings.working_days),
-        store.timezone,
-        span,
-        settings.as_of or spans.get("readings", span).last,
-        last_whole_month(spans),
-        frozenset(spans.keys() | undated),
-        tuple(name for name in CHANNELS if name in _columns(intakes)),
-        frozenset(store.meters["role"].unique()),
+        stored.store.timezone,
+        extent.span,
+        extent.curves_today,
+        extent.last_month,
+        frozenset(extent.tables.keys() | tables),
+        tuple(name for name in CHANNELS if name in columns),
+        frozenset(stored.store.meters["role"].unique()),
+        extent.load_span,
     )
-
-
-def _columns(intakes: Sequence[Intake]) -> set[str]:
-    return {name for i in intakes for n in i.numbers(*METERED) for name in i.pieces[n]["columns"]}
-
-
-def _spans(store: Store, settings: Settings) -> tuple[dict[str, Span], Span]:
-    spans = table_spans(store.index, settings, store.timezone)
-    if (span := fleet_span(spans)) is None:
-        code = "fleet.nothing_before" if settings.as_of else "fleet.no_data"
-        raise InputError(Message(code, as_of=settings.as_of))
-    return spans, span
 
 
 def _timezone(intakes: Sequence[Intake], settings: Settings) -> str | None:

@@ -1,18 +1,22 @@
 """The second pass over an input: its rows sorted by month and slot, with an index of both."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
-from taiqu.core.tables import DATE, TEXT, TIME, WHEN
+from taiqu.core.arrays import MINUTE_US
+from taiqu.core.messages import Message
+from taiqu.core.tables import DATE, PROBLEMS, TEXT, TIME, WHEN
 from taiqu.engine.cache import building
+from taiqu.engine.ingest.day_counts import OWNER_DAYS, day_totals, first_slots, owner_days
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.routing import METERED, Router
 from taiqu.engine.store.packed import Packed, remove_packed
-from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS
+from taiqu.quality.conventions.daily import SECONDARY
+from taiqu.quality.weather import impossible_weather
+from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS, SIDE_UNKNOWN
 
 MOST_PARTS = 4  # More parts than this that span all slots are merged: a batch opens few files.
 INDEX = {
@@ -27,44 +31,102 @@ INDEX = {
     "digest": pl.UInt64(),  # The sum of the rows' hashes, so their order does not matter.
     "first": TIME,
     "last": TIME,
-    "last_value": TIME,  # The last row that is not empty.
-    "day_unknown": pl.Boolean(),
+    "marked": pl.Boolean(),  # Whether the part leaves a side or a register's day to be settled.
 }
-SPANS = {"area": TEXT, "first_time": TIME, "last_time": TIME}
+# When each area's rows of one month begin and end, and whether they are curves.
+SPANS = {"area": TEXT, "curve": pl.Boolean(), "first_time": TIME, "last_time": TIME}
 FIRST = pl.col("first")
 ENDS = (FIRST, FIRST + pl.duration(microseconds=pl.col("step_us") * (pl.col("rows") - 1)))
 EARLIEST, LATEST = pl.min_horizontal(ENDS).min(), pl.max_horizontal(ENDS).max()  # Of some runs.
 
 
 def regroup(intake: Intake, router: Router, folder: Path) -> None:
+    """Write an input's folder in the store: its parts, and the small tables that describe them."""
     dated = intake.numbers(*WHEN)
     if not all(intake.rows(number).exists() for number in dated):
         intake.read()  # Its rows were stored before, under another archive.
-    indexes, spans = [pl.DataFrame(schema=INDEX)], [pl.DataFrame(schema=SPANS)]
+    no_days = pl.DataFrame(schema=OWNER_DAYS)
+    index, spans = [pl.DataFrame(schema=INDEX)], [pl.DataFrame(schema=SPANS)]
+    totals, sample, problems = [day_totals(no_days)], [no_days], [pl.DataFrame(schema=PROBLEMS)]
 
     def pieces(table: str) -> Iterator[Packed]:
         for number in intake.numbers(table):
             piece = router.routed(intake, number)
-            if table == "readings":
-                by_area = piece.runs.group_by(area="home")
-                spans.append(by_area.agg(first_time=EARLIEST, last_time=LATEST))
-            yield Packed(piece.runs.drop("home", strict=False), piece.values)
+            if table == "weather":
+                piece, found = _possible_weather(piece)
+                problems.append(found)
+            yield piece
 
     with building(folder) as scratch:
         for table in WHEN:
-            joined = enumerate(_joined(pieces(table)))
-            parts = [_write(rows, table, scratch / f"{table}-{n}.parquet") for n, rows in joined]
+            parts = []
+            for number, rows in enumerate(_joined(pieces(table))):
+                rows = _sorted(rows, table)
+                if table in METERED:
+                    spans.append(_area_spans(rows, table))
+                    rows = Packed(rows.runs.drop("home"), rows.values)
+                stamps = rows.stamps()
+                parts.append(_write(rows, stamps, table, scratch / f"{table}-{number}.parquet"))
+                if table != "weather":
+                    days = owner_days(rows, stamps, table, _owner(table), router.timezone)
+                    totals.append(day_totals(days))
+                    sample.append(first_slots(days.filter(pl.col("rows") > 0)))
             many = len(parts) > MOST_PARTS
-            indexes += _merged(pl.concat(parts), table, scratch) if many else parts
-        place = {"part": f"{folder.name}/" + pl.col("part"), "file": pl.lit(intake.source.name)}
-        pl.concat(indexes).with_columns(**place).write_parquet(scratch / "index.parquet")
-        pl.concat(spans).write_parquet(scratch / "spans.parquet")
+            index += _merged(pl.concat(parts), table, scratch) if many else parts
+        file = pl.lit(intake.source.name)
+        described = {
+            "index": pl.concat(index).with_columns(
+                part=f"{folder.name}/" + pl.col("part"), file=file
+            ),
+            "spans": pl.concat(spans),
+            "day_totals": pl.concat(totals).with_columns(file=file),
+            "day_sample": pl.concat(sample),
+            "problems": pl.concat(problems).with_columns(file=file),
+        }
+        for name, rows_about in described.items():
+            rows_about.write_parquet(scratch / f"{name}.parquet")
     for number in dated:
         remove_packed(intake.rows(number))
 
 
-def read_rows(index: pl.DataFrame, folder: Path) -> Packed:
-    """The rows that index lines name. Lines that follow one another are read as one slice."""
+def _possible_weather(piece: Packed) -> tuple[Packed, pl.DataFrame]:
+    """The piece without its impossible values, and a problem for each column that had any."""
+    values, found = piece.values, []
+    for bad in impossible_weather(values):
+        if bad.any():
+            stamps, raw = piece.stamps().filter(bad), values[bad.name].filter(bad)
+            whole = len(raw) == values[bad.name].count()
+            message = Message(
+                "problem.impossible_weather_column" if whole else "problem.impossible_weather",
+                count=len(raw),
+                column=bad.name,
+                value=raw[raw.abs().arg_max() or 0],
+            )
+            found.append(
+                {
+                    "code": "impossible_weather",
+                    "start": stamps.min(),
+                    "end": stamps.max(),
+                    "count": len(raw),
+                    "message_record": message.record(),
+                }
+            )
+            values = values.with_columns(values[bad.name].set(bad, None))
+    return Packed(piece.runs, values), pl.DataFrame(found, PROBLEMS)
+
+
+def _area_spans(rows: Packed, table: str) -> pl.DataFrame:
+    within_hour = pl.col("step_us").abs().is_between(1, 60 * MINUTE_US) & (pl.col("rows") > 2)
+    curve = within_hour | (table == "readings")
+    months = rows.runs.group_by(_month(FIRST), area="home", curve=curve)
+    return months.agg(first_time=EARLIEST, last_time=LATEST).select(*SPANS)
+
+
+def read_rows(index: pl.DataFrame, folder: Path, of_file: Sequence[str] = ()) -> Packed:
+    """The rows that index lines name. Lines that follow one another are read as one slice.
+
+    `of_file` are columns of the index that hold for a whole file, and are added to its rows.
+    """
     part, offset = pl.col("part"), pl.col("offset")
     apart = (part != part.shift()) | (offset != (offset + pl.col("rows")).shift())
     lines = index.sort("part", "offset").group_by(slice=apart.fill_null(True).cum_sum())
@@ -75,9 +137,14 @@ def read_rows(index: pl.DataFrame, folder: Path) -> Packed:
         pl.min("run_offset"),
         pl.sum("runs"),
         FIRST.min(),
-    )
-    in_time_order = slices.sort("first", "slice").drop("first", "slice").iter_rows()
-    return Packed.read_slices((folder / name, *place) for name, *place in in_time_order)
+        pl.col(of_file).first(),
+    ).sort("first", "slice")
+    places = slices.select("part", "offset", "rows", "run_offset", "runs").iter_rows()
+    rows = Packed.read_slices((folder / name, *place) for name, *place in places)
+    if not of_file:
+        return rows
+    each_row = np.repeat(np.arange(len(slices)), slices["rows"])
+    return Packed(rows.runs, rows.values.hstack(slices.select(of_file)[each_row]))
 
 
 def _joined(pieces: Iterable[Packed]) -> Iterator[Packed]:
@@ -92,12 +159,18 @@ def _joined(pieces: Iterable[Packed]) -> Iterator[Packed]:
         yield Packed.joined(held)
 
 
-def _write(rows: Packed, table: str, path: Path) -> pl.DataFrame:
-    """Write one part, and give its index. Each meter's rows keep their order, and stay together."""
+def _sorted(rows: Packed, table: str) -> Packed:
+    """By month and slot. Each meter's rows keep their order, and stay together."""
     order = _group(table, _month(FIRST)) * 2**24 + (_owner(table) % 2**24).cast(pl.Int64)
-    rows = rows.in_order(order).compacted()
+    return rows.in_order(order).compacted()
+
+
+def _write(rows: Packed, stamps: pl.Series, table: str, path: Path) -> pl.DataFrame:
+    """Write one sorted part, and give its index."""
     rows.write(path)
-    index = _index(rows, table).with_columns(table=pl.lit(table), part=pl.lit(path.name))
+    marked = bool({DAY_UNKNOWN, SIDE_UNKNOWN, SECONDARY} & set(rows.values.columns))
+    index = _index(rows, stamps, table)
+    index = index.with_columns(table=pl.lit(table), part=pl.lit(path.name), marked=marked)
     return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
 
 
@@ -118,27 +191,13 @@ def _month(when: pl.Expr) -> pl.Expr:
     return when.dt.date().dt.month_start()
 
 
-def _index(rows: Packed, table: str) -> pl.DataFrame:
-    values, stamps, starts = rows.values, rows.stamps(), rows.starts
+def _index(rows: Packed, stamps: pl.Series, table: str) -> pl.DataFrame:
+    values = rows.values
     hashes = values.select(*sorted(values.columns), stamps.alias("#when")).hash_rows().to_numpy()
-    has_value = values.select(pl.any_horizontal(False, cs.float().is_not_null()))
-    never = np.iinfo(np.int64).min
-    valued = np.where(has_value.to_series().to_numpy(), stamps.to_numpy().view(np.int64), never)
-    undated = DAY_UNKNOWN in values.columns and pl.Series(
-        np.logical_or.reduceat(values[DAY_UNKNOWN].fill_null(False).to_numpy(), starts)
-    )
-    runs = rows.runs.with_columns(
-        digest=pl.Series(np.add.reduceat(hashes, starts)) * (_owner(table) | 1),
-        valued=pl.Series(np.maximum.reduceat(valued, starts)).replace(never, None).cast(TIME),
-        day_unknown=undated,
-    )
+    digest = pl.Series(np.add.reduceat(hashes, rows.starts)) * (_owner(table) | 1)
+    runs = rows.runs.with_columns(digest=digest)
     index = runs.group_by("slot", month=_month(FIRST), maintain_order=True).agg(
-        pl.sum("digest", "rows"),
-        pl.col("day_unknown").any(),
-        runs=pl.len(),
-        first=EARLIEST,
-        last=LATEST,
-        last_value=pl.max("valued"),
+        pl.sum("digest", "rows"), runs=pl.len(), first=EARLIEST, last=LATEST
     )
     return index.with_columns(
         offset=pl.col("rows").cum_sum() - pl.col("rows"),
@@ -151,10 +210,12 @@ def _merged(parts: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]
     sizes = parts.group_by("month", "slot").agg(pl.sum("rows")).sort(_group(table, pl.col("month")))
     sizes = sizes.select("month", "slot", target=pl.col("rows").cum_sum() // PIECE_ROWS)
     targets = parts.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
-    merged = [
-        _write(read_rows(lines, folder), table, folder / f"{table}-merged-{target}.parquet")
-        for (target,), lines in targets.items()
-    ]
+    merged = []
+    for (target,), lines in targets.items():
+        rows = _sorted(read_rows(lines, folder), table)
+        merged.append(
+            _write(rows, rows.stamps(), table, folder / f"{table}-merged-{target}.parquet")
+        )
     for part in parts["part"].unique():
         remove_packed(folder / part)
     return merged

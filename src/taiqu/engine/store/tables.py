@@ -1,6 +1,6 @@
 """The fleet's plain tables on disk, read by range of slots and by days."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -13,7 +13,13 @@ from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
 from taiqu.engine.cache import rows_digest
 from taiqu.engine.ingest.regroup import read_rows
 from taiqu.engine.ingest.routing import EVERYWHERE, METERED
+from taiqu.quality.conventions.daily import SECONDARY
+from taiqu.readers.numbers import unless_sentinel
+from taiqu.readers.piece import SIDE_UNKNOWN
 
+TOTALS = ("daily", "monthly")
+# Columns of the index, where a file is on another side than presumed, or in another unit.
+FILE_SIDE, FILE_FACTOR = "file_secondary", "file_factor"
 METER_TABLES = ("readings", "registers", "weather")
 # Days beyond a window that its first and last values may need.
 MARGIN_DAYS = {"readings": (0, 0), "registers": (2, 0.5), "weather": (3, 3)}
@@ -26,10 +32,25 @@ class Store:
     folder: Path
     index: pl.DataFrame  # See `regroup.INDEX`. Sorted by slot, as are the next two.
     meters: pl.DataFrame
-    areas: pl.DataFrame  # With the `first_time` and `last_time` of each area's readings.
+    areas: (
+        pl.DataFrame
+    )  # With each area's curves' `first_time` and `last_time`, and `first_register`.
     timezone: str | None
     # Tables small enough to keep in memory, such as `events`. Each has `area` and `slot`.
     by_area: Tables = field(default_factory=dict)
+    # The days that are used of each dated table. Rows outside them are stray, or after today.
+    spans: Mapping[str, Span] = field(default_factory=dict)
+    sentinels: tuple[float, ...] = ()
+
+    def with_files(self, name: str, values: Mapping[str, bool | float]) -> "Store":
+        """With some files' curves read otherwise: `name` is `FILE_SIDE` or `FILE_FACTOR`."""
+        if not values:
+            return self
+        value = pl.when(table="readings").then(pl.col("file").replace_strict(values, default=None))
+        changed = (
+            pl.when(value.is_null()).then("digest").otherwise(pl.col("digest") * (value.hash() | 1))
+        )
+        return replace(self, index=self.index.with_columns(value.alias(name), changed))
 
     def with_table(self, name: str, rows: pl.DataFrame) -> "Store":
         """With a table for the steps that declare it. Rows of unknown areas are left out."""
@@ -72,7 +93,7 @@ class Store:
             ),
         )
 
-    def digest(self, tables: Iterable[str], window: Span | None) -> object:
+    def digest(self, tables: Collection[str], window: Span | None) -> object:
         """Changes with any row of these tables, and with the archive as it stood in the window."""
         lines, meters = self.index.filter(pl.col("table").is_in(list(tables))), self.meters
         if window:
@@ -83,6 +104,11 @@ class Store:
             lines["rows"].sum(),
             rows_digest(meters),
             rows_digest(self.areas),
+            [
+                (self.spans.get(table), [rows_digest(cells) for cells in self._impossible(table)])
+                for table in TOTALS
+                if table in tables
+            ],
         )
 
     def meter_tables(self, window: Span) -> Tables:
@@ -96,12 +122,26 @@ class Store:
         """`daily` or `monthly`, a row per area and date. Values that conflict become empty."""
         when, values = pl.col(WHEN[table]), pl.exclude("area", WHEN[table])
         rows = self.read(table)
+        if span := self.spans.get(table):
+            rows = rows.filter(when.is_between(span.first, span.last))
         if as_of:
             rows = rows.filter((when.dt.month_end() if table == "monthly" else when) <= as_of)
         agreed = pl.when(values.min() == values.max()).then(values.min())
-        return rows.group_by("area", when).agg(agreed).sort("area", when)
+        rows, key = (
+            rows.group_by("area", when).agg(agreed).sort("area", when),
+            pl.struct("area", when),
+        )
+        for cells in self._impossible(table):
+            rows = rows.with_columns(
+                pl.when(~key.is_in(own.select(key).to_series().implode())).then(pl.col(column))
+                for (column,), own in cells.group_by("column")
+            )
+        return rows
 
-    def read(self, table: str) -> pl.DataFrame:
+    def _impossible(self, table: str) -> Iterable[pl.DataFrame]:
+        return self.area_rows([f"impossible_{table}"]).values()
+
+    def read(self, table: str, with_file: bool = False) -> pl.DataFrame:
         """Readings and registers name their meter by `series`; other tables carry `area`."""
         schema = dict(SCHEMAS[table])
         if table in METERED:
@@ -111,8 +151,30 @@ class Store:
         if (lines := self.index.filter(table=table)).is_empty():
             return pl.DataFrame(schema=schema)
         owner = "series" if table in METERED else "area"
-        return conform(read_rows(lines, self.folder).rows(owner, WHEN[table]), schema)
+        of_file = [
+            name for name in (FILE_SIDE, FILE_FACTOR) if name in lines and lines[name].count()
+        ]
+        packed = read_rows(lines, self.folder, of_file + ["file"] * with_file)
+        return _as_decided(conform(packed.rows(owner, WHEN[table]), schema), self.sentinels)
 
     def _bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
         edges, (before, after) = midnights(window, self.timezone), MARGIN_DAYS[table]
         return edges[0].item() - timedelta(before), edges[-1].item() + timedelta(after)
+
+
+def _as_decided(rows: pl.DataFrame, sentinels: tuple[float, ...]) -> pl.DataFrame:
+    """Readings with their file's side and factor worked in."""
+    if FILE_SIDE in rows.columns:
+        rows = conform(rows, dict.fromkeys((SIDE_UNKNOWN, SECONDARY), pl.Boolean()))
+        in_doubt = pl.col(SIDE_UNKNOWN) | pl.col(SECONDARY)
+        side = pl.when(in_doubt).then(pl.coalesce(FILE_SIDE, SECONDARY))
+        rows = rows.with_columns(side.alias(SECONDARY))
+    if FILE_FACTOR in rows.columns:
+        rows = rows.with_columns(
+            unless_sentinel(
+                pl.col(name), pl.col(name) * pl.col(FILE_FACTOR).fill_null(1), sentinels
+            )
+            for name in rows.columns
+            if name.startswith(("kw", "kvar"))
+        )
+    return rows.drop(FILE_SIDE, FILE_FACTOR, strict=False)

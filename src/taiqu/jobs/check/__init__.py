@@ -1,106 +1,117 @@
 """The check job: what was read, how much of what was due, and what is wrong with it."""
 
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from taiqu.core.area import NO_AREA
-from taiqu.core.grid import midnights
+from taiqu.core.area import NO_AREA, Area
+from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, Tables
-from taiqu.jobs.check.coverage import coverage
-from taiqu.jobs.check.findings import findings
-from taiqu.jobs.check.problems import condensed, findings_table, problems_table
+from taiqu.jobs.check.coverage import Coverage, coverage
+from taiqu.jobs.check.detect import detect
+from taiqu.jobs.check.inspection import Inspection
+from taiqu.jobs.check.problems import area_problems, condensed, problems_table
 from taiqu.jobs.check.readings import readings_table
-from taiqu.jobs.check.scene import Scene
 
-READ_SUCCESS = {
-    "area": TEXT,
-    "date": DATE,
-    "meters": pl.Int64(),
-    "due": pl.Int64(),
-    "read": pl.Int64(),
-    "rate": NUMBER,
-}
-OTHER_PROBLEMS = ("input_problems", "loss_problems")
+COUNTS = {"due": pl.Int64(), "read": pl.Int64()}
+READ_SUCCESS = {"area": TEXT, "date": DATE, "meters": pl.Int64(), **COUNTS, "rate": NUMBER}
+UNREAD = {"area": TEXT, "meter": TEXT, "date": DATE, **COUNTS}
+OTHER_PROBLEMS = ("input_problems", "loss_problems", "case_problems")
 CODES_IN_SUMMARY = 6
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
     areas, settings = [*batch.areas, *batch.strays], context.settings.check
-    found, counts = [], np.zeros((3, len(batch.areas), len(batch.period)), np.int64)
-    for number, area in enumerate(areas):
-        scene = Scene(area, area.days.index(batch.period), settings, context.settings.sentinels)
-        covered = coverage(scene)
-        found += [(area.id, problem) for problem in covered.problems + findings(scene)]
-        if area.id != NO_AREA:
-            daily = (covered.due > 0, covered.due, covered.read)
-            counts[:, number] = [each[:, scene.period].sum(axis=0) for each in daily]
-    columns = {
-        "area": [area.id for area in batch.areas for _ in range(len(batch.period))],
-        "date": np.tile(batch.period.dates, len(batch.areas)),
-        **dict(zip(("meters", "due", "read"), counts.reshape(3, -1), strict=True)),
-    }
-    success = pl.DataFrame(columns, {name: READ_SUCCESS[name] for name in columns})
+    first_registers = dict(batch.tables["areas"].select("area", "first_register").iter_rows())
+    problems, coverages = [], []
+    for area in areas:
+        period = area.days.index(batch.period)
+        inspection = Inspection(area, period, settings, context.settings.sentinels)
+        first_register = np.datetime64(first_registers.get(area.id), "us")
+        covered = coverage(inspection, context.span.last, first_register)
+        problems += [(area.id, problem) for problem in covered.problems + detect(inspection)]
+        coverages += [covered] * (area.id != NO_AREA)
     return {
         "readings": readings_table(areas, batch.period, context.channels),
-        "read_success": success.filter(pl.col("due") > 0).with_columns(
-            rate=pl.col("read") / pl.col("due")
-        ),
-        "findings": findings_table(found, settings.named_meters),
+        **_counts(batch.areas, coverages, batch.period & context.span),
+        "area_problems": area_problems(problems, settings.named_meters),
+    }
+
+
+def _counts(areas: Sequence[Area], coverages: Sequence[Coverage], days: Span) -> Tables:
+    """`read_success` and `unread`."""
+    if not areas or not len(days):
+        return {
+            "read_success": pl.DataFrame(schema=READ_SUCCESS),
+            "unread": pl.DataFrame(schema=UNREAD),
+        }
+    columns = areas[0].days.index(days)
+    due = np.concatenate(
+        [each.due[:, columns] for each in coverages], dtype=np.int64, casting="unsafe"
+    )
+    read = np.concatenate(
+        [each.read[:, columns] for each in coverages], dtype=np.int64, casting="unsafe"
+    )
+    sizes = np.array([len(area.meters) for area in areas])
+    ids = pl.Series([area.id for area in areas], dtype=TEXT)
+    sums = {
+        name: np.add.reduceat(values, sizes.cumsum() - sizes, dtype=np.int64).ravel()
+        for name, values in (("meters", due > 0), ("due", due), ("read", read))
+    }
+    success = pl.DataFrame(
+        {
+            "area": ids[np.arange(len(ids)).repeat(len(days))],
+            "date": np.tile(days.dates, len(ids)),
+            **sums,
+        }
+    ).filter(pl.col("due") > 0)
+    rows, day = np.nonzero(read < due)
+    meters = pl.Series([meter for area in areas for meter in area.meters.ids.tolist()], dtype=TEXT)
+    unread = (
+        ids[np.arange(len(ids)).repeat(sizes)[rows]],
+        meters[rows],
+        days.dates[day],
+        due[rows, day],
+        read[rows, day],
+    )
+    return {
+        "read_success": success.with_columns(rate=pl.col("read") / pl.col("due")),
+        "unread": pl.DataFrame(dict(zip(UNREAD, unread, strict=True)), UNREAD),
     }
 
 
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     named_meters = context.settings.check.named_meters
     # Where every area failed, there is neither table.
-    found = tables.get("findings", findings_table([], named_meters).lazy())
+    by_area = tables.get("area_problems", area_problems([], named_meters).lazy())
     success = tables.get("read_success", pl.LazyFrame(schema=READ_SUCCESS))
-    by_area = success.group_by("area").agg(pl.max("date"), pl.sum("due", "read")).collect()
     others = [tables[name].collect() for name in OTHER_PROBLEMS if name in tables]
-    others.append(_silent_areas(by_area, context))
-    problems = problems_table(condensed(found, named_meters).collect(), others)
+    problems = problems_table(condensed(by_area, named_meters).collect(), others)
 
     notes = []
-    if due := int(by_area["due"].sum()):
-        notes.append(
-            Message("problem.read_success", rate=int(by_area["read"].sum()) / due, due=due)
-        )
-    counts = problems["code"].value_counts().sort("count", "code", descending=[True, False])
+    due, read = success.select(pl.sum("due", "read")).collect().row(0)
+    if due:
+        notes.append(Message("problem.read_success", rate=read / due, due=due))
+    faults = problems.remove(code="vacancy")  # An empty home is nothing wrong with the data.
+    counts = faults["code"].value_counts().sort("count", "code", descending=[True, False])
     codes = [f"{code} × {count}" for code, count in counts.head(CODES_IN_SUMMARY).iter_rows()]
     listed = ", ".join(codes + ["…"] * (len(counts) > CODES_IN_SUMMARY))
     notes.append(
-        Message("problem.found" if codes else "problem.none", count=len(problems), codes=listed)
+        Message("problem.found" if codes else "problem.none", count=len(faults), codes=listed)
     )
     return Outcome({"problems": problems}, notes)
-
-
-def _silent_areas(by_area: pl.DataFrame, context: Context) -> pl.DataFrame:
-    """Nothing is due after an area's last reading, so an area that went off line has no gaps."""
-    span, edges = context.span, midnights(context.span, context.timezone)
-    ended = by_area.filter(
-        pl.col("date") <= span.last - timedelta(context.settings.check.silent_days)
-    )
-    days = (span.last - ended["date"]).dt.total_days() if len(ended) else pl.Series(dtype=pl.Int64)
-    records = [Message("problem.silent_area", count=count).record() for count in days]
-    return ended.select("area").with_columns(
-        code=pl.lit("silent_area"),
-        start=pl.Series(edges[len(span) - days.to_numpy()]),
-        end=pl.lit(edges[-1].item(), pl.Datetime("us")),
-        count=days,
-        message_record=pl.Series(records, dtype=TEXT),
-    )
 
 
 CHECK = Step(
     "check",
     Scope.MONTHS,
     _run,
-    publishes=("readings", "problems", "read_success"),
+    publishes=("readings", "problems", "read_success", "unread"),
     settings=(),
+    span=lambda context: context.load_span or context.span,
     finish=_finish,
 )
 STEPS: tuple[Step, ...] = (CHECK,)

@@ -13,16 +13,19 @@ from taiqu.core.tables import PROBLEMS, TEXT, TIME, conform
 COMMON = (
     "conflicting_registers",
     "conflicting_rows",
+    "copied_day",
     "extra_readings",
     "gaps",
     "off_grid",
+    "other_side",
     "register_off_midnight",
+    "reverse_energy",
     "sentinel",
     "silent_meter",
     "step_change",
     "zero_voltage",
 )
-FINDINGS = {
+AREA_PROBLEMS = {
     "code": TEXT,
     "area": TEXT,
     "meter": TEXT,
@@ -30,15 +33,15 @@ FINDINGS = {
     "end": TIME,
     "count": pl.Int64(),
     "meters": pl.Int64(),  # Above 1 in a row that stands for many.
-    "worst": TEXT,  # The meter, count and message of the largest finding behind the row.
+    "worst": TEXT,  # The meter, count and message of the largest problem behind the row.
     "worst_count": pl.Int64(),
     "example": TEXT,
 }
 
 
-def findings_table(found: Iterable[tuple[str, Problem]], named_meters: int) -> pl.DataFrame:
+def area_problems(problems: Iterable[tuple[str, Problem]], named_meters: int) -> pl.DataFrame:
     """From (area, problem) pairs."""
-    pairs = list(found)
+    pairs = list(problems)
     columns = {
         "code": [p.code for _, p in pairs],
         "area": [area for area, _ in pairs],
@@ -47,21 +50,21 @@ def findings_table(found: Iterable[tuple[str, Problem]], named_meters: int) -> p
         "end": np.array([p.end for _, p in pairs], "datetime64[us]"),
         "count": [p.count for _, p in pairs],
     }
-    table = pl.DataFrame(columns, {name: FINDINGS[name] for name in columns}).with_columns(
+    table = pl.DataFrame(columns, {name: AREA_PROBLEMS[name] for name in columns}).with_columns(
         meters=pl.lit(1, pl.Int64), worst="meter", worst_count="count", example=pl.row_index()
     )
     table = condensed(table.lazy(), named_meters).collect()
     chosen = (pairs[position][1] for position in table["example"])
     records = [Message(f"problem.{each.code}", **each.values).record() for each in chosen]
-    return table.with_columns(example=pl.Series(records, dtype=TEXT)).select(*FINDINGS)
+    return table.with_columns(example=pl.Series(records, dtype=TEXT)).select(*AREA_PROBLEMS)
 
 
-def condensed(findings: pl.LazyFrame, named_meters: int) -> pl.LazyFrame:
-    """Merge each meter's findings of one code, then fold those that are common in an area."""
+def condensed(rows: pl.LazyFrame, named_meters: int) -> pl.LazyFrame:
+    """Merge each meter's problems of one code, then fold those that are common in an area."""
     order = ("worst_count", "start", "worst", "example")
-    findings = findings.sort(order, descending=[True, False, False, False])
+    rows = rows.sort(order, descending=[True, False, False, False])
     merge = (pl.min("start"), pl.max("end"), pl.sum("count"), pl.first("worst", "example"))
-    named = findings.group_by("code", "area", "meter", maintain_order=True).agg(
+    named = rows.group_by("code", "area", "meter", maintain_order=True).agg(
         *merge, pl.max("meters"), pl.first("worst_count")
     )
     meters = pl.max_horizontal(pl.max("meters"), pl.col("meter").count()).over("code", "area")
@@ -75,9 +78,9 @@ def condensed(findings: pl.LazyFrame, named_meters: int) -> pl.LazyFrame:
     )
 
 
-def problems_table(findings: pl.DataFrame, others: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    lines = findings.select("example", "count", "meters", "worst", "worst_count").iter_rows()
-    worded = findings.with_columns(
+def problems_table(rows: pl.DataFrame, others: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    lines = rows.select("example", "count", "meters", "worst", "worst_count").iter_rows()
+    worded = rows.with_columns(
         message_record=pl.Series([_record(*line) for line in lines], dtype=TEXT)
     )
     both = (conform(table, PROBLEMS).select(*PROBLEMS) for table in (*others, worded))
@@ -85,8 +88,8 @@ def problems_table(findings: pl.DataFrame, others: Iterable[pl.DataFrame]) -> pl
 
 
 def _record(example: str, count: int, meters: int, worst: str, worst_count: int) -> str:
-    found = Message.from_record(example)
-    detail = Message(found.code, **found.values, count=worst_count if meters > 1 else count)
+    problem = Message.from_record(example)
+    detail = Message(problem.code, **problem.values, count=worst_count if meters > 1 else count)
     if meters == 1:
         return detail.record()
     return Message("problem.many_meters", meters=meters, meter=worst, detail=detail).record()

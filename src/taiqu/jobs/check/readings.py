@@ -29,15 +29,15 @@ def _area_rows(area: Area, period: Span, ids: Ids) -> Iterator[pl.DataFrame]:
     for row in np.flatnonzero(member.any(axis=1)).tolist():
         groups.setdefault(member[row].tobytes(), []).append(row)
     for rows in groups.values():
-        own = [area.curves[number] for number in np.flatnonzero(member[rows[0]])]
-        yield _rows(area, np.array(rows), own, area.days.index(period), ids)
+        channels = [area.curves[number] for number in np.flatnonzero(member[rows[0]])]
+        yield _rows(area, np.array(rows), channels, area.days.index(period), ids)
 
 
-def _rows(area: Area, rows: Ints, own: list[Curves], days: slice, ids: Ids) -> pl.DataFrame:
-    grid = area.grid(int(np.gcd.reduce([curves.grid.step_minutes for curves in own])))
+def _rows(area: Area, rows: Ints, channels: list[Curves], days: slice, ids: Ids) -> pl.DataFrame:
+    grid = area.grid(int(np.gcd.reduce([curves.grid.step_minutes for curves in channels])))
     times, tables = grid.times[grid.index(days)], {}
     read = np.zeros((len(rows), len(times)), bool)
-    for curves in own:
+    for curves in channels:
         cells = np.searchsorted(curves.rows, rows), curves.grid.index(days)
         given = {curves.channel: curves.values, f"{curves.channel}_raw": curves.rejected}
         for name, values in ((name, a[cells]) for name, a in given.items() if a is not None):

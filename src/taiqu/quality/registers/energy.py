@@ -1,6 +1,7 @@
 """From raw register readings to checked energy at each midnight."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,37 +9,73 @@ from taiqu.core.area import Area, Energy, Problem
 from taiqu.core.arrays import MINUTE, Floats, Ints, Times
 from taiqu.core.grid import midnights
 from taiqu.core.settings.check import CheckSettings
-from taiqu.quality.dial import ROUNDING_KWH, SMALLEST_RUNAWAY_KWH, Dial, Limits, per_day
-from taiqu.quality.midnight import at_midnights
 from taiqu.quality.records import by_day
+from taiqu.quality.registers.faults import (
+    ROUNDING_KWH,
+    SMALLEST_RUNAWAY_KWH,
+    RegisterSeries,
+    RunawayLimits,
+    per_day,
+)
+from taiqu.quality.registers.midnight import at_midnights
 from taiqu.quality.values import ceiling_kw, is_sentinel
 
 DIRECT_METER_KW = 70  # Three phases of 100 A: any meter might pass this much.
 
 
-def energy_of(
-    area: Area, raw_kwh: Floats, sign: int, settings: CheckSettings, sentinels: Sequence[float]
-) -> tuple[Energy | None, list[Problem]]:
-    """One direction of the area's registers: `sign` is 1 for import and -1 for export."""
-    given = ~np.isnan(raw_kwh)
-    if not given.any():
-        return None, []
-    rows, times, kwh = area.registers.rows, area.registers.times, raw_kwh
-    edges, problems = midnights(area.days.span, area.timezone), []
+@dataclass(frozen=True, eq=False)
+class CheckedReadings:
+    """One direction's readings without their glitches and rollovers, sorted by meter and time."""
+
+    rows: Ints
+    times: Times
+    kwh: Floats  # Before the multiplier.
+    segments: Ints  # The energy between two readings is known if their segment is the same.
+
+
+def checked_readings(
+    area: Area,
+    channel: str,
+    settings: CheckSettings,
+    sentinels: Sequence[float],
+    problems: list[Problem],
+) -> CheckedReadings | None:
+    """The area's `import_kwh` or `export_kwh`, if it has any. Faults are added to `problems`."""
+    rows, times, kwh = area.registers.rows, area.registers.times, getattr(area.registers, channel)
+    if not (given := ~np.isnan(kwh)).any():
+        return None
     sentinel = is_sentinel(kwh, sentinels)
     impossible = ((kwh < 0) | (kwh == np.inf)) & ~sentinel
     for code, bad in (("sentinel", sentinel), ("impossible_value", impossible)):
         if bad.any():
-            channel = "import_kwh" if sign > 0 else "export_kwh"
-            where = (area.meters.ids, rows[bad], times[bad], edges)
+            where = (
+                area.meters.ids,
+                rows[bad],
+                times[bad],
+                midnights(area.days.span, area.timezone),
+            )
             problems += by_day(code, *where, channel=channel, value=kwh[bad])
     if not (usable := given & ~sentinel & ~impossible).all():
         rows, times, kwh = rows[usable], times[usable], kwh[usable]
+    return CheckedReadings(*_without_faults(area, rows, times, kwh, settings, problems))
 
-    rows, times, kwh, segments = _read_dials(area, rows, times, kwh, settings, problems)
-    picks, day, gained_kwh, more = at_midnights(
-        area, edges, rows, times, sign, settings.register_slack_minutes
+
+def energy_of(
+    area: Area,
+    readings: CheckedReadings | None,
+    sign: int,
+    settings: CheckSettings,
+    problems: list[Problem],
+) -> Energy | None:
+    """The totals at each midnight. `sign` is 1 for import and -1 for export."""
+    if readings is None:
+        return None
+    rows, kwh, segments = readings.rows, readings.kwh, readings.segments
+    edges = midnights(area.days.span, area.timezone)
+    picks, day, gained_kwh, off_midnight = at_midnights(
+        area, edges, rows, readings.times, sign, settings.register_slack_minutes
     )
+    problems += off_midnight
     total_kwh = np.full((len(area.meters), len(edges)), np.nan)
     segment = np.zeros(total_kwh.shape, np.int64)
     cells = rows[picks] * len(edges) + day
@@ -46,10 +83,10 @@ def energy_of(
     if segments.any():
         segment.ravel()[cells] = segments[picks]
         np.maximum.accumulate(segment, axis=1, out=segment)
-    return _primary(total_kwh, segment, area.meters.multiplier), problems + more
+    return _primary(total_kwh, segment, area.meters.multiplier)
 
 
-def _read_dials(
+def _without_faults(
     area: Area,
     rows: Ints,
     times: Times,
@@ -73,17 +110,19 @@ def _read_dials(
     keep, times, kwh = np.ones(len(rows), bool), times.copy(), kwh.copy()
     for row in np.unique(rows[1:][odd]):
         start, end = np.searchsorted(rows, (row, row + 1))
-        dial = Dial(times[start:end], kwh[start:end])
+        series = RegisterSeries(times[start:end], kwh[start:end])
         scale = multiplier[row]
-        read = dial.read(
-            Limits(settings.runaway_factor, SMALLEST_RUNAWAY_KWH / scale, ceiling_kwh[row] / scale)
+        read = series.read(
+            RunawayLimits(
+                settings.runaway_factor, SMALLEST_RUNAWAY_KWH / scale, ceiling_kwh[row] / scale
+            )
         )
-        own = slice(start, start + len(read[0]))
-        times[own], kwh[own], segments[own] = read
-        keep[own.stop : end] = False
+        kept = slice(start, start + len(read[0]))
+        times[kept], kwh[kept], segments[kept] = read
+        keep[kept.stop : end] = False
         problems += [
             Problem(code, str(area.meters.ids[row]), first, max(last, first + MINUTE), 1, values)
-            for code, first, last, values in dial.events
+            for code, first, last, values in series.events
         ]
     return rows[keep], times[keep], kwh[keep], segments[keep]
 
@@ -93,8 +132,8 @@ def _ceilings_kwh(
 ) -> Floats:
     """[meter]: the most that a day could bring. No customer takes twice the head meter's most."""
     heads, most_kwh = area.meters.role == "head", 24 * ceiling_kw(area, settings)
-    own = heads[rows[1:]] & (rows[1:] == rows[:-1])
-    head_kwh = (per_day(times, kwh) * multiplier[rows[1:]])[own].max(initial=0)
+    of_head = heads[rows[1:]] & (rows[1:] == rows[:-1])
+    head_kwh = (per_day(times, kwh) * multiplier[rows[1:]])[of_head].max(initial=0)
     ceiling_kwh = np.where(heads, most_kwh, min(2 * head_kwh or np.inf, most_kwh))
     return np.maximum(ceiling_kwh, 24 * DIRECT_METER_KW)
 

@@ -36,9 +36,11 @@ def at_midnights(
         gained_kwh[far] = _curve_kwh(area, rows[far], edges[day[far]], times[far], sign)
     unplaced = np.bincount(rows, np.isnan(gained_kwh))
     for row in np.flatnonzero(2 * unplaced > np.bincount(rows)):
-        own = slice(*np.searchsorted(rows, (row, row + 1)))
-        habit = np.quantile(late_minutes[own], 0.5, method="lower")
-        gained_kwh[own] = np.where(np.abs(late_minutes[own] - habit) <= slack_minutes, 0, np.nan)
+        readings = slice(*np.searchsorted(rows, (row, row + 1)))
+        usual_minutes = np.quantile(late_minutes[readings], 0.5, method="lower")
+        gained_kwh[readings] = np.where(
+            np.abs(late_minutes[readings] - usual_minutes) <= slack_minutes, 0, np.nan
+        )
     hours = (late_minutes[far] / 60).round(1)
     problems = by_day(
         "register_off_midnight", area.meters.ids, rows[far], times[far], edges, hours=hours
@@ -54,13 +56,13 @@ def _curve_kwh(area: Area, rows: Ints, starts: Times, ends: Times, sign: int) ->
         grid = curves.grid
         knots = np.arange(len(grid) + 1) * grid.step_hours
         for row in np.intersect1d(rows, curves.rows):
-            own, kw = rows == row, curves.values[np.searchsorted(curves.rows, row)]
-            hours = (np.array([starts[own], ends[own]]) - grid.times[0]) / HOUR
+            picks, kw = rows == row, curves.values[np.searchsorted(curves.rows, row)]
+            hours = (np.array([starts[picks], ends[picks]]) - grid.times[0]) / HOUR
             kwh = np.nan_to_num(sign * kw).clip(0) * grid.step_hours
             kwh /= area.meters.multiplier[row, grid.day]
             gained, gaps = (
                 np.diff(np.interp(hours, knots, np.r_[0, each.cumsum()], np.nan, np.nan), axis=0)[0]
                 for each in (kwh, np.isnan(kw))
             )
-            gained_kwh[own] = np.where(gaps == 0, gained, np.nan)
+            gained_kwh[picks] = np.where(gaps == 0, gained, np.nan)
     return gained_kwh

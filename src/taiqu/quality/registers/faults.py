@@ -9,14 +9,14 @@ from taiqu.core.arrays import DAY, Floats, Ints, Mask, Times
 from taiqu.core.messages import Message
 
 ROUNDING_KWH = 0.011  # A fall of one last digit is rounding.
-SMALLEST_DIAL_KWH = 10_000
+SMALLEST_ROLLOVER_KWH = 10_000  # No register has fewer than four digits.
 LEAP_FACTOR = 5
 SMALLEST_RUNAWAY_KWH = 240  # A day, on the primary side.
 SMALLEST_FALSE_START_KWH = 50
 
 
 @dataclass(frozen=True)
-class Limits:
+class RunawayLimits:
     """For one meter, in kWh a day before the multiplier."""
 
     runaway_factor: float
@@ -25,7 +25,7 @@ class Limits:
 
 
 @dataclass
-class Dial:
+class RegisterSeries:
     """One meter's readings in order. `events` are (code, start, end, values)."""
 
     times: Times
@@ -34,17 +34,18 @@ class Dial:
         default_factory=list
     )
 
-    def read(self, limits: Limits) -> tuple[Times, Floats, Ints]:
-        """Times, a total that runs on across rollovers, and segments between unknown steps."""
-        self._settle_ties()
+    def read(self, limits: RunawayLimits) -> tuple[Times, Floats, Ints]:
+        """Times, a total that continues across rollovers, and a segment number that rises
+        wherever the energy between two readings is unknown."""
+        self._resolve_conflicts()
         self._drop_glitches(limits)
         steps, daily_kwh = np.diff(self.kwh), per_day(self.times, self.kwh)
         added, unknown = np.zeros(len(self.kwh)), np.zeros(len(self.kwh), bool)
         for i in np.flatnonzero(steps < -ROUNDING_KWH).tolist():
-            code, added[i + 1] = self._fall(i, daily_kwh)
+            code, added[i + 1] = self._classify_fall(i, daily_kwh)
             unknown[i + 1] = not added[i + 1]
             self._note(code, i)
-        fast_kwh = max(limits.runaway_factor * _usual(daily_kwh), limits.smallest_runaway_kwh)
+        fast_kwh = max(limits.runaway_factor * _median_rise(daily_kwh), limits.smallest_runaway_kwh)
         for i in np.flatnonzero(daily_kwh > fast_kwh).tolist():
             unknown[i + 1] = daily_kwh[i] > limits.ceiling_kwh
             outcome = Message("problem.left_out" if unknown[i + 1] else "problem.as_read")
@@ -60,7 +61,7 @@ class Dial:
             self.events.append((code, time, time, {"value": kwh}))
         self.times, self.kwh = self.times[~dropped], self.kwh[~dropped]
 
-    def _settle_ties(self) -> None:
+    def _resolve_conflicts(self) -> None:
         """Of different readings at one instant keep the one in line with its neighbours, or the
         old meter's last and the new meter's first."""
         order = np.lexsort((-self.kwh, self.times))
@@ -78,12 +79,12 @@ class Dial:
             dropped[first:end] = ~in_line | (in_line.sum() > 1)
         self._drop("conflicting_registers", dropped)
 
-    def _drop_glitches(self, limits: Limits) -> None:
+    def _drop_glitches(self, limits: RunawayLimits) -> None:
         """Readings out of line, after which the register goes on from where it was."""
         kwh, daily_kwh = self.kwh, per_day(self.times, self.kwh)
         if not len(daily_kwh):
             return
-        usual_kwh, dropped = _usual(daily_kwh), np.zeros(len(kwh), bool)
+        usual_kwh, dropped = _median_rise(daily_kwh), np.zeros(len(kwh), bool)
         leaps = daily_kwh > LEAP_FACTOR * usual_kwh
         for i in np.flatnonzero(np.diff(kwh) < -ROUNDING_KWH).tolist():
             if dropped[i] or dropped[i + 1] or self.times[i] == self.times[i + 1]:
@@ -101,28 +102,27 @@ class Dial:
                 spells.insert(0 if leaps[rise - 1] else len(spells), slice(rise, i + 1))
             if spells:
                 dropped[min(spells, key=lambda spell: spell.stop - spell.start)] = True
-        if first := int(np.argmax(kwh > 0)):  # Zeros that open the span, and a leap from them.
+        if first := int(np.argmax(kwh > 0)):  # Leading zeros are false if a leap follows them.
             least_kwh = max(limits.runaway_factor * usual_kwh, SMALLEST_FALSE_START_KWH)
             dropped[:first] |= daily_kwh[first - 1] > least_kwh
         self._drop("register_glitch", dropped)
 
-    def _fall(self, i: int, daily_kwh: Floats) -> tuple[str, float]:
+    def _classify_fall(self, i: int, daily_kwh: Floats) -> tuple[str, float]:
         """What a lasting fall is, and the kWh that make the total run on, if that is known."""
         before, after = self.kwh[i], self.kwh[i + 1]
         days = (self.times[i + 1] - self.times[i]) / DAY
         if not days:
             return "meter_change", before - after
-        dial_kwh = 10 ** np.ceil(np.log10(before))
+        rollover_kwh = 10 ** np.ceil(np.log10(before))
         nearby = daily_kwh[max(i - 7, 0) : i + 8]
         nearby = nearby[nearby >= 0]
-        reach_kwh = (
-            3 * max(days, 1) * (np.quantile(nearby, 0.8) if len(nearby) else dial_kwh / 3000)
+        plausible_kwh = (
+            3 * max(days, 1) * (np.quantile(nearby, 0.8) if len(nearby) else rollover_kwh / 3000)
         )
-        if dial_kwh >= SMALLEST_DIAL_KWH and dial_kwh - before + after <= reach_kwh:
-            return "register_rollover", dial_kwh
-        return "meter_change" if after < min(
-            before / 2, max(reach_kwh, before / 10)
-        ) else "register_backward", 0
+        if rollover_kwh >= SMALLEST_ROLLOVER_KWH and rollover_kwh - before + after <= plausible_kwh:
+            return "register_rollover", rollover_kwh
+        restarted = after < min(before / 2, max(plausible_kwh, before / 10))
+        return "meter_change" if restarted else "register_backward", 0
 
 
 def per_day(times: Times, kwh: Floats) -> Floats:
@@ -130,6 +130,6 @@ def per_day(times: Times, kwh: Floats) -> Floats:
     return np.diff(kwh) / np.maximum(np.diff(times) / DAY, 1)
 
 
-def _usual(daily_kwh: Floats) -> float:
+def _median_rise(daily_kwh: Floats) -> float:
     rising = np.sort(daily_kwh[daily_kwh > 0])
     return float(rising[(len(rising) - 1) // 2]) if len(rising) else 0.0

@@ -9,6 +9,8 @@ from support import START, batch_of, long_table
 
 import taiqu
 from taiqu.core.messages import InputError
+from taiqu.core.settings import ReadingOptions
+from taiqu.readers import read_frame
 
 DAYS = 5
 KW = np.random.default_rng(0).uniform(0.5, 1.5, (2, DAYS, 1)) * np.linspace(0.5, 1.5, 96)
@@ -133,12 +135,13 @@ def test_an_empty_day_row_is_missing_and_an_hourly_meter_has_no_gaps(tmp_path):
     np.testing.assert_array_equal(curve.grid.daily_sum(curve.values)[0], [48, np.nan, 72])
 
 
-def test_large_32_bit_totals_do_not_overflow(read):
+def test_large_32_bit_totals_do_not_overflow():
     kwh = pl.Series([10**9] * 3, dtype=pl.Int32)
     rows = pl.DataFrame(
         {"area": "a", "date": [date(2025, 1, n) for n in (1, 2, 3)], "supply_kwh": kwh}
     )
-    assert read(rows)["daily"]["supply_kwh"].sum() == 3e9
+    piece = next(read_frame(rows, "totals", ReadingOptions()))
+    assert piece.frame["supply_kwh"].sum() == 3e9
 
 
 def test_a_mistyped_year_is_reported_and_gets_no_grid(tmp_path):
