@@ -294,7 +294,11 @@ def test_a_simulated_fleet_has_its_planted_problems_and_no_others():
 
 
 def test_the_manual_lists_every_problem_code():
-    paths = (path for part in ("quality", "jobs/check") for path in (ROOT / "src/taiqu" / part).rglob("*.py"))
+    paths = (
+        path
+        for part in ("quality", "jobs/check")
+        for path in (ROOT / "src/taiqu" / part).rglob("*.py")
+    )
     source = "".join(path.read_text("utf-8") for path in paths)
     codes = set(
         re.findall(r'(?:in_curves|in_days|by_day|by_meter|report|_drop|_note)\(\s*"(\w+)"', source)

@@ -107,7 +107,7 @@ def _stored(
     store = checked.store
     if checked.settings.register_day != settings.register_day or store.meters is not archive.meters:
         extent = find_extent(totals, sample, store, checked.settings)
-        store = _within(replace(store, areas=archive.areas), extent, spans, settings)
+        store = _within(replace(store, areas=archive.areas), extent, spans, checked.settings)
 
     notes = checked.notes + [Message("problem.register_curves")] * extent.register_curves
     if extent.load_span != extent.span:
@@ -131,10 +131,13 @@ def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Se
     near = extent.load_span.widened(MARGIN_DAYS, MARGIN_DAYS)
     until = PLAUSIBLE.last if settings.as_of else near.last
     area_spans = area_spans.filter(ends.dt.date() >= near.first, begins.dt.date() <= until)
+    closes = pl.col("day_unknown") & (settings.register_day == "closes")
     times = area_spans.group_by("area").agg(
         begins.filter("curve").min(),
         ends.filter("curve").max(),
-        first_register=begins.filter(~pl.col("curve")).min(),
+        first_register=(begins + pl.duration(days=closes.cast(pl.Int8)))
+        .filter(~pl.col("curve"))
+        .min(),
     )
     return replace(
         store,

@@ -34,7 +34,13 @@ INDEX = {
     "marked": pl.Boolean(),  # Whether the part leaves a side or a register's day to be settled.
 }
 # When each area's rows of one month begin and end, and whether they are curves.
-SPANS = {"area": TEXT, "curve": pl.Boolean(), "first_time": TIME, "last_time": TIME}
+SPANS = {
+    "area": TEXT,
+    "curve": pl.Boolean(),
+    "day_unknown": pl.Boolean(),
+    "first_time": TIME,
+    "last_time": TIME,
+}
 FIRST = pl.col("first")
 ENDS = (FIRST, FIRST + pl.duration(microseconds=pl.col("step_us") * (pl.col("rows") - 1)))
 EARLIEST, LATEST = pl.min_horizontal(ENDS).min(), pl.max_horizontal(ENDS).max()  # Of some runs.
@@ -119,7 +125,9 @@ def _area_spans(rows: Packed, table: str) -> pl.DataFrame:
     within_hour = pl.col("step_us").abs().is_between(1, 60 * MINUTE_US) & (pl.col("rows") > 2)
     curve = within_hour | (table == "readings")
     months = rows.runs.group_by(_month(FIRST), area="home", curve=curve)
-    return months.agg(first_time=EARLIEST, last_time=LATEST).select(*SPANS)
+    return months.agg(
+        first_time=EARLIEST, last_time=LATEST, day_unknown=DAY_UNKNOWN in rows.values.columns
+    ).select(*SPANS)
 
 
 def read_rows(index: pl.DataFrame, folder: Path, of_file: Sequence[str] = ()) -> Packed:
