@@ -38,7 +38,7 @@ def test_the_readme_says_that_it_is_simulated_and_what_was_planted(folder):
     assert "simulated" in text and "模拟数据" in text
     faults = simulate(demo_scenario(0, AREAS)).truth["faults"]
     lines = faults.select(pl.concat_str("area", "cause", "meter", separator=" | ")).to_series()
-    assert len(lines) == 3 and all(line in text for line in lines)
+    assert len(lines) == 4 and all(line in text for line in lines)
 
 
 def test_a_seed_gives_the_same_bytes(folder, tmp_path):

@@ -17,6 +17,8 @@ WEATHER = {
     "rain_mm": "降雨量(mm)",
     "irradiance_wm2": "辐照度(W/m2)",
 }
+EVENTS = {"cover_open": "电能表开盖", "reverse_flow": "潮流反向", "power_off": "停电"}
+OUTCOMES = {"confirmed": "属实", "not_found": "未发现异常"}
 CLOCK = [f"{minute // 60:02}:{minute % 60:02}" for minute in range(0, 1440, 15)]
 METER, DAY = pl.col("meter").alias("电表资产号"), pl.col("date").alias("数据日期")
 
@@ -105,6 +107,7 @@ def office_sheets(tables: Tables, office: str) -> Tables:
             pl.col("capacity_kva").alias("台区容量（kVA）"),
             pl.col("customers").alias("用户数"),
             pl.col("office").alias("供电所"),
+            pl.col("manager").alias("台区经理"),
         ),
         "电表档案": meters.select(
             area,
@@ -112,6 +115,9 @@ def office_sheets(tables: Tables, office: str) -> Tables:
             pl.col("role").replace(ROLES).alias("电表类型"),
             pl.col("multiplier").alias("综合倍率"),
             pl.col("phase").alias("接入相别"),
+            pl.col("customer").alias("用户编号"),
+            pl.col("customer_name").alias("用户名称"),
+            pl.col("address").alias("用电地址"),
         ),
         "月度线损": pl.concat([monthly, total], how="diagonal").select(
             area,
@@ -126,3 +132,21 @@ def office_sheets(tables: Tables, office: str) -> Tables:
 def weather_sheet(weather: pl.DataFrame) -> pl.DataFrame:
     stamp = pl.col("time").dt.strftime("%Y/%m/%d %H:%M")
     return weather.with_columns(stamp).rename({"time": "观测时间"} | WEATHER)
+
+
+def events_sheet(events: pl.DataFrame) -> pl.DataFrame:
+    times = pl.col("time", "end").dt.strftime("%Y-%m-%d %H:%M:%S")
+    rows = events.select(METER, pl.col("event").replace(EVENTS), times)
+    return rows.rename({"event": "事件名称", "time": "发生时间", "end": "结束时间"})
+
+
+def answers_sheet(answers: pl.DataFrame) -> pl.DataFrame:
+    headers = {
+        "case": "工单编号",
+        "outcome": "核查结果",
+        "fixed_on": "处理日期",
+        "by": "核查人",
+        "note": "备注",
+    }
+    rows = answers.with_columns(pl.col("outcome").replace(OUTCOMES))
+    return rows.select(*headers).rename(headers)

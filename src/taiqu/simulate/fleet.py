@@ -22,7 +22,7 @@ BATCH_READINGS = 2_000_000
 @dataclass(frozen=True, eq=False)
 class Simulation:
     tables: Tables
-    """`readings`, `registers`, `meters`, `areas`, `monthly` and `weather`."""
+    """`readings`, `registers`, `meters`, `areas`, `monthly`, `weather` and any `events`."""
     truth: Tables
     """`faults` (area, cause, meter, since, kwh_per_day), `incidents` (area, code, meter, start,
     end), `daily` (area, date, supply_kwh, sales_kwh, technical_kwh: the balance with every meter
@@ -55,12 +55,19 @@ def write_plain(folder: Path, scenario: Scenario) -> Tables:
         for name in ("readings", "registers"):
             path = folder / f"{name}-{number:05}.parquet"
             part.tables[name].write_parquet(path, compression="lz4", statistics=False)
-        small.append({name: part.tables[name] for name in ("meters", "areas", "monthly")})
+        small.append(small_tables(part))
         truth.append(part.truth)
     for name, table in (joined(small) | {"weather": weather(scenario)}).items():
         if len(table):
             table.write_parquet(folder / f"{name}.parquet")
     return joined(truth)
+
+
+def small_tables(part: Simulation) -> Tables:
+    """The tables that are written once for the whole fleet, but for the weather."""
+    return {
+        n: rows for n, rows in part.tables.items() if n in ("meters", "areas", "monthly", "events")
+    }
 
 
 def weather(scenario: Scenario) -> pl.DataFrame:
@@ -108,6 +115,11 @@ def _area(scenario: Scenario, number: int, true_readings: bool) -> Simulation:
             "office": site.office,
         }
     )
+    if scenario.customers:
+        manager = f"模拟经理{number // 2 + 1:02}"  # Two areas of an office each.
+        tables["areas"] = tables["areas"].with_columns(manager=pl.lit(manager))
+    if scenario.events:
+        tables["events"] = frames.event_rows(scenario, own)
     history_kwh = daily_totals(scenario, site)
     recent_kwh = history_kwh[:, -scenario.days :]
     recent_kwh[:] = sum(frames.balance_kwh(of, chosen) for of, chosen in listed)

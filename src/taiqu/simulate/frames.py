@@ -8,12 +8,14 @@ import polars as pl
 from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Times
 from taiqu.core.grid import midnights
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
-from taiqu.simulate.metering import Metered
+from taiqu.simulate.metering import GAINS, Metered
 from taiqu.simulate.scenario import FAULTS, Scenario, area_id
+from taiqu.simulate.site import Site
 from taiqu.simulate.truth import HEAD
 
 PHASES = np.array(["A", "B", "C", "ABC"])
 FAULT_COLUMNS = {"area": TEXT, "cause": TEXT, "meter": TEXT, "since": DATE, "kwh_per_day": NUMBER}
+EVENTS = {"meter_under": "cover_open", "meter_reversed": "reverse_flow", "outage": "power_off"}
 INCIDENT_COLUMNS = {"area": TEXT, "code": TEXT, "meter": TEXT, "start": TIME, "end": TIME}
 
 
@@ -68,6 +70,8 @@ def plain_rows(scenario: Scenario, metered: Metered, area: str, chosen: Mask) ->
     import_kwh, export_kwh = metered.registers
     keep = chosen[:, None] & ~metered.unread
     archive = {"role": role, "multiplier": metered.multiplier, "phase": phase}
+    if scenario.customers:
+        archive |= _customers(site, role)
     return {
         "readings": _curves(scenario, metered, keep, metered.kw, metered.volts, metered.head),
         "registers": long_rows(
@@ -75,6 +79,29 @@ def plain_rows(scenario: Scenario, metered: Metered, area: str, chosen: Mask) ->
         ),
         "meters": pl.DataFrame({"meter": ids, "area": area} | archive).filter(chosen),
     }
+
+
+def _customers(site: Site, role: np.ndarray) -> dict[str, np.ndarray]:
+    """Plainly made-up labels. A generation meter belongs to the customer whose roof it is on."""
+    rows = np.arange(len(role))
+    rows[role == "generator"] = 1 + np.flatnonzero(site.panels_kw)
+    return {
+        "customer": np.array([f"9{site.number + 1:05}{row:04}" for row in rows]),
+        "customer_name": np.array([f"模拟用户{site.number + 1:02}-{row:03}" for row in rows]),
+        "address": np.array([f"模拟地址{site.number + 1:02}-{row:03}" for row in rows]),
+    }
+
+
+def event_rows(scenario: Scenario, metered: Metered) -> pl.DataFrame:
+    """A cover opened as a meter is tampered with, flow that turns round, and outages."""
+    ids, grid, rows = meter_ids(metered), scenario.grid, []
+    for found in (found for found in metered.planted if found.code in EVENTS):
+        time = grid.times[found.start]
+        minutes = (found.end - found.start) * grid.step_minutes if found.code == "outage" else 20
+        meter = ids[HEAD if found.row is None else found.row]
+        rows.append((meter, time.item(), (time + minutes * MINUTE).item(), EVENTS[found.code]))
+    schema = {"meter": TEXT, "time": TIME, "end": TIME, "event": TEXT}
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def true_readings(scenario: Scenario, metered: Metered) -> pl.DataFrame:
@@ -96,7 +123,7 @@ def planted_rows(scenario: Scenario, metered: Metered) -> Tables:
     for found in metered.planted:
         meter = None if found.row is None else ids[found.row]
         start = grid.times[found.start].item()
-        if found.code not in FAULTS:
+        if found.code not in (*FAULTS, *GAINS):
             end = (grid.times[found.end - 1] + grid.step_minutes * MINUTE).item()
             incidents.append((area_id(number), found.code, meter, start, end))
             continue

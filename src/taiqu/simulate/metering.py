@@ -15,7 +15,13 @@ STRAINED = {10: 1.2, 15: 0.95}  # By an area's place among sixteen: its usual pe
 DIRECT_KW = 25  # A customer who draws more has current transformers.
 DIAL_KWH = 1_000_000
 SENTINEL = -9999.0
-GAINS = {"meter_under": 0.35, "meter_over": 1.8, "meter_stopped": 0, "head_ratio": 2 / 3}
+GAINS = {
+    "meter_under": 0.35,
+    "meter_over": 1.8,
+    "meter_stopped": 0,
+    "meter_reversed": -1,
+    "head_ratio": 2 / 3,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +129,16 @@ def _plant_fault(
     cause, start = scenario.fault(site.number), fault_start(scenario, site.number)
     use_kw = truth.kw[1 : 1 + len(site.kind), start:].mean(axis=1) * (site.panels_kw == 0)
     row = 1 + int(scenario.random("fault", site.number).choice(np.argsort(-use_kw)[:2]))
+    end = len(grid)
     if cause in GAINS:
+        if site.number in scenario.mended:
+            end = (scenario.mended_on - scenario.span.first).days * grid.per_day
         row = HEAD if cause == "head_ratio" else row
-        unseen_kw = (1 - GAINS[cause]) * kw[row, start:].mean() * (-1 if row == HEAD else 1)
-        kw[row, start:] *= GAINS[cause]
+        unseen_kw = (1 - GAINS[cause]) * kw[row, start:end].mean() * (-1 if row == HEAD else 1)
+        kw[row, start:end] *= GAINS[cause]
         if row == HEAD:
-            gain = np.where(np.arange(len(grid)) < start, 1, GAINS[cause])
+            gain = np.ones(len(grid))
+            gain[start:end] = GAINS[cause]
             head |= {name: values * gain for name, values in head.items() if "volts" not in name}
     elif cause == "wrong_area":
         start, unseen_kw = 0, kw[row].mean()
@@ -141,7 +151,7 @@ def _plant_fault(
         head |= {name: np.roll(values, -late) for name, values in head.items()}
     else:
         return []
-    return [Planted(cause, row, start, len(grid), 24 * unseen_kw)]
+    return [Planted(cause, row, start, end, 24 * unseen_kw)]
 
 
 def _plant_incident(

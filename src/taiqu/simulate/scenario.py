@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -48,10 +48,17 @@ class Scenario:
     faults: tuple[str | None, ...] = FAULTS  # Causes of loss, dealt to the areas in turn.
     incidents: bool = True  # Outages, empty homes, meter changes, rollovers and bad values.
     size_spread: float = 0  # With 0.3, areas have from 70% to 130% of `meters`.
+    mended: tuple[int, ...] = ()  # The areas, counted from 0, whose meter is put right again.
+    customers: bool = False  # Numbers, made-up names and addresses, and the areas' managers.
+    events: bool = False  # What the meters log of outages and of faults.
 
     @property
     def span(self) -> Span:
         return Span(self.last_day, self.last_day).widened(self.days - 1, 0)
+
+    @property
+    def mended_on(self) -> date:
+        return self.last_day - timedelta(self.days // 6)
 
     @property
     def grid(self) -> Grid:
