@@ -40,8 +40,8 @@ def batch_of(*inputs, **options):
 
 
 def assert_same_results(left, right):
-    names = set(left) - {"revisions"}
-    assert names == set(right) - {"revisions"}
+    names = set(left) - {"revisions", "archive_changes"}
+    assert names == set(right) - {"revisions", "archive_changes"}
     assert not left.failed
     for name in names:
         assert_frame_equal(left.read(name), right.read(name), check_exact=True)

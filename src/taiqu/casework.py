@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from taiqu.core.messages import InputError, Message
+from taiqu.core.records import run_days
 from taiqu.core.tables import DATE, OUTCOMES, TEXT, conform
 from taiqu.engine.records.database import Records
 from taiqu.engine.results.folder import open_results
@@ -26,9 +27,11 @@ NIGHTLY = ("kwh_per_day", "confidence", "loss_rate_before", "loss_rate_after", "
 def read_cases(out: str | PathLike[str]) -> pl.DataFrame:
     """The `cases` table, with the answers and assignments that were saved since the last run."""
     results, records = open_results(Path(out)), Records(Path(out))
-    cases = conform(latest(records.read("cases")), PEOPLE)
+    areas = results.read("areas") if "areas" in results else pl.DataFrame(schema={"area": TEXT})
+    cases = conform(latest(records.read("cases")).join(areas, on="area", how="semi"), PEOPLE)
     if "cases" in results:  # The records keep a figure only when it has changed much.
-        current = results.manifest["last_day"] == str(records.read("case_runs")["day"].max())
+        last_review = run_days(records.read("case_runs"), areas).max()
+        current = results.manifest["last_day"] == str(last_review)
         figures = (*NIGHTLY, "days_after") if current else ()
         cases = cases.update(results.read("cases").select("case", *PEOPLE, *figures), on="case")
     table = cases_table(cases, records.read("answers"), records.read("assignments"))
@@ -64,7 +67,7 @@ def save_answer(
             raise InputError(Message("cases.bad_date", value=fixed_on)) from error
     values = (row["case"].item(), outcome, fixed_on, _text(by), _text(note), None)
     schema = dict.fromkeys((*CONTENT, "file"), TEXT) | {"fixed_on": DATE}
-    day = records.read("case_runs").select(pl.max("day")).item()
+    day = max([row["day"].item(), *records.read("case_runs")["day"].tail(1)])
     records.append({"answers": attached(pl.DataFrame([values], schema, orient="row"), row, day)})
 
 

@@ -109,18 +109,19 @@ def test_late_readings_replace_estimates_and_the_revised_figures_are_listed(expo
 
 def test_a_corrected_archive_moves_the_stored_rows(export, tmp_path, spy):
     inputs, out = export(), tmp_path / "out"
+    right = pl.read_parquet(inputs / "meters.parquet")
+    moved = pl.when(pl.col("meter") == "area0-1").then(pl.lit("area5")).otherwise("area")
+    (meters := right.with_columns(area=moved)).write_parquet(inputs / "meters.parquet")
     taiqu.check(inputs, out=out, workers=1)
-    meters = pl.read_parquet(inputs / "meters.parquet")
     new = pl.DataFrame({"meter": "new", "area": "area1", "role": "customer"})
     pl.concat([meters, new]).write_parquet(inputs / "meters.parquet")
     spy["files"].clear()
     taiqu.check(inputs, out=out, workers=1)
     assert spy["files"] == ["meters.parquet"]
 
-    moved = pl.when(pl.col("meter") == "area0-1").then(pl.lit("area5")).otherwise("area")
-    meters.with_columns(area=moved).write_parquet(inputs / "meters.parquet")
+    right.write_parquet(inputs / "meters.parquet")
     results = taiqu.check(inputs, out=out, workers=1)
-    assert set(results.read("readings").filter(meter="area0-1")["area"]) == {"area5"}
+    assert set(results.read("readings").filter(meter="area0-1")["area"]) == {"area0"}
     assert_same_results(results, taiqu.check(inputs))
 
 

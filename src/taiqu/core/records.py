@@ -4,6 +4,7 @@ Rows are only ever added. Every `day` is a day of the data, not of the clock.
 """
 
 from collections.abc import Mapping
+from datetime import date
 
 import polars as pl
 
@@ -11,15 +12,16 @@ from taiqu.core.tables import DATE, NUMBER, TEXT, Schema
 
 WHOLE = pl.Int64()
 SAVED_AT = "saved_at"  # On every stored row: the UTC time of its transaction, as ISO text.
+RUNS = {"day": DATE, "area": TEXT}  # A run's last day, beside a few of its areas.
 
 ARCHIVE_RECORDS: Mapping[str, Schema] = {
-    "archive_runs": {"day": DATE},  # The last day of each run that compared the archive.
+    "archive_runs": RUNS,  # Those that compared the archive.
     # The lines of the archive's history that a run added or revised. `lines` is a Parquet file,
     # since a city lists millions of meters.
     "archives": {"day": DATE, "lines": pl.Binary()},
 }
 CASE_RECORDS: Mapping[str, Schema] = {
-    "case_runs": {"day": DATE},  # The last day of each run that reviewed the cases.
+    "case_runs": RUNS,  # Those that reviewed the cases.
     # A case's last row is its present one.
     "cases": {
         "case": TEXT,
@@ -85,3 +87,14 @@ CASE_RECORDS: Mapping[str, Schema] = {
     },
 }
 RECORDS = {**ARCHIVE_RECORDS, **CASE_RECORDS}
+
+
+def run_days(runs: pl.DataFrame, areas: pl.DataFrame) -> pl.Series:
+    """The last days of the runs on these areas. A folder may also have been used for others."""
+    return runs.filter(pl.col("area").is_in(areas["area"].implode()))["day"]
+
+
+def unsaved_run(runs: pl.DataFrame, areas: pl.DataFrame, day: date) -> pl.DataFrame:
+    """A run's rows, unless `runs` has them. One area of each office stands for the run's areas."""
+    rows = areas.group_by("office").agg(pl.min("area")).select(day=pl.lit(day), area="area")
+    return rows.join(runs, on=["day", "area"], how="anti").sort("area")

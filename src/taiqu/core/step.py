@@ -96,10 +96,10 @@ class Step:
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
     sample_areas: int = 32
     study: Callable[[Batch, Context], Outcome] | None = None  # Results from that sample alone.
-    # Before any batch. It sees `given_answers`, `customers`, and each of `CASE_RECORDS` as
-    # `recorded_NAME`. A table that it gives, if it has `area`, is one that steps may read.
+    # Before any batch. It sees `areas`, `given_answers`, `customers`, and each of `CASE_RECORDS`
+    # as `recorded_NAME`. A table that it gives, if it has `area`, is one that steps may read.
     prepare: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None
-    # The fleet pass. It also sees `areas`, `meters`, `input_problems`, `failed_areas` and every
+    # The fleet pass. It also sees `meters`, `input_problems`, `failed_areas` and every
     # step's tables.
     finish: Callable[[Mapping[str, pl.LazyFrame], Context], Outcome] | None = None
 

@@ -1,7 +1,9 @@
 """A verb from start to finish: ingest, fit, batches, fleet pass, reports, commit."""
 
 import os
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ def execute(
     paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
     with writing(out, paths) as folder, Workers(settings) as workers:
         records = Records(folder.path)
-        fleet = ingest(find_sources(inputs, folder.work), settings, folder.work, workers)
+        fleet = ingest(find_sources(inputs, folder.work), settings, folder.work, workers, records)
         possible, skipped = _possible(verb, wanted, fleet.context)
         asked = [step for steps in possible.values() for step in steps]
         tables = [*dict.fromkeys(name for step in asked for name in step.publishes), *FLEET_TABLES]
@@ -83,16 +85,34 @@ def execute(
 
 
 def demo(out: Path, settings: Settings, areas: int | None) -> Results:
-    from taiqu.simulate import write_demo
+    """Two nights of a simulated fleet: crews answer the first one's worklist before the second."""
+    from taiqu.simulate.demo import README, day_before_visits, write_answers, write_demo
 
+    exports, notes = out / DEMO_EXPORTS, []
+    with _staging_exports(out, settings) as staged:
+        write_demo(staged, settings.seed, areas)
+        known = exports / README
+        same_fleet = known.is_file() and known.read_bytes() == (staged / README).read_bytes()
+        if not same_fleet and (records := Records(out)).path.exists():
+            notes.append(Message("demo.records_set_aside", file=records.set_aside().name))
+    if not settings.as_of:
+        earlier = settings.model_copy(update={"as_of": day_before_visits(), "format": "parquet"})
+        worklist = execute("loss", [exports], out, earlier).read("worklist")
+        with _staging_exports(out, settings) as staged:
+            shutil.copytree(exports, staged, dirs_exist_ok=True)
+            write_answers(staged, worklist)
+    return execute("run", [exports], out, settings, notes)
+
+
+@contextmanager
+def _staging_exports(out: Path, settings: Settings) -> Iterator[Path]:
     with writing(out, []) as folder:
         folder.claim([DEMO_EXPORTS])
         (folder.staged / DEMO_EXPORTS).mkdir()
-        write_demo(folder.staged / DEMO_EXPORTS, settings.seed, areas)
+        yield folder.staged / DEMO_EXPORTS
         folder.set_aside()
         manifest = read_manifest(folder.path) or heading("demo", settings)
         folder.commit(manifest | {"files": folder.entries(heading("demo", settings))})
-    return execute("run", [out / DEMO_EXPORTS], out, settings)
 
 
 def redraw(

@@ -52,7 +52,8 @@ def _lazy(frames: Tables) -> dict[str, pl.LazyFrame]:
 def prepare(runner: Runner, steps: Sequence[Step], records: Records) -> Gathered:
     """What comes before the batches. The runner's store gains the tables that steps read."""
     fleet = runner.fleet
-    gathered = Gathered(frames=dict(fleet.tables))
+    gathered = Gathered(frames=dict(fleet.tables), records=dict(fleet.records))
+    gathered.frames["areas"] = fleet.store.areas.drop("slot").sort("area")
     if any(step.prepare for step in steps):
         gathered.frames |= {f"recorded_{name}": records.read(name) for name in CASE_RECORDS}
     store, read = fleet.store, {name for step in steps for name in step.reads}
@@ -69,7 +70,6 @@ def prepare(runner: Runner, steps: Sequence[Step], records: Records) -> Gathered
 def fleet_pass(runner: Runner, steps: Sequence[Step], gathered: Gathered) -> Gathered:
     fleet = runner.fleet
     gathered.frames |= {
-        "areas": fleet.store.areas.drop("slot").sort("area"),
         "meters": fleet.store.meters.drop("slot", "series").sort("area", "meter", "installed"),
         "input_problems": fleet.problems,
         "failed_areas": pl.DataFrame({"area": list(runner.failures)}, {"area": TEXT}),

@@ -18,7 +18,7 @@ from taiqu.core.tables import CHANNELS, PROBLEMS, Tables, conform
 from taiqu.engine.cache import digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.answers import given_answers
-from taiqu.engine.ingest.archive import Archive, build_archive
+from taiqu.engine.ingest.archive import Archive, build_archive, with_dated_changes
 from taiqu.engine.ingest.crosscheck import crosscheck, without_impossible_totals
 from taiqu.engine.ingest.events import with_events
 from taiqu.engine.ingest.extent import PLAUSIBLE, Extent, find_extent
@@ -26,6 +26,7 @@ from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.regroup import regroup
 from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.sources import Source
+from taiqu.engine.records.database import Records
 from taiqu.engine.store.tables import Store
 
 MARGIN_DAYS = 2  # A register stamped so far outside the days that are used may open or close one.
@@ -40,6 +41,7 @@ class Fleet:
     notes: list[Message]
     last_day: date  # Of any table but weather. Totals may run on past the meter data.
     tables: Tables  # `given_answers`, `customers` and `archive_changes`.
+    records: Tables  # The rows that the archive adds to the records.
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,19 @@ def ingest(
     settings: Settings,
     work: Path,
     workers: Workers,
+    records: Records | None = None,
     balanced: bool = True,
 ) -> Fleet:
     """`balanced` says whether the run compares head meters with their customers."""
     if not sources:
         raise InputError(Message("fleet.no_data"))
     intakes = _take_in(sources, settings, work, workers)
-    archive = build_archive(intakes, settings.seed)
-    stored = _stored(intakes, archive, settings, work, workers, balanced)
+    draft = build_archive(intakes, settings.seed, records)
+    # A change that is not dated yet may be the very one that puts the balance right.
+    stored = _stored(intakes, draft, settings, work, workers, balanced and not draft.undated)
+    archive = with_dated_changes(draft, stored.store, _context(intakes, stored), workers)
+    if draft.undated or not archive.meters.equals(draft.meters):
+        stored = _stored(intakes, archive, settings, work, workers, balanced)
     context = _context(intakes, stored)
     events = (frame for intake in intakes for frame in intake.frames("events"))
     store = with_events(stored.store, events, settings.as_of)
@@ -78,7 +85,8 @@ def ingest(
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
     last_day = max(span.last for span in stored.extent.tables.values())
     tables = archive.tables | {"given_answers": given_answers(intakes)}
-    return Fleet(store, context, list(map(_described, intakes)), problems, notes, last_day, tables)
+    inputs = list(map(_described, intakes))
+    return Fleet(store, context, inputs, problems, notes, last_day, tables, archive.records)
 
 
 def _stored(

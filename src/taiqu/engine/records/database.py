@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
 import polars as pl
@@ -63,6 +64,12 @@ class Records:
                 marks = ", ".join("?" * rows.width)
                 insert = f"INSERT INTO {table} ({_quoted(*rows.columns)}) VALUES ({marks})"
                 connection.executemany(insert, rows.iter_rows())
+
+    def set_aside(self) -> Path:
+        """Give the file another name, so that the folder starts with no records."""
+        spares = (self.path.with_stem(f"{self.path.stem}-{n}") for n in count(1))
+        self.read("case_runs")  # Rolls back a transaction that a kill left unfinished.
+        return self.path.rename(next(spare for spare in spares if not spare.exists()))
 
     @contextmanager
     def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:

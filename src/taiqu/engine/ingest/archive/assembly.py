@@ -56,6 +56,11 @@ class Archive:
     tables: Tables  # `customers`, with names and addresses, and `archive_changes`.
     records: Tables = field(default_factory=dict)  # The rows to add to the records.
 
+    @property
+    def undated(self) -> bool:
+        """Whether it has a change that nothing has dated yet."""
+        return not self.history.filter(history.NUMBER > 0, history.BASIS.is_null()).is_empty()
+
 
 def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None = None) -> Archive:
     """The archive before `dating` has looked at the readings."""

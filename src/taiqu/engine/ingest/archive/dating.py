@@ -37,15 +37,14 @@ def with_dated_changes(
 ) -> Archive:
     """The archive with its changes dated, and with the rows that the records lack."""
     span, past = context.span, archive.given.past
+    last_run = past.last_day(archive.areas) or span.last
     new = (NUMBER > 0) & SEEN_ON.is_null()
     history = archive.history.with_columns(
         seen_on=pl.when(new).then(span.last).otherwise(SEEN_ON),
-        seen_before=pl.when(new)
-        .then(min(past.day or span.last, span.last))
-        .otherwise("seen_before"),
+        seen_before=pl.when(new).then(min(last_run, span.last)).otherwise("seen_before"),
     )
     pending = with_earlier(history).filter(~pl.col("settled") | BASIS.is_null())
-    pending = pending.filter(BASIS.is_null() | (span.last >= (past.day or span.last))).with_columns(
+    pending = pending.filter(BASIS.is_null() | (span.last >= last_run)).with_columns(
         first=pl.max_horizontal(pl.col("seen_before") - LOOK_BACK, span.first),
         last=pl.min_horizontal(SEEN_ON + SETTLING, span.last),
         role=pl.coalesce("role", earlier("role"), pl.lit("customer")),
@@ -78,8 +77,8 @@ def with_dated_changes(
         amendments = pl.concat([amendments, *parts], how="diagonal")
     if len(amendments) or not history.equals(archive.history):
         archive = assemble(archive.given, history, amendments)
-    notes = archive.notes + _notes(archive.tables["archive_changes"], past.day, span.last)
-    return replace(archive, notes=notes, records=past.additions(history, span.last))
+    notes = archive.notes + _notes(archive.tables["archive_changes"], span.last)
+    return replace(archive, notes=notes, records=past.additions(history, archive.areas, span.last))
 
 
 def _assumed(lines: pl.DataFrame, span: Span) -> pl.DataFrame:
@@ -262,7 +261,7 @@ class Balances:
         return np.array([exported, exported - imported]) * (change["role"] == "customer")
 
 
-def _notes(changes: pl.DataFrame, day_before: date | None, day: date) -> list[Message]:
+def _notes(changes: pl.DataFrame, day: date) -> list[Message]:
     """The summary's line on the changes that are still being dated."""
     recent = changes.filter(day - SETTLING < SEEN_ON, day >= SEEN_ON)
     if recent.is_empty():

@@ -11,7 +11,7 @@ from io import BytesIO
 
 import polars as pl
 
-from taiqu.core.records import RECORDS, WHOLE
+from taiqu.core.records import RECORDS, RUNS, WHOLE, run_days, unsaved_run
 from taiqu.core.tables import DATE, TEXT, Tables, conform
 from taiqu.engine.ingest.archive.sheets import AREA, LINE, METER, RATIOS, STATE, VALID_FROM
 from taiqu.engine.records.database import Records
@@ -42,23 +42,29 @@ def earlier(name: str) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Past:
-    """The history as the records have it, and the last day on which an archive was compared."""
+    """The history as the records have it, and the runs that compared an archive with it."""
 
     lines: pl.DataFrame
-    day: date | None
+    runs: pl.DataFrame
 
     @staticmethod
     def read(records: Records | None) -> "Past":
         lines = pl.DataFrame(schema=HISTORY)
         if records is None:
-            return Past(lines, None)
+            return Past(lines, pl.DataFrame(schema=RUNS))
         parts = [pl.read_parquet(blob) for blob in records.read("archives")["lines"]]
-        lines = pl.concat([lines, *parts]).unique(KEY, keep="last")
-        return Past(lines, records.read("archive_runs").select(pl.max("day")).item())
+        if len(parts) > 1:  # The first part is large, and few of its lines are revised.
+            later = pl.concat(parts[1:]).unique(KEY, keep="last")
+            parts = [parts[0].join(later, on=KEY, how="anti"), later]
+        return Past(pl.concat([lines, *parts]), records.read("archive_runs"))
 
-    def additions(self, history: pl.DataFrame, day: date) -> Tables:
+    def last_day(self, areas: pl.DataFrame) -> date | None:
+        """The last day on which these areas' archive was compared."""
+        return max(run_days(self.runs, areas), default=None)
+
+    def additions(self, history: pl.DataFrame, areas: pl.DataFrame, day: date) -> Tables:
         """The rows that bring the records up to `history`. A run for an earlier day adds none."""
-        if history.is_empty() or day < (self.day or day):
+        if history.is_empty() or day < (self.last_day(areas) or day):
             return {}
         news = history.join(self.lines, on=list(HISTORY), how="anti", nulls_equal=True).sort(KEY)
         blobs = []
@@ -67,7 +73,7 @@ class Past:
             blobs.append((day, blob.getvalue()))
         return {
             "archives": pl.DataFrame(blobs, RECORDS["archives"], orient="row"),
-            "archive_runs": pl.DataFrame({"day": [day]}).filter(day != self.day),
+            "archive_runs": unsaved_run(self.runs, areas, day),
         }
 
 
@@ -101,7 +107,10 @@ def compared(past: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     both = tonight.join(last, on="meter", how="left", suffix="_before")
     differs = pl.any_horizontal(pl.col(name) != earlier(name) for name in STATE)
     known_area = AREA.is_in(last["area"].unique().implode())
-    changed = (differs | ~LISTED | (NUMBER.is_null() & known_area)).fill_null(False)
+    areas = lines["area"].unique().implode()
+    renumbered = (~known_area & ~earlier("area").is_in(areas)).fill_null(False)
+    changed = (differs & ~renumbered) | ~LISTED | (NUMBER.is_null() & known_area)
+    changed = changed.fill_null(False)
 
     # An empty cell is no change, and the value is remembered for the next one.
     same = both.remove(changed).with_columns(
@@ -112,7 +121,7 @@ def compared(past: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     new = both.filter(changed)
     absent = new.filter(NUMBER.is_null()).select("meter", number=0, listed=False)
     new = new.select("meter", *FACTS, NUMBER.fill_null(0) + 1, listed=True, settled=False)
-    gone = last.filter(LISTED, AREA.is_in(lines["area"].unique().implode()))
+    gone = last.filter(LISTED, AREA.is_in(areas))
     gone = gone.join(lines, on="meter", how="anti")
     gone = gone.select("meter", "customer", NUMBER + 1, listed=False, settled=False)
     # A change is final once another follows it.
@@ -165,7 +174,8 @@ def with_past(lines: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
     changed = history.filter(NUMBER == 1).select("meter")
     changed = changed.join(lines.filter(METER.is_duplicated()), on="meter", how="anti")
     own = history.join(changed, on="meter", how="semi").sort(KEY)
-    gone = own.filter(~LISTED.last().over("meter"), AREA.is_in(lines["area"].unique().implode()))
+    areas = lines["area"].unique().implode()
+    gone = own.filter(~LISTED.last().over("meter"), AREA.is_in(areas))
     own = own.filter(METER.is_in(pl.concat([lines["meter"], gone["meter"]]).implode()))
     is_last = NUMBER.max().over("meter") == NUMBER
     own = own.with_columns(is_last=is_last).filter(
@@ -178,7 +188,7 @@ def with_past(lines: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
     own = own.with_columns(start=VALID_FROM.forward_fill().fill_null(DAWN).over("meter"))
     own = own.with_columns(end=pl.col("start").cum_min(reverse=True).shift(-1).over("meter"))
     start, end = pl.col("start"), pl.col("end")
-    own = own.remove(~LISTED | (end <= start)).with_columns(
+    own = own.remove(~LISTED | (end <= start) | ~AREA.is_in(areas)).with_columns(
         installed=pl.when(start > DAWN).then(start).otherwise("installed"),
         removed=pl.min_horizontal("removed", end),
         valid_from=pl.lit(None, DATE),

@@ -8,6 +8,7 @@ import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
+from taiqu.core.records import run_days, unsaved_run
 from taiqu.core.step import Context, Outcome, Scope, Step
 from taiqu.core.tables import PROBLEMS, TEXT, conform
 from taiqu.jobs.loss.balance.totals import lacks_totals
@@ -31,27 +32,33 @@ FleetTables: TypeAlias = Mapping[str, pl.LazyFrame]
 NAMED_IN_SUMMARY = 5
 
 
-def _last_review(tables: FleetTables) -> date | None:
-    day: date | None = tables["recorded_case_runs"].select(pl.max("day")).collect().item()
-    return day
+def _review_days(tables: FleetTables) -> list[date]:
+    """The days on which the cases of tonight's areas were reviewed."""
+    runs, areas = tables["recorded_case_runs"].collect(), tables["areas"].collect()
+    changed = tables["recorded_cases"].join(tables["areas"], on="area", how="semi")
+    days = pl.concat([run_days(runs, areas), changed.select("day").collect().to_series()])
+    return days.unique().sort().to_list()
 
 
 def _looks_back(tables: FleetTables, day: date) -> bool:
     """A run for an earlier day than the last review shows that day's cases, and records nothing."""
-    return day < (_last_review(tables) or day)
+    return day < max(_review_days(tables), default=day)
 
 
-def _recorded(tables: FleetTables, name: str, day: date, when: str = "day") -> pl.DataFrame:
+def _recorded(
+    tables: FleetTables, name: str, until: date | None, when: str = "day"
+) -> pl.DataFrame:
     rows = tables[f"recorded_{name}"]
-    return (rows.filter(pl.col(when) <= day) if _looks_back(tables, day) else rows).collect()
+    return (rows.filter(pl.col(when) <= until) if until else rows).collect()
 
 
 def _prepare(tables: FleetTables, context: Context) -> Outcome:
     day = context.span.last
-    cases = latest(_recorded(tables, "cases", day))
-    saved = _recorded(tables, "answers", day, "answered_on")
+    until = day if _looks_back(tables, day) else None
+    cases = latest(_recorded(tables, "cases", until))
+    saved = _recorded(tables, "answers", until, "answered_on")
     given = tables["given_answers"].with_columns(case=as_issued(pl.col("case"))).collect()
-    given = attached(given.clear() if _looks_back(tables, day) else given, cases, day)
+    given = attached(given.clear() if until else given, cases, day)
     news = unsaved(given, saved)
     answers = pl.concat([saved, news])
     problems, notes = _answer_problems(given)
@@ -80,20 +87,25 @@ def _answer_problems(given: pl.DataFrame) -> tuple[pl.DataFrame, list[Message]]:
 def _finish(tables: FleetTables, context: Context) -> Outcome:
     if "worklist" not in tables or "all_answers" not in tables:
         return Outcome()
-    day, looks_back = context.span.last, _looks_back(tables, context.span.last)
+    day, areas = context.span.last, tables["areas"].select("area", "office").collect()
+    until = day if _looks_back(tables, day) else None
     window = Span(day, day).widened(context.settings.recent_days - 1, 0)
-    before, answers = latest(_recorded(tables, "cases", day)), tables["all_answers"].collect()
+    # Other areas' cases stay in the records as they are.
+    here = pl.col("area").is_in(areas["area"].implode()).fill_null(True)
+    before = latest(_recorded(tables, "cases", until))
+    answers = tables["all_answers"].filter(here).collect()
     worklist = tables["worklist"].collect()
     ended = tables["findings"].drop_nulls("until").collect()
     findings = pl.concat([worklist, ended], how="diagonal_relaxed")
     loss = tables["loss"].join(tables["failed_areas"], on="area", how="anti")
-    last_review = _recorded(tables, "case_runs", day).select(pl.max("day")).item()
-    now = review(before, answers, findings, loss, window, last_review)
-    if looks_back:  # No id is given out that the records will not know.
+    reviewed = _review_days(tables)
+    last_review = max((each for each in reviewed if each <= day), default=None)
+    now = review(before, answers, findings, loss, window, last_review).filter(here)
+    if until:  # No id is given out that the records will not know.
         now = now.join(before, on="case", how="semi")
 
     cases = cases_table(_placed(now, tables), answers, tables["recorded_assignments"].collect())
-    saved = _recorded(tables, "statements", day)
+    saved = _recorded(tables, "statements", until).filter(here)
     bills, new_bills = back_billing(answered(now, answers), saved, tables.get("meter_days"), day)
     bills = bills.join(cases["case", "customer"], on="case", how="left", maintain_order="left")
     keys = ("case", "area", "meter", "customer")
@@ -105,12 +117,12 @@ def _finish(tables: FleetTables, context: Context) -> Outcome:
         "back_billing": bills.select(*keys, pl.exclude(keys)),
     }
     notes = _summary(cases, results["hit_rate"], day)
-    if looks_back:
-        return Outcome(results, [*notes, Message("cases.looking_back", day=_last_review(tables))])
+    if until:
+        return Outcome(results, [*notes, Message("cases.looking_back", day=reviewed[-1])])
     records = {
         "cases": worth_recording(now, before),
         "statements": new_bills,
-        "case_runs": pl.DataFrame({"day": [day]}).filter(day != last_review),
+        "case_runs": unsaved_run(tables["recorded_case_runs"].collect(), areas, day),
     }
     return Outcome(results, notes, records)
 
