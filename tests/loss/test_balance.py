@@ -197,3 +197,11 @@ def test_a_clock_change_invents_no_energy():
         for meter, kw in (("h", 2.0), ("a", 1.0))
     )
     assert run(given, archive("a")).loss["loss_kwh"].to_list() == [24, 23, 24]
+
+
+def test_a_day_copied_from_another_counts_as_estimated():
+    kw = np.random.default_rng(0).uniform(1, 2, (2, 5, 24)).round(3)
+    kw[1, 3] = kw[1, 2]
+    kw[0] += kw[1]
+    days = run(long_table(["h", "a"], 60, kw=kw.reshape(2, -1)), archive("a")).meter_days
+    assert days.filter(meter="a")["source"].to_list() == [*["curve"] * 3, "estimated", "curve"]

@@ -33,7 +33,7 @@ class Context:
     tables: frozenset[str]  # The input tables that have rows.
     channels: tuple[str, ...]  # The channels of the readings table.
     roles: frozenset[str]  # The roles of the fleet's meters.
-    load_span: Span | None = None  # `span`, and the later days that have load.
+    load_span: Span  # `span`, and the later days that have load.
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,9 @@ def execute(
     paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
     with writing(out, paths) as folder, Workers(settings) as workers:
         records = Records(folder.path)
-        fleet = ingest(find_sources(inputs, folder.work), settings, folder.work, workers, records)
+        balanced = any(job.endswith(("loss", "outlook")) for job in wanted)
+        sources = find_sources(inputs, folder.work)
+        fleet = ingest(sources, settings, folder.work, workers, records, balanced)
         possible, skipped = _possible(verb, wanted, fleet.context)
         asked = [step for steps in possible.values() for step in steps]
         tables = [*dict.fromkeys(name for step in asked for name in step.publishes), *FLEET_TABLES]

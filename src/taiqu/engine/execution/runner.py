@@ -60,7 +60,7 @@ class Runner:
     def run(self, steps: Sequence[Step]) -> None:
         """`steps` come after those that they read. Meter steps share one pass over the arrays."""
         context = self.fleet.context
-        ranges = batches(self.fleet.store, context.load_span or context.span, context.settings)
+        ranges = batches(self.fleet.store, context.load_span, context.settings)
         self._pass([step for step in steps if step.scope != Scope.TOTALS], ranges)
         for step in steps:
             if step.scope == Scope.TOTALS:

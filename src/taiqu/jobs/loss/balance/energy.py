@@ -3,7 +3,7 @@
 An estimate that drew on the head meter would hide the very loss that is being measured.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ import numpy as np
 from taiqu.core.area import Area, Energy
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.fill import by_rules, like_day_weights
+from taiqu.quality.detectors import copied_days
 
 SOURCES = ("register", "curve", "split", "estimated", "missing")  # From best to worst.
 REGISTER, CURVE, SPLIT, ESTIMATED, MISSING = range(len(SOURCES))
@@ -115,6 +116,9 @@ def _from_curves(area: Area, rows: Ints, sign: int) -> tuple[Floats, Floats, Mas
     for curves in area.power():
         _, own, at = np.intersect1d(curves.rows, rows, assume_unique=True, return_indices=True)
         grid, kw = curves.grid, curves.values[own]
+        if len(own):  # A day that the collection system copied from another was not measured.
+            copied = copied_days(replace(curves, rows=curves.rows[own], values=kw))
+            kw = np.where(copied[:, grid.day], np.nan, kw)
         gaps = grid.daily_sum(np.isnan(kw))
         measured[at] = grid.daily_sum(np.fmax(sign * kw, 0)) * grid.step_hours
         mended = np.maximum(sign * by_rules(kw, grid, area.days), 0)
