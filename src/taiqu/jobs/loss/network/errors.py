@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtr
 
-from taiqu.core.arrays import Floats, Ints, Mask
+from taiqu.core.arrays import Floats, Mask
 
 # Assumed, not measured in the field. Rows are each component's share and its standard deviation.
 CUSTOMER_PRIOR = np.array([[0.97, 0.027, 0.003], [0.004, 0.08, 0.7]])
@@ -26,7 +26,8 @@ QUANTILE_STEPS = 24
 class Gains:
     """What the data alone say of each meter's gain, with the other meters integrated out.
 
-    >>> gains = Gains(np.array([0.0, 0.1, 0.1]), np.array([0.005, 0.01, 0.1]) ** 2)
+    >>> estimate, sd = np.array([0.0, 0.1, 0.1]), np.array([0.005, 0.01, 0.1])
+    >>> gains = Gains(estimate, sd**2, allowance=np.zeros(3), is_head=np.zeros(3, bool))
     >>> gains.error_quantile(0.5).round(2) + 0
     array([ 0.  , -0.09,  0.  ])
     >>> gains.probability_beyond(0.02).round(2)
@@ -35,12 +36,17 @@ class Gains:
 
     estimate: Floats
     variance: Floats
-    is_head: Mask | bool = False
-    allowance: Floats | float = 0.0  # A variance that adds to the prior's: see `fit_gains`.
+    allowance: Floats  # The variance of the line loss that can pass for the meter's gain.
+    is_head: Mask
 
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Gains":
-        """These customers, with their allowances moved into the likelihood."""
-        return Gains(self.estimate[rows], (self.variance + self.allowance)[rows])
+    def __getitem__(self, rows: Mask | slice) -> "Gains":
+        parts = (self.estimate, self.variance, self.allowance, self.is_head)
+        return Gains(*(part[rows] for part in parts))  # type: ignore[arg-type]
+
+    @property
+    def sd(self) -> Floats:
+        """Of the likelihood, with the allowance."""
+        return np.sqrt(self.variance + self.allowance)
 
     def error_quantile(self, level: float) -> Floats:
         """A posterior quantile of each meter's error, shown / true - 1."""
@@ -55,39 +61,43 @@ class Gains:
     def probability_beyond(self, tolerance: float) -> Floats:
         """The posterior probability that each meter's error is beyond ± `tolerance`."""
         weights, means, sd = self._posterior()
-        return (weights * (1 - _share_within(means, sd, tolerance))).sum(axis=0)
+        return np.asarray((weights * (1 - _share_within(means, sd, tolerance))).sum(axis=0))
 
     def likelihood_within(self, tolerance: float) -> Floats:
         """The probability of an error within ± `tolerance`, without presuming a meter sound."""
-        return _share_within(self.estimate, np.sqrt(self.variance), tolerance)
+        return _share_within(self.estimate, self.sd, tolerance)
 
     def moments(self) -> tuple[Floats, Floats]:
-        """The posterior mean and variance of each gain."""
-        weights, means, sd = self._posterior()
+        """The posterior mean and variance of each gain plus the line loss that passes for it."""
+        weights, means, sd = self._posterior(apparent=True)
         mean = (weights * means).sum(axis=0)
         return mean, (weights * (sd**2 + (means - mean) ** 2)).sum(axis=0)
 
     def dispersion(self) -> float:
         """The factor, 1 or more, by which the estimates scatter more than their variances say."""
-        logs = np.logaddexp.reduce(self._log_densities(DISPERSIONS[:, None, None]), axis=1)
-        prior = -0.5 * (np.log(DISPERSIONS) / DISPERSION_LOG_SD) ** 2
-        return float(DISPERSIONS[(logs.sum(axis=1) + prior).argmax()])
+        shares, prior = self._prior()
+        total = prior + self.allowance + DISPERSIONS[:, None, None] * self.variance
+        densities = shares * np.exp(-0.5 * self.estimate**2 / total) / np.sqrt(total)
+        logs = np.log(densities.sum(axis=1) + 1e-300).sum(axis=1)
+        return float(
+            DISPERSIONS[(logs - (np.log(DISPERSIONS) / DISPERSION_LOG_SD) ** 2 / 2).argmax()]
+        )
 
     def _prior(self) -> tuple[Floats, Floats]:
+        """[component, meter]: shares and variances."""
         shares, sd = np.where(self.is_head, HEAD_PRIOR[..., None], CUSTOMER_PRIOR[..., None])
-        return shares, sd**2 + self.allowance
+        return shares, sd**2
 
-    def _log_densities(self, dispersion: Floats | float = 1.0) -> Floats:
-        shares, prior_variance = self._prior()
-        total = prior_variance + dispersion * self.variance
-        return np.log(shares) - 0.5 * (np.log(total) + self.estimate**2 / total)
-
-    def _posterior(self) -> tuple[Floats, Floats, Floats]:
+    def _posterior(self, apparent: bool = False) -> tuple[Floats, Floats, Floats]:
         """[component, meter]: the weights, means and standard deviations of a mixture."""
-        logs, prior_variance = self._log_densities(), self._prior()[1]
+        shares, prior = self._prior()
+        total = prior + self.allowance + self.variance
+        logs = np.log(shares) - 0.5 * (np.log(total) + self.estimate**2 / total)
         weights = np.exp(logs - logs.max(axis=0))
-        kept = prior_variance / (prior_variance + self.variance)
-        return weights / weights.sum(axis=0), kept * self.estimate, np.sqrt(kept * self.variance)
+        signal = prior + self.allowance if apparent else prior
+        noise = self.variance if apparent else self.variance + self.allowance
+        means, variances = signal / total * self.estimate, signal / total * noise
+        return weights / weights.sum(axis=0), means, np.sqrt(variances)
 
 
 def _share_within(mean: Floats, sd: Floats, tolerance: float) -> Floats:
@@ -128,7 +138,7 @@ def fit_gains(
     """
     if sites is None:
         sites = np.array([np.full(len(shift), FIRST_SD**-2), np.zeros(len(shift))])
-    gains = Gains(shift, shift, is_head, allowance)
+    gains = Gains(shift, shift, allowance, is_head)
     for _ in range(sweeps):
         covariance = inverse(precision + np.diag(sites[0]))
         mean, variance = covariance @ (shift + sites[1]), np.diag(covariance)

@@ -8,7 +8,7 @@ from taiqu.jobs.loss.network.errors import inverse
 
 LONGEST_LAG_HOURS = 8
 LEAST_SLIP = 0.03  # Of an interval.
-CLEAR_Z = 4
+CLEAR_Z = 7
 SPIKE_QUANTILES = 3  # A loss beyond this many times its 99th percentile is clipped.
 
 
@@ -46,9 +46,10 @@ def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
     >>> clock_slips(shown, true.sum(axis=0) - shown.sum(axis=0)).round(1)
     array([0., 0., 1.])
     """
-    known = ~np.isnan(loss_kw[1:-1])
-    slopes = np.subtract(kw[:, 2:], kw[:, :-2], dtype=np.float32) * (known / np.float32(2))
-    loss = np.where(known, loss_kw[1:-1] - np.nanmedian(loss_kw), 0)
+    # Both sides are differenced once more, which takes out most of the loss in the lines.
+    loss, steps = np.diff(loss_kw[1:-1]), np.diff(kw.astype(np.float32))
+    known = ~np.isnan(loss)
+    slopes, loss = (steps[:, 2:] - steps[:, :-2]) * (known / np.float32(2)), np.nan_to_num(loss)
     limit = SPIKE_QUANTILES * np.quantile(np.abs(loss[known]), 0.99)
     loss = loss.clip(-limit, limit).astype(np.float32)
     covariance = inverse((slopes @ slopes.T).astype(float) + 1e-3 * np.eye(len(kw)))

@@ -17,12 +17,13 @@ RIDGE_KW2 = 2.0  # Draws the resistances of a steady customer towards its neighb
 USUAL_RATES = (0.01, 0.08)  # Without voltages, the line loss is first guessed within these.
 OWN_RESISTANCE = 9.0  # A customer's whole path, over the part that two customers share on average.
 # How well the parts of the loss are known, as shares of themselves: with voltages, and without.
-WHOLE_SD, SQUARE_SD, CROSS_SD = (0.15, 1.0), (0.2, 0.7), (0.2, 1.0)
+WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.15, 0.7), (0.1, 2.0)
 PAIR_SD = 4.0  # Two customers share a phase, or only the neutral, or nothing.
-ALLOWANCE = (0.15, 0.3)  # Of a customer's own loss, what no term can tell from its meter's gain.
+ALLOWANCE = (0.1, 0.3)  # Of a customer's own loss, what no term can tell from its meter's gain.
+PLACE_SD = 0.0  # How a customer's share of the line loss differs from the area's, relative to it.
 SWING = 0.1  # What loads that vary within an interval add to their own loss.
-LARGEST_CUSTOMERS = (24, 48)  # Those that get terms of their own: with voltages, and without.
-LARGEST_PAIRS = 150
+LARGEST_CUSTOMERS = (24, 100)  # Those that get terms of their own: with voltages, and without.
+LARGEST_PAIRS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,4 +147,6 @@ def loss_allowance(kw: Floats, resistance: Floats, measured: Mask) -> Floats:
     size = np.abs(kw)
     squares = size * size
     usual_kw = ratio(np.einsum("mt,mt->m", squares, size), squares.sum(axis=1), 0)
-    return np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw
+    rate = line_loss(kw, resistance).sum() / size.sum()
+    own = np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw
+    return np.hypot(own, PLACE_SD * rate * ~measured)

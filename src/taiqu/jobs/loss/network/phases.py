@@ -12,16 +12,17 @@ import numpy as np
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio
 from taiqu.core.grid import Grid, restep
-from taiqu.jobs.loss.network.curves import PHASES
+from taiqu.jobs.loss.network.curves import LIVE_SHARE, PHASES, usual_level
 from taiqu.jobs.loss.network.lag import clock_lag
 
 UNNAMED_PHASES = ("1", "2", "3")
 LAST_DAYS = 28
 LEAST_STEPS = 96
-LARGEST_STEP_VOLTS = 25  # A larger one is an outage or a bad value.
+LARGE_STEP = 2.0  # Steps beyond this many times a meter's mean step count for little more.
 LEAST_CUSTOMERS = 4  # To tell a stranger from its neighbours.
 MOST_NEIGHBOURS = 200
 STRANGER_SHARE = 0.6  # Of the likeness that the area's customers usually have to their nearest.
+FULL_SLOPE = 0.9  # Of a meter's steps on its neighbour's.
 LEAST_MARGIN = 0.15  # In correlation, between the best phase and the next.
 LEAST_HEAD_LIKENESS = 0.5
 ROUNDS = 4
@@ -57,7 +58,8 @@ def _wiring(area: Area) -> Wiring | None:
     if not any((area.meters.role[curves.rows] == "customer").any() for _, curves in found):
         return None
     grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for _, curves in found])))
-    rows, channels, steps = _steps(found, grid)
+    rows, channels, raw = _steps(found, grid)
+    steps = _compressed(raw)
     is_head = (area.meters.role[rows] == "head") & (channels > 0)
     head = np.zeros((len(PHASES), steps.shape[1]), np.float32)
     head[channels[is_head] - 1] = steps[is_head]
@@ -75,6 +77,10 @@ def _wiring(area: Area) -> Wiring | None:
         correlation
         >= STRANGER_SHARE * np.median(correlation) * (len(whole) >= LEAST_CUSTOMERS) - TINY
     )
+    # A large load at the end of a line has steps of its own, but its neighbours' too, in full.
+    for row in np.flatnonzero(~belongs):
+        neighbour = raw[own][first[likeness[row, : min(len(whole), MOST_NEIGHBOURS)].argmax()]]
+        belongs[row] = raw[own][first[row]] @ neighbour >= FULL_SLOPE * (neighbour @ neighbour)
     listed = np.char.upper(area.meters.phase[customers])
     three_phase = (counts > 1) | (listed == "ABC")
     phase, single = np.full(len(customers), ""), belongs & ~three_phase
@@ -91,13 +97,19 @@ def _steps(found: list[tuple[int, Curves]], grid: Grid) -> tuple[Ints, Ints, Flo
     volts = np.vstack(
         [restep(c.values, c.grid, grid)[:, recent] for _, c in found], dtype=np.float32
     )
+    volts[volts < LIVE_SHARE * usual_level(volts)[:, None]] = np.nan
     steps = np.diff(volts)
-    usable = np.abs(steps) < LARGEST_STEP_VOLTS
+    usable = ~np.isnan(steps)
     steps[~usable] = 0
     enough = (usable.sum(axis=1) >= max(LEAST_STEPS, steps.shape[1] / 2)) & steps.any(axis=1)
     rows = np.concatenate([curves.rows for _, curves in found])
     channels = np.concatenate([np.full(len(curves.rows), n) for n, curves in found])
     return rows[enough], channels[enough], steps[enough]
+
+
+def _compressed(steps: Floats) -> Floats:
+    """Large steps cut down, or a customer's own loads would drown what it shares with others."""
+    return np.tanh(steps / (LARGE_STEP * np.abs(steps).mean(axis=1, keepdims=True)))
 
 
 def _unit(series: Floats) -> Floats:

@@ -16,7 +16,7 @@ from taiqu.jobs.loss.network.errors import Gains, fit_gains, inverse
 from taiqu.jobs.loss.network.line_loss import Terms
 from taiqu.jobs.loss.network.noise import NoiseModel, block_means, haar
 
-ROUNDS = 4
+ROUNDS = 3
 MOST_CHANGES = 6
 CHANGE_Z, DOUBT_Z = 6.0, 4.0  # A change of gain is taken for real, or leaves the gain in doubt.
 CHANGE_POINTS = 64
@@ -216,7 +216,8 @@ class _Problem:
         scores = self.metered * (state.residual / state.variance)[:, None]
         season = self.balance.season[self.time.astype(int)]
         sums = (season == np.arange(season.max() + 1)[:, None]) @ scores
-        clustering = ratio(np.square(sums).sum(axis=0), np.square(scores).sum(axis=0), 1).clip(1)
+        clustering = ratio(np.square(sums).sum(axis=0), np.square(scores).sum(axis=0), 1)
+        clustering = (clustering - np.sqrt(2 / len(sums))).clip(1)  # Less its own noise.
         head = slice(self.customers, self.customers + 1)
         scale = max(1 + state.mean[head].item(), 0.1)  # The loss is in the head's own units.
         gains = replace(

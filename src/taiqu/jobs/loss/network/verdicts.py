@@ -57,6 +57,6 @@ def meter_errors(
     active = readings[:, dates > dates[-1] - IDLE_DAYS].any(axis=1)
     gain, _ = fit.gains.moments()
     fed = np.abs(1 + gain) > STRANGER_MARGIN
-    rows = usable & active & fed & (fit.gains.variance < (WIDEST_SD * np.maximum(gain, 1)) ** 2)
+    rows = usable & active & fed & (fit.gains.sd < WIDEST_SD * np.maximum(gain, 1))
     since = fit.since[rows]
     return MeterErrors(meters[rows], fit.gains[rows], dates[since], since > 0, fit.steady[rows])
