@@ -6,7 +6,7 @@ import pytest
 from support import batch_of
 
 import taiqu
-from taiqu.jobs.loss.network.voltage import wiring
+from taiqu.jobs.loss.network.phases import wiring
 from taiqu.simulate import Scenario, simulate
 
 

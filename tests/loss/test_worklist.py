@@ -155,7 +155,8 @@ def test_start_size_and_evidence(results):
 def test_rank_is_by_size_in_either_direction(results):
     worklist = results.worklist
     assert worklist["rank"].to_list() == list(range(1, len(worklist) + 1))
-    assert worklist["kwh_per_day"].abs().is_sorted(descending=True)
+    assert set(worklist["cause"][-3:]) == {"missing_reads", "clock_offset", "technical"}
+    assert worklist["kwh_per_day"][:-3].abs().is_sorted(descending=True)
     assert worklist["kwh_per_day"].min() < 0
 
 

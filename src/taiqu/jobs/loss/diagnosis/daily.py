@@ -1,143 +1,169 @@
-"""An area's daily loss as technical loss, noise, and the terms that were found in it.
-
-The technical loss is a regression on the load and its square, with a small random effect for each
-customer's place on the feeder. The size of the noise is unknown and is integrated out.
-"""
+"""What the diagnosis looks at: an area's computable days, and each customer's part in them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from datetime import date
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from taiqu.core.arrays import Floats, Mask, ratio
-from taiqu.jobs.loss.diagnosis.hours import TINY
-from taiqu.jobs.loss.diagnosis.ledger import Ledger
+from taiqu.core.area import Area
+from taiqu.core.arrays import Dates, Floats, Mask, Texts, ratio, runs
+from taiqu.jobs.loss.balance.energy import CURVE, ESTIMATED, MeterDays
+from taiqu.jobs.loss.diagnosis import priors
+from taiqu.jobs.loss.diagnosis.hourly import HourlyBalance, head_variance, hourly_balance
 
-PLACE_VARIANCE = 3.0  # Of the customers' random effects together, in units of the plain noise.
-PLACE_SPREAD = 2.0  # The widest that they can vary, as a multiple of the area's loss rate.
-LEAST_RATE, MOST_RATE = 0.015, 0.12  # Technical loss is taken to lie between these.
-DRIFT_MEMORY = 0.9  # From one day to the next, in the error of a silent meter's estimate.
-FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its supply.
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """One reason for the loss to leave its baseline."""
-
-    cause: str
-    days: Mask
-    shapes: Floats  # [shape, day]: regressors. The first is the effect; others only go with it.
-    row: int | None = None  # The customer, or one past the last for the head meter.
-    noise: Floats | None = None  # [day, day]: what it adds to the covariance.
+REGISTER_STEP_KWH = 0.01
+MOST_ESTIMATED_SHARE = 0.25  # With more, a meter's day says nothing about the meter.
+ESTIMATE_ERROR = 0.4  # A day's estimate is off by about this share.
+CURVE_ERROR = 0.03  # So is a day's sum of instant values.
+ZERO_SHARE = 0.02  # A day with less of a meter's usual energy counts as zero.
+CATCH_UP_SHARE = 0.6  # Of the energy that a register left out, in the day on which it moves again.
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    precision: Floats  # [day, day], with all regressors projected out.
-    weighted: Floats  # The precision times the loss.
-    squares: float  # The weighted sum of squared residuals.
-    freedom: int
-    sizes: list[float]  # Each term's coefficient.
-    effects: Floats  # [term, day], in kWh.
-    baseline_kwh: Floats
+class DailyBalance:
+    """Arrays are [day], or [customer, day]. An area with only ready totals has no customers."""
 
-    def gain(self, explained: Floats) -> Floats:
-        """The log likelihood that is gained by explaining so much of `squares`."""
-        return -0.5 * self.freedom * np.log(np.maximum(1 - explained / self.squares, TINY))
+    dates: Dates
+    supply_kwh: Floats
+    loss_kwh: Floats
+    sold_kwh: Floats  # The customers' import less their export.
+    fed_in_kwh: Floats  # Their export.
+    ids: Texts
+    net_kwh: Floats  # Import less export.
+    gross_kwh: Floats  # Import plus export.
+    listed: Mask
+    read: Mask  # Measured for the most part.
+    silent: Mask  # Estimated, with no later reading to check the estimate.
+    error_kwh: Floats  # The standard error of an estimate.
+    resolution_kwh: float = REGISTER_STEP_KWH  # Of the coarsest register.
+    head: str | None = None  # The head meter, if there is just one.
+    peakiness: Floats | None = None  # The variance of the load within each day, over its mean².
+    hourly: HourlyBalance | None = None
 
-    def information(self, rows: Floats, sets: Floats) -> Floats:
-        """[row, set]: z'Pz for each row on each set of days, which start with the steps."""
-        count = len(self.precision)
-        later = np.tril(2 * self.precision, -1) + np.diag(np.diag(self.precision))
-        steps = (rows * (rows @ later)) @ sets[:count].T
-        others = [((rows * s) @ self.precision * rows) @ s for s in sets[count:]]
-        whole = (rows**2 * np.diag(self.precision)) @ sets.T
-        return np.maximum(np.column_stack([steps, *others]), TINY * whole + TINY**2)
+    def __len__(self) -> int:
+        return len(self.dates)
 
+    @property
+    def technical_rate(self) -> float:
+        """A rough figure from the days with the least loss, which a fault is unlikely to reach."""
+        rates = np.sort(self.loss_kwh / self.supply_kwh)
+        return float(np.clip(rates[len(rates) // 4], *priors.TECHNICAL_RATES))
 
-@cache
-def fading(count: int, memory: float) -> Floats:
-    """[day, day]: the correlation of a series that keeps this share of itself each day."""
-    return memory ** np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+    @property
+    def silent_kwh(self) -> Floats:
+        """[day]: how much the silent meters' customers can use, going by their largest days."""
+        return self.gross_kwh.max(axis=1) @ self.silent
 
+    @staticmethod
+    def from_arrays(
+        first_day: date | str,
+        head_kwh: ArrayLike,
+        customers_kwh: ArrayLike,
+        ids: Sequence[str] | None = None,
+    ) -> "DailyBalance":
+        """From each meter's energy on consecutive days.
 
-class DailyModel:
-    def __init__(self, ledger: Ledger, technical: Floats | None) -> None:
-        self._loss_kwh = ledger.loss_kwh
-        through_kwh = ledger.sold_kwh + 2 * ledger.fed_in_kwh
-        load = through_kwh / (through_kwh.mean() + TINY)
-        shapes = [np.ones(len(load)), load, load**2, ledger.swing, technical]
-        if ledger.fed_in_kwh.any():
-            shapes += [ledger.fed_in_kwh, ledger.fed_in_kwh**2]
-        self.shapes = _independent(np.array([s for s in shapes if s is not None]))
-        # Of each customer's effect, only what the plain regression cannot follow is kept.
-        effects = ledger.gross_kwh * load
-        apart = effects - (effects @ self.shapes.T) @ self.shapes
-        self._place_size = (np.square(apart).sum() + 1e-6 * np.square(effects).sum()) / len(load)
-        self._places = apart.T @ apart / (self._place_size + TINY)
-        self._supply_kwh = ledger.supply_kwh.mean()
-        self._floor = (FINEST_SHARE * ledger.supply_kwh.mean()) ** 2
-        self._noise = np.diag(0.5 + 0.5 * load**2)
-        if len(doubted := np.flatnonzero(ledger.doubt_kwh.any(axis=1))):
-            doubt, drifts = ledger.doubt_kwh[doubted], ledger.drifts[doubted]
-            drift = (doubt * drifts).T @ (doubt * drifts) * fading(len(load), DRIFT_MEMORY)
-            self._noise += (np.diag(np.square(doubt).sum(axis=0)) + drift) / self._unit()
-
-    def fit(self, terms: Sequence[Term], ignored: Mask | None = None) -> Fit:
-        """The customers' effects make up most of the noise, as far as line loss can reach."""
-        fit = self._fit(terms, ignored, PLACE_VARIANCE)
-        rest_kwh = self._loss_kwh - fit.effects.sum(axis=0)
-        variance = np.square(rest_kwh - (self.shapes @ rest_kwh) @ self.shapes).mean() + TINY
-        rate = np.clip(rest_kwh.mean() / self._supply_kwh, LEAST_RATE, MOST_RATE)
-        share = (PLACE_SPREAD * rate) ** 2 * self._place_size / variance
-        if share > PLACE_VARIANCE / (1 + PLACE_VARIANCE) or not self._place_size:
-            return fit
-        return self._fit(terms, ignored, share / (1 - share))
-
-    def _fit(self, terms: Sequence[Term], ignored: Mask | None, place_variance: float) -> Fit:
-        places = place_variance * self._places
-        covariance = self._noise + places + sum(t.noise for t in terms if t.noise is not None)
-        if ignored is not None:
-            covariance = covariance + np.diag(ignored * 1e6)
-        shapes = np.concatenate([self.shapes, *(term.shapes for term in terms)])
-        inverse = np.linalg.inv(covariance)
-        weighted = shapes @ inverse
-        gram = weighted @ shapes.T
-        solver = np.linalg.solve(gram + np.diag(np.diag(gram) * 1e-11 + TINY**3), weighted)
-        coefficients = solver @ self._loss_kwh
-        residual = self._loss_kwh - coefficients @ shapes
-        pull, own = inverse @ residual, len(self.shapes)
-        firsts = np.cumsum([own, *(len(term.shapes) for term in terms)])
-        effects = np.zeros((len(terms), len(pull)))
-        for effect, term, first in zip(effects, terms, firsts, strict=False):
-            effect += coefficients[first : first + len(term.shapes)] @ term.shapes
-            effect += 0 if term.noise is None else term.noise @ pull
-        freedom = max(len(pull) - len(shapes), 1)
-        return Fit(
-            precision=inverse - weighted.T @ solver,
-            weighted=pull,
-            squares=float(residual @ pull + freedom * self._floor + TINY),
-            freedom=freedom,
-            sizes=[
-                float(coefficients[first]) if len(term.shapes) else 0.0
-                for term, first in zip(terms, firsts, strict=False)
-            ],
-            effects=effects,
-            baseline_kwh=coefficients[:own] @ self.shapes + places @ pull,
+        Parameters
+        ----------
+        first_day : date or str
+            The date of the first column.
+        head_kwh : array [day]
+            The energy through the head meter into the area, in kWh.
+        customers_kwh : array [customer, day]
+            Each customer's import less its export, in kWh. A day with NaN in any meter is left out.
+        ids : list of str, optional
+            The customers' meters. By default their row numbers.
+        """
+        head, kwh = np.asarray(head_kwh, float), np.atleast_2d(np.asarray(customers_kwh, float))
+        if head.shape != kwh.shape[1:] or (ids is not None and len(ids) != len(kwh)):
+            raise ValueError(
+                "Give head_kwh as [day], customers_kwh as [customer, day], and an id a row"
+            )
+        supply_kwh = head.clip(0) - kwh.clip(max=0).sum(axis=0)
+        days = (supply_kwh > 0) & ~_late(np.abs(np.nan_to_num(head))[None])[0]
+        kwh, late = kwh[:, days], _late(np.abs(np.nan_to_num(kwh)))[:, days]
+        return DailyBalance(
+            dates=np.datetime64(first_day, "D") + np.flatnonzero(days),
+            supply_kwh=supply_kwh[days],
+            loss_kwh=head[days] - kwh.sum(axis=0),
+            sold_kwh=kwh.sum(axis=0),
+            fed_in_kwh=-kwh.clip(max=0).sum(axis=0),
+            ids=np.array(range(len(kwh)) if ids is None else ids, str),
+            net_kwh=kwh,
+            gross_kwh=np.abs(kwh),
+            listed=np.ones(kwh.shape, bool),
+            read=~late,
+            silent=np.zeros(kwh.shape, bool),
+            error_kwh=late * np.abs(kwh).max(axis=1, keepdims=True, initial=0),
+            head="head",
         )
 
-    def _unit(self) -> float:
-        """The plain noise's variance, from the smaller of the loss's steps from day to day."""
-        residual = self._loss_kwh - (self.shapes @ self._loss_kwh) @ self.shapes
-        steps = np.sort(np.abs(np.diff(residual)))
-        return float(
-            (2.2 * steps[len(steps) // 4]) ** 2 / (1 + PLACE_VARIANCE) + self._floor + TINY
+    @staticmethod
+    def from_totals(dates: Dates, supply_kwh: Floats, sales_kwh: Floats) -> "DailyBalance":
+        """From an area's supply and sales, which may be NaN, on ascending dates."""
+        days = (supply_kwh > 0) & (sales_kwh >= 0)
+        days &= ~_late(np.nan_to_num([supply_kwh, sales_kwh])).any(axis=0)
+        supply_kwh, sales_kwh, none = supply_kwh[days], sales_kwh[days], np.zeros((0, days.sum()))
+        totals = (supply_kwh, supply_kwh - sales_kwh, sales_kwh, 0 * sales_kwh)
+        masks = (none > 0, none > 0, none > 0)
+        return DailyBalance(dates[days], *totals, np.array([], str), none, none, *masks, none)
+
+    @staticmethod
+    def from_area(area: Area, energy: MeterDays, computable: Mask) -> "DailyBalance":
+        """From a cleaned area and its meters' energy, on its computable days."""
+        meters = area.meters
+        head, customer = meters.role == "head", meters.role == "customer"
+        late = _late(energy.imported.kwh + energy.exported.kwh) & meters.listed
+        days = computable & ~late[head].any(axis=0)
+        cells = np.ix_(customer, days)
+        imported, exported = energy.imported.kwh[cells], energy.exported.kwh[cells]
+        source, estimated_kwh, late = energy.source[cells], energy.estimated_kwh[cells], late[cells]
+        head_in, head_out = (
+            flow.kwh[head].sum(axis=0)[days] for flow in (energy.imported, energy.exported)
+        )
+        net_kwh, gross_kwh = imported - exported, imported + exported
+        error_kwh = ESTIMATE_ERROR * estimated_kwh + CURVE_ERROR * gross_kwh * (source >= CURVE)
+        error_kwh += late * gross_kwh.max(axis=1, keepdims=True, initial=0)
+        measured = (source <= CURVE) | (estimated_kwh <= MOST_ESTIMATED_SHARE * gross_kwh)
+        heads = meters.ids[head & meters.listed[:, -1]]
+        hourly = hourly_balance(area, days, gross_kwh.sum(axis=1)) if days.any() else None
+        return DailyBalance(
+            dates=area.days.dates[days],
+            supply_kwh=head_in + exported.sum(axis=0),
+            loss_kwh=head_in - head_out - net_kwh.sum(axis=0),
+            sold_kwh=net_kwh.sum(axis=0),
+            fed_in_kwh=exported.sum(axis=0),
+            ids=meters.ids[customer],
+            net_kwh=net_kwh,
+            gross_kwh=gross_kwh,
+            listed=meters.listed[cells],
+            read=meters.listed[cells] & measured & ~late & ((source < ESTIMATED) | (gross_kwh > 0)),
+            silent=source == ESTIMATED,
+            error_kwh=error_kwh,
+            resolution_kwh=REGISTER_STEP_KWH * float(np.nanmax(meters.multiplier)),
+            head=str(heads[0]) if len(heads) == 1 else None,
+            peakiness=None if hourly or not days.any() else head_variance(area, days),
+            hourly=hourly,
         )
 
 
-def _independent(shapes: Floats) -> Floats:
-    """Orthonormal rows that span the same series."""
-    scaled = ratio(shapes, np.linalg.norm(shapes, axis=1, keepdims=True), 0)
-    _, lengths, rows = np.linalg.svd(scaled, full_matrices=False)
-    return rows[lengths > 1e-7]
+def zero_days(kwh: Floats) -> Mask:
+    """[meter, day]: the days on which a meter shows next to nothing."""
+    usual_kwh = ratio(kwh.sum(axis=1), np.count_nonzero(kwh, axis=1), 0)
+    return kwh <= ZERO_SHARE * usual_kwh[:, None]
+
+
+def _late(kwh: Floats) -> Mask:
+    """[meter, day]: where a register stood still and then caught up, and the day when it did.
+
+    A collection system that cannot reach a meter often repeats its last reading.
+    """
+    zero, late = zero_days(kwh), np.zeros(kwh.shape, bool)
+    for row, first, end in zip(*runs(zero), strict=True):
+        if end < kwh.shape[1] and len(others := kwh[row, ~zero[row]]) > 2:
+            usual_kwh = np.sort(others)[len(others) // 2]
+            if kwh[row, end] > usual_kwh * (1 + CATCH_UP_SHARE * (end - first)):
+                late[row, first : end + 1] = True
+    return late

@@ -1,231 +1,318 @@
-"""Explain an area's loss one term at a time, then weigh each term again beside the others."""
+"""Find the faults that explain an area's loss: add the likeliest in turn, then weigh each again.
+
+Scans propose faults. Each serious one is then fitted with variances of its own, so that a sound
+but noisy area is a fair rival to any fault.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Mask
-from taiqu.jobs.loss.diagnosis.daily import DailyModel, Fit, Term
-from taiqu.jobs.loss.diagnosis.finding import SHORTLIST
-from taiqu.jobs.loss.diagnosis.hidden import clock, lookalikes, one_offs, stopped
-from taiqu.jobs.loss.diagnosis.hours import TINY
-from taiqu.jobs.loss.diagnosis.hypotheses import Hypotheses
-from taiqu.jobs.loss.diagnosis.intraday import Gains, Intraday
-from taiqu.jobs.loss.diagnosis.ledger import Ledger
-from taiqu.jobs.loss.diagnosis.odds import Option, log_sum
-from taiqu.jobs.loss.diagnosis.spells import high_days, slow_days
+from taiqu.core.arrays import Floats
+from taiqu.jobs.loss.diagnosis import priors
+from taiqu.jobs.loss.diagnosis.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.daysets import (
+    DaySets,
+    high_days,
+    interval_squares,
+    is_scattered,
+    likely_intervals,
+    slow_days,
+)
+from taiqu.jobs.loss.diagnosis.hourly import TINY, HourlyRegression, HourlySlopes
+from taiqu.jobs.loss.diagnosis.model import Fault, Fit, LossModel
+from taiqu.jobs.loss.diagnosis.records import (
+    FaultPrior,
+    MeterRecords,
+    log_interval,
+)
+from taiqu.jobs.loss.diagnosis.scan import METER_CAUSES, Proposal, Scan, log_sum, unmetered_fault
+from taiqu.jobs.loss.diagnosis.stops import evident_faults, scored
+from taiqu.jobs.loss.diagnosis.usage import Usage
 
-HARMLESS = ("far_end", "wander")
-MOST_TERMS = 6
-LEAST_LOG_ODDS = 2.0  # For a term to enter the model.
-SCREEN_GAIN = 7.0  # An area in which nothing gains this much log likelihood is searched no further.
-SCREEN_HANDICAP = 2.0  # More is asked of all but a possible stranger.
-SCREEN_COEFFICIENT, SCREEN_SHARE = 0.2, 0.003  # The least size: of a meter's use, and of supply.
-SCREEN_ODD_WEIGHT = 0.7  # Sound areas have odd days, so one must stand out more.
-FOREIGN_LOG_ODDS = 3  # With these, a meter whose voltage is foreign is as likely misplaced as not.
-LEAST_MEMORY = 0.25  # Residuals that alternate this much hint at mistimed readings.
+MOST_FAULTS = 6
+DAYS_PER_FAULT = 5
+LEAST_LOG_ODDS = 1.0  # For a fault to enter the model.
+FITTED_METERS, FITTED_STOPS, INTERVAL_METERS = 4, 3, 6
+SCREEN_GAIN = 8.0  # An area in which nothing gains this much log likelihood is searched no further.
+SCREEN_SHARE = 0.002  # Nor does a change of less than this share of supply count.
+RESCAN_LOG_ODDS = 5
+HOPELESS_LOG_ODDS = -7  # A proposal with less is not fitted.
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """The likeliest term, and the probability of each rival explanation by cause and row."""
+    """The likeliest fault for one feature of the loss, and its rivals."""
 
-    term: Term
-    log_odds: float  # Of any explanation against none.
-    chances: dict[tuple[str, int | None], float]
-    strangers: list[Option]  # Customers who may be fed elsewhere.
-
-    @property
-    def chance_of_fault(self) -> float:
-        sound = sum(chance for (cause, _), chance in self.chances.items() if cause in HARMLESS)
-        return float(1 - np.exp(-np.logaddexp(0, self.log_odds)) - sound)
-
-
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    verdicts: list[Verdict]
-    fit: Fit
-    search: "Search"
-    strangers: list[Option]  # With their log odds against every other explanation.
+    fault: Fault
+    fit: Fit  # With that fault.
+    log_odds: float  # Of any fault against none.
+    probabilities: dict[tuple[str, int | None], float]  # By cause and customer.
+    misplaced: list[Proposal]  # Customers who may be fed by another area, against all rivals.
 
 
 class Search:
-    def __init__(self, ledger: Ledger, foreign: Mask) -> None:
-        """`foreign` marks the customers whose voltage does not follow the area's."""
-        self._ledger, self._foreign = ledger, foreign
-        self._intraday = Intraday(ledger.hours) if ledger.hours else None
-        self.model = DailyModel(ledger, self._intraday.technical() if self._intraday else None)
-        self._steps = np.triu(np.ones((len(ledger), len(ledger))))
+    def __init__(
+        self, balance: DailyBalance, records: MeterRecords, guides: Sequence[Floats] = ()
+    ) -> None:
+        self._balance, count = balance, len(balance)
+        self.regression = (
+            HourlyRegression(balance.hourly, balance.technical_rate) if balance.hourly else None
+        )
+        guides = list(guides)
+        if balance.hourly and self.regression:
+            # Registers that are read late move some of midnight's load to the day before.
+            guides += [24 * self.regression.technical(), 0.25 * np.diff(balance.hourly.midnight_kw)]
+        if balance.peakiness is not None:
+            guides.append(0.1 * balance.supply_kwh.mean() * balance.peakiness)
+        self.model = LossModel(balance, guides)
+        self._prior = FaultPrior(balance, records)
+        self._evident = evident_faults(self.model, self._prior)
+        self._steps = DaySets.of(count, [], [])
+        self._kwh = balance.net_kwh * ~balance.silent
+        self.misplaced: dict[int | None, Proposal] = {}
 
-    def run(self) -> Explanation:
+    @cached_property
+    def _usage(self) -> Usage:
+        return Usage(self._balance)
+
+    def run(self) -> tuple[list[Verdict], Fit]:
+        """The verdicts, and the fit with all their faults."""
+        rough = self.model.first_fit()
+        if not self._promising(rough):
+            return [], rough
         verdicts: list[Verdict] = []
-        strangers: list[Option] = []
-        fit = self.model.fit([])
-        # Reading times that differ are common, and blur all else, so they are allowed for first.
-        if (self._intraday or _memory(fit) < -LEAST_MEMORY) and (
-            late := clock(self._ledger, fit)
-        ).log_odds > 0:
-            verdicts.append(_verdict([late], {}))
-            fit = self.model.fit([late.term])
-        while len(verdicts) < min(MOST_TERMS, len(self._ledger) // 5):
-            terms = [verdict.term for verdict in verdicts]
-            if not self._promising(terms, fit):
-                break
-            verdict = self._weigh(terms, fit)
-            strangers += verdict.strangers
-            if verdict.log_odds < LEAST_LOG_ODDS:
+        fit = self.model.fit((), rough.variances)
+        if _memory(fit.weighted) < -0.15:  # The iteration is slow to turn white noise into timing.
+            white, timing, *others = fit.variances.shared
+            start = replace(fit.variances, shared=np.array([white / 10, white + timing, *others]))
+            if (mistimed := self.model.fit((), start)).evidence > fit.evidence:
+                rough = fit = mistimed
+        while len(verdicts) < min(MOST_FAULTS, len(self._balance) // DAYS_PER_FAULT):
+            verdict = self._weigh(fit, rough)
+            if not verdict or verdict.log_odds < LEAST_LOG_ODDS:
                 break
             verdicts.append(verdict)
-            fit = self.model.fit([*terms, verdict.term])
-        if len(verdicts) > 1 and any(verdict.term.cause not in HARMLESS for verdict in verdicts):
-            verdicts = self._reweighed(verdicts)
-            fit = self.model.fit([verdict.term for verdict in verdicts])
-            strangers += [option for verdict in verdicts for option in verdict.strangers]
-        return Explanation(verdicts, fit, self, strangers)
+            rough = fit = verdict.fit
+        # An earlier verdict was reached without the later faults, and may have been a compromise.
+        for position in range(len(verdicts) * (len(verdicts) > 1)):
+            old = verdicts[position]
+            if old.fit is fit:
+                continue
+            rough = self.model.without(fit, [old.fault])
+            others = self.model.fit(rough.faults, fit.variances)
+            new = self._weigh(others, rough, fit)
+            if new and new.log_odds >= LEAST_LOG_ODDS:
+                verdicts[position], fit = new, new.fit
+            else:
+                fit = others
+        return [verdict for verdict in verdicts if verdict.fault in fit.faults], fit
 
-    def _reweighed(self, verdicts: list[Verdict]) -> list[Verdict]:
-        done: list[Verdict] = []
-        for position in range(len(verdicts)):
-            others = [verdict.term for verdict in (*done, *verdicts[position + 1 :])]
-            if len(done) == len(verdicts) - 1 and _same_days(done, verdicts):
-                done.append(verdicts[position])  # It was weighed beside these very terms.
-            elif (verdict := self._weigh(others, self.model.fit(others))).log_odds > LEAST_LOG_ODDS:
-                done.append(verdict)
-        return done
-
-    def _known(self, terms: Sequence[Term], fit: Fit) -> Floats:
-        """[row, day]: the coefficients of the meter faults among the terms."""
-        known = np.zeros((len(self._ledger.ids) + 1, len(self._ledger)), np.float32)
-        for term, size in zip(terms, fit.sizes, strict=True):
-            if term.row is not None and term.noise is None and term.cause != "far_end":
-                known[term.row] += size * term.days
+    def known_coefficients(self, fit: Fit) -> Floats:
+        """[row, day]: the coefficients of the fit's faults that follow a meter's curve."""
+        known = np.zeros((len(self._kwh) + 1, len(self._balance)), np.float32)
+        for fault in fit.faults:
+            if fault.curve is not None:
+                known[fault.curve] += fit.posterior(fault)[1] * fault.days
         return known
 
-    def _curves(self, terms: Sequence[Term], fit: Fit, sets: Floats) -> Gains | None:
-        return self._intraday.gains(sets, self._known(terms, fit)) if self._intraday else None
+    def _hourly(self, fit: Fit, sets: DaySets) -> HourlySlopes | None:
+        return (
+            self.regression.slopes(sets.members, self.known_coefficients(fit))
+            if self.regression
+            else None
+        )
 
-    def hourly_residual(self, terms: Sequence[Term], fit: Fit) -> Floats | None:
-        return self._intraday.residual(self._known(terms, fit)) if self._intraday else None
-
-    def _slow_days(self, fit: Fit, curves: Gains | None) -> tuple[Mask, float]:
-        ledger = self._ledger
-        return slow_days(ledger.net_kwh * ~ledger.drifts, ledger.habits, fit, curves)
-
-    def _promising(self, terms: Sequence[Term], fit: Fit) -> bool:
+    def _promising(self, fit: Fit) -> bool:
         """A quick look, which spares most sound areas the full search."""
-        ledger, steps = self._ledger, self._steps
-        rows = np.vstack([ledger.net_kwh, ledger.sold_kwh, np.ones(len(ledger))])
-        products, information = (rows * fit.weighted) @ steps.T, fit.information(rows, steps)
-        # What could only be a small matter, or a sound customer's line loss, does not count.
-        least = np.r_[
-            np.full(len(rows) - 1, SCREEN_COEFFICIENT), SCREEN_SHARE * ledger.supply_kwh.mean()
-        ]
-        size = np.maximum(np.abs(products) / information, least[:, None])
-        explained = size * (2 * np.abs(products) - size * information)
-        # Another area may bear a stranger out, so it needs less to go on.
-        strange = explained[products[:, 0] < 0, 0].max(initial=0)
-        odd = (fit.weighted**2 / (np.diag(fit.precision) + TINY)).max() * SCREEN_ODD_WEIGHT
-        gains = fit.gain(np.array([strange, max(explained.max(), odd)]))
-        # Once a meter is in question, a further term might clear it.
-        best = max(gains[0], gains[1] - (0 if _rows(terms) else SCREEN_HANDICAP))
-        if curves := self._curves(terms, fit, steps):
-            unit = fit.squares / fit.freedom
-            score = products[:-1] / unit + curves.value / curves.variance
-            both = score**2 / (information[:-1] / unit + 1 / curves.variance) / 2
-            best = max(best, both.max())
-        if best > SCREEN_GAIN or self._foreign.any():
+        if self.regression or self._prior.starts.any() or self._prior.foreign.any():
             return True
-        return self._slow_days(fit, curves)[1] > 0
+        if any(proposal.log_odds > 0 for proposal in scored(self._evident, fit)):
+            return True
+        balance, ones = self._balance, np.ones((1, len(self._balance)))
+        shapes = np.vstack([self._kwh, balance.sold_kwh, ones])
+        steps = self._steps.members
+        products, information = (
+            (shapes * fit.weighted) @ steps.T,
+            self._steps.information(shapes, fit),
+        )
+        least = (
+            SCREEN_SHARE
+            * self.model.supply_kwh
+            * steps.sum(axis=1)
+            / (np.abs(shapes) @ steps.T + TINY)
+        )
+        size = np.maximum(np.abs(products) / information, least)
+        explained = size * (2 * np.abs(products) - size * information)
+        # Another area can confirm a misplaced meter, so that needs less evidence here.
+        misplaced = (-2 * products[:-2, 0] - information[:-2, 0]).max(initial=0)
+        odd_day = (fit.weighted * fit.residual_kwh).max()
+        gains = fit.gain(
+            np.array([explained.max(), misplaced, interval_squares(ones, fit).max(), odd_day])
+        )
+        alternating = _memory(fit.weighted) < -0.4
+        noisy = fit.residual_kwh.std() > 5 * SCREEN_SHARE * self.model.supply_kwh
+        return bool((gains + np.array([0, 3, -2, -2])).max() > SCREEN_GAIN or alternating or noisy)
 
-    def _sets(self, terms: list[Term], fit: Fit) -> Floats:
-        """[set, day]: the steps from each day on, and the likeliest sets of scattered days."""
-        high = high_days(self.model, terms, fit)
-        slow, gained = self._slow_days(fit, self._curves(terms, fit, self._steps))
-        proposed = [high, ~high, *([slow] if gained > 0 and (slow != high).any() else [])]
-        # A set that is just a step, or no more than an odd day, is weighed as that.
-        spells = [
-            days
-            for days in proposed
-            if 2 <= days.sum() <= len(days) - 2 and (days[:-1] > days[1:]).any()
+    def _scan(self, fit: Fit) -> Scan:
+        balance, steps = self._balance, self._steps
+        ones = np.ones((1, len(balance)))
+        squares = ((self._kwh * fit.weighted) @ steps.members.T) ** 2 / steps.information(
+            self._kwh, fit
+        )
+        rows = np.argsort(-squares.max(axis=1), kind="stable")[:INTERVAL_METERS]
+        shapes = np.vstack([self._kwh[rows], balance.sold_kwh, ones])
+        ended = likely_intervals(shapes, fit, 12 * fit.squares / (fit.freedom + 12))
+        for first, end in self._prior.intervals:
+            starts = {
+                first,
+                *(start for start, _ in ended),
+                int(squares.max(axis=0, initial=0).argmax()),
+            }
+            ended += [(start, end) for start in starts if start < end < len(balance)]
+        slow, gained = slow_days(self._kwh, self._usage.relative, fit, self._hourly(fit, steps))
+        high = high_days(fit)
+        scattered = [high, ~high, *([slow] if gained > 0 and (slow != high).any() else [])]
+        sets = DaySets.of(
+            len(balance), sorted(set(ended)), [d for d in scattered if is_scattered(d)]
+        )
+        return Scan(self.model, fit, sets, self._usage, self._prior, self._hourly(fit, sets))
+
+    def _weigh(self, null: Fit, rough: Fit, best: Fit | None = None) -> Verdict | None:
+        """Compare all explanations of what the faults of `null` leave.
+
+        `rough` has those faults too, and variances that no further fault has inflated. `best` has
+        one more fault, if a likely one is known.
+        """
+        model, scan = self.model, self._scan(rough)
+        proposals, others = self._proposals(scan, rough)
+        fits = {}
+        if best is None:
+            for proposal in proposals:
+                if (
+                    proposal is proposals[0]
+                    or proposal.fault.unseen
+                    or proposal.fault in self._evident
+                ):
+                    fits[proposal.fault] = self._fit(null, proposal.fault, rough)
+            best = max([null, *fits.values()], key=lambda fit: fit.evidence)
+            if best.evidence > null.evidence + RESCAN_LOG_ODDS:  # At the noise that it leaves.
+                rough = model.without(best, best.faults[-1:])
+                scan = self._scan(rough)
+                proposals, others = self._proposals(scan, rough)
+        meters = [proposal for proposal in proposals if proposal.fault.cause in METER_CAUSES]
+        faults = [proposal.fault for proposal in proposals]
+        if meters and meters[0].log_odds > 0:
+            faults += scan.lookalikes(meters[0], [f for f in faults if f in self._evident])
+        for leader in (
+            *(p.fault for p in meters[:1] if p.log_odds > 0),
+            *(set(best.faults) - set(null.faults)),
+        ):
+            if not any(_same(leader, fault) for fault in faults):
+                faults.append(leader)
+            if not leader.days.all() and not any(
+                _same(rival := scan.unmetered_on(leader), f) for f in faults
+            ):
+                faults.append(rival)
+        fitted = {fault: fits.get(fault) or self._fit(null, fault, best) for fault in faults}
+        distinct: list[Fit] = []
+        for fit in sorted(fitted.values(), key=lambda fit: -fit.evidence):
+            if not any(_same(fit.faults[-1], other.faults[-1]) for other in distinct):
+                distinct.append(fit)
+        if not distinct:
+            return None
+        # The meters that were not fitted gain as little from a fit as any that was.
+        gained = min(
+            (fitted[p.fault].evidence - null.evidence - p.log_odds for p in meters or proposals),
+            default=-np.inf,
+        )
+        odds = [fit.evidence - null.evidence for fit in distinct]
+        verdict = _verdict(distinct, odds, {key: value + gained for key, value in others.items()})
+        self.misplaced |= {proposal.fault.row: proposal for proposal in verdict.misplaced}
+        return verdict
+
+    def _proposals(
+        self, scan: Scan, fit: Fit
+    ) -> tuple[list[Proposal], dict[tuple[str, int], float]]:
+        """The faults that are worth a fit, the likeliest first; and the log odds of other meters."""
+        proposals, others = scan.meters(FITTED_METERS) if len(self._kwh) else ([], {})
+        proposals += [
+            scan.head(),
+            scan.unmetered(),
+            scan.unsteady(),
+            *([scan.far_end()] if len(self._kwh) else []),
         ]
-        return np.vstack([self._steps, *spells], dtype=float)
+        least = max(HOPELESS_LOG_ODDS, max(p.log_odds for p in proposals) - 15)
+        # A fault that varies by itself gains more from its fit than the scan can tell.
+        proposals = [
+            p for p in proposals if p.log_odds > (HOPELESS_LOG_ODDS if p.fault.unseen else least)
+        ]
+        proposals += scored(self._evident, fit)[:FITTED_STOPS]
+        return sorted(proposals, key=lambda proposal: -proposal.log_odds), others
 
-    def _weigh(self, terms: list[Term], fit: Fit) -> Verdict:
-        ledger, sets = self._ledger, self._sets(terms, fit)
-        hypotheses = Hypotheses(ledger, fit, sets, self._curves(terms, fit, sets))
-        meters = hypotheses.meters()
-        named = [term for term in terms if term.cause != "head_ratio"]
-        taken = _rows(term for term in named if term.cause != "far_end")
-        stops = [stop for stop in stopped(ledger, fit) if stop.term.row not in taken]
-        # A meter that falls to zero as the loss rises would also fit a stranger that has left.
-        meters["wrong_area"][_rows(stop.term for stop in stops if stop.log_odds > 0)] = -np.inf
-        meters["wrong_area"][self._foreign] += np.log(len(ledger.ids) + 1) + FOREIGN_LOG_ODDS
-        for odds in meters.values():
-            odds[taken] = -np.inf
-        options, rivals, rest = _likeliest(hypotheses, meters)
-        if rivals and max(rivals)[0] > 0:
-            fault = options[rivals.index(max(rivals))]
-            habit_odds = hypotheses.habit_odds(fault.term, max(rivals)[1])
-            steady = [term for term in terms if term.cause != "wander"]
-            with_fault = self.model.fit([*steady, fault.term])
-            options += lookalikes(ledger, with_fault, fault, habit_odds, stops)
-        options += stops
-        # A hidden load may start the day after a home falls empty.
-        rivals += [(s.log_odds, min(int(s.term.days.argmax()) + 1, len(ledger) - 1)) for s in stops]
-        options += [hypotheses.head(), *one_offs(fit)]
-        if len(ledger.ids):
-            options.append(hypotheses.far_end(_rows(named)))
-        options += hypotheses.unseen([max(rivals)[1]] if rivals else [])
-        if not any(term.cause == "clock_offset" and term.noise is not None for term in terms):
-            options.append(clock(ledger, fit))
-        return _verdict(options, rest)
+    def _fit(self, null: Fit, fault: Fault, start: Fit) -> Fit:
+        fit = self.model.fit([*null.faults, fault], start.variances)
+        plain = fault.cause == "unmetered_load" and not fault.mean and not is_scattered(fault.days)
+        return self._redated(fit) if plain else fit
 
-
-def _likeliest(
-    hypotheses: Hypotheses, meters: dict[str, Floats]
-) -> tuple[list[Option], list[tuple[float, int]], dict[str, float]]:
-    """By cause, the likeliest few meters; each one's log odds and best set of days; and the log
-    odds of all the others together."""
-    options, rivals, rest = [], [], {}
-    for cause, odds in meters.items():
-        top = odds.max(axis=1, initial=-1 / TINY)
-        summed = top + np.log(np.exp(odds - top[:, None]).sum(axis=1) + TINY)
-        order = np.argsort(-summed, kind="stable")
-        rest[cause] = log_sum(summed[order[SHORTLIST:]])
-        for row in order[:SHORTLIST].tolist():
-            chosen = int(odds[row].argmax())
-            options.append(Option(summed[row], hypotheses.meter_term(cause, row, chosen)))
-            rivals.append((summed[row], chosen))
-    return options, rivals, rest
+    def _redated(self, fit: Fit) -> Fit:
+        """An unmetered load that varies much is dated by the loss's variance as well as its mean."""
+        model, fault, count = self.model, fit.faults[-1], len(self._balance)
+        kwh, _ = model.effect(fit, fault)
+        quiet = (
+            fit.variances.shared[0] * 2 + np.median(1 / fit.precision.diagonal()[~fault.days]) / 2
+            if (~fault.days).any()
+            else 1
+        )
+        excess_kwh = self._balance.loss_kwh - model.technical_kwh(fit)
+        excess_kwh -= sum(model.effect(fit, other)[0] for other in fit.faults[:-1])
+        mean_kwh, sd_kwh = kwh[fault.days].mean(), np.sqrt(kwh[fault.days].var() + quiet)
+        ratios = priors.log_student(excess_kwh - mean_kwh, sd_kwh) - priors.log_student(
+            excess_kwh, np.sqrt(quiet)
+        )
+        first, end = np.triu_indices(count + 1, 2)
+        incidence, running = priors.INCIDENCE["unmetered_load"], np.append(0, np.cumsum(ratios))
+        log_priors = log_interval(incidence, first, end, count)
+        odds = running[end] - running[first] + log_priors
+        best = odds.argmax()
+        days = (np.arange(count) >= first[best]) & (np.arange(count) < end[best])
+        if (days == fault.days).all() or days.all():
+            return fit
+        log_prior = log_priors[best] + log_sum(odds) - odds[best]
+        dated = unmetered_fault(model, days, float(np.hypot(mean_kwh, sd_kwh)), log_prior)
+        return max(
+            fit, model.fit([*fit.faults[:-1], dated], fit.variances), key=lambda f: f.evidence
+        )
 
 
-def _rows(terms: Iterable[Term]) -> list[int]:
-    return [term.row for term in terms if term.row is not None]
+def _verdict(fits: list[Fit], odds: list[float], others: dict[tuple[str, int], float]) -> Verdict:
+    every = np.array([*odds, *others.values(), 0])
+    total = log_sum(every)
+    probabilities: dict[tuple[str, int | None], float] = defaultdict(float)
+    keys = [*((fit.faults[-1].cause, fit.faults[-1].row) for fit in fits), *others]
+    for key, value in zip(keys, every, strict=False):
+        probabilities[key] += float(np.exp(value - total))
+    misplaced = [
+        Proposal(fit.faults[-1], odds[position] - log_sum(np.delete(every, position)))
+        for position, fit in enumerate(fits)
+        if fit.faults[-1].cause == "wrong_area"
+    ]
+    best = fits[int(np.argmax(odds))]
+    return Verdict(best.faults[-1], best, log_sum(every[:-1]), dict(probabilities), misplaced)
 
 
-def _same_days(now: list[Verdict], before: list[Verdict]) -> bool:
-    pairs = [(a.term, b.term) for a, b in zip(now, before, strict=False)]
-    return all((a.cause, a.row) == (b.cause, b.row) and (a.days == b.days).all() for a, b in pairs)
+def _same(one: Fault, other: Fault) -> bool:
+    """Whether two hypotheses are one. A meter's covers all the days that might be its own."""
+    if (one.cause, one.row) != (other.cause, other.row):
+        return False
+    return one.cause in (*METER_CAUSES, "head_ratio", "far_end") or bool(
+        (one.shape == other.shape).all()
+    )
 
 
-def _memory(fit: Fit) -> float:
-    """The correlation of the residuals from one day to the next."""
-    return float(fit.weighted[1:] @ fit.weighted[:-1] / (fit.weighted @ fit.weighted + TINY))
-
-
-def _verdict(options: list[Option], rest: dict[str, float]) -> Verdict:
-    """`rest` has the log odds of the meters that are not among the options."""
-    odds = np.array([option.log_odds for option in options] + list(rest.values()))
-    total = log_sum(np.r_[odds, 0])
-    chances: dict[tuple[str, int | None], float] = defaultdict(float)
-    chances |= {(cause, None): float(np.exp(others - total)) for cause, others in rest.items()}
-    strangers = []
-    for position, option in enumerate(options):
-        chances[option.term.cause, option.term.row] += float(np.exp(option.log_odds - total))
-        if option.term.cause == "wrong_area":
-            against = log_sum(np.r_[np.delete(odds, position), 0])
-            strangers.append(Option(option.log_odds - against, option.term))
-    best = max(options, key=lambda option: option.log_odds)
-    return Verdict(best.term, log_sum(odds), dict(chances), strangers)
+def _memory(series: Floats) -> float:
+    """The autocorrelation from one day to the next."""
+    return float(series[1:] @ series[:-1] / (series @ series + TINY))

@@ -1,103 +1,106 @@
-"""The fleet's worklist: every area's findings, with wrongly listed meters paired up, by size."""
+"""The fleet's findings, with misplaced meters paired up, and the worklist of those that last."""
 
 from collections.abc import Mapping
 
-import numpy as np
 import polars as pl
 
-from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
-from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
-from taiqu.core.tables import TEXT, Tables
-from taiqu.jobs.loss.balance.totals import KWH_DIGITS, LOSS, lacks_totals
-from taiqu.jobs.loss.diagnosis.finding import FINDINGS, SETTLED_CHANCE
-from taiqu.jobs.loss.diagnosis.ledger import totals_ledger
+from taiqu.core.settings.loss import LossSettings
+from taiqu.core.step import Context, Outcome, Scope, Step
+from taiqu.core.tables import TEXT
+from taiqu.jobs.loss.balance.step import KWH_DIGITS
+from taiqu.jobs.loss.balance.totals import LOSS, lacks_totals
 from taiqu.jobs.loss.diagnosis.partners import matches
-from taiqu.jobs.loss.diagnosis.step import DIAGNOSIS, Casebook, limits_by_area
+from taiqu.jobs.loss.diagnosis.step import DIAGNOSIS, FINDINGS, SETTING_KEYS, UNBILLED, from_totals
 
-AREA, CAUSE, METER = pl.col("area"), pl.col("cause"), pl.col("meter")
-
-
-def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    """Diagnose the areas that have only ready daily totals."""
-    last = context.span.last
-    period = Span(last, last).widened(context.settings.recent_days - 1, 0) & context.span
-    book, limits = Casebook(period, context), limits_by_area(batch, context)
-    if "loss" in batch.tables:
-        days = batch.tables["loss"].filter(pl.col("date").is_between(period.first, period.last))
-        days = days.drop_nulls("loss_kwh").filter((pl.col("basis") == "totals").all().over("area"))
-        for (area,), own in days.group_by("area", maintain_order=True):
-            ledger = totals_ledger(
-                *(own[n].to_numpy() for n in ("date", "supply_kwh", "sales_kwh"))
-            )
-            book.examine(area, ledger, limits[area], np.zeros(0, bool), blind=False)
-    return book.tables()
+CAUSE, METER, KWH = pl.col("cause"), pl.col("meter"), pl.col("kwh_per_day")
+KEYS = ("area", "cause", "meter", "since")
+COLUMNS = (
+    *KEYS,
+    *("until", "kwh_per_day", "confidence", "evidence_record", "shortlist", "partner_area"),
+    *("office", *UNBILLED, "correction_factor"),
+)
+DATED = {
+    "since": pl.col("dates").list.first(),
+    "until": pl.when("ended").then(pl.col("dates").list.last()),
+    "kwh_per_day": pl.col("daily_kwh").list.mean().round(2),
+}
+NOTHING_TO_RECOVER = ["missing_reads", "clock_offset", "technical"]
+LEAST_MISREAD_AREAS = 3
+LEAST_MULTIPLIER = 4  # A meter that is off by this factor looks like a misread multiplier.
 
 
-def paired(tables: Mapping[str, pl.LazyFrame], context: Context) -> pl.DataFrame:
-    """The meters whose true area was found."""
-    settings = context.settings.loss
-    strangers = tables["strangers"].sort("area", "meter").collect()
-    if strangers.is_empty():
-        return strangers
-    offices = tables["areas"].select("area", "office").collect()
-    return matches(strangers, tables["residuals"], offices, context.settings.seed).filter(
-        pl.col("confidence") >= settings.naming_confidence,
-        pl.col("kwh_per_day").abs() >= settings.least_kwh_per_day,
+def _pairs(
+    tables: Mapping[str, pl.LazyFrame], offices: pl.DataFrame, settings: LossSettings
+) -> pl.DataFrame:
+    """A finding in both areas for each meter whose true area was found."""
+    suspects = tables["suspects"].sort("area", "meter").collect()
+    if suspects.is_empty():
+        return suspects
+    pairs = matches(suspects, tables["residuals"], offices).with_columns(**DATED)
+    pairs = pairs.filter(pl.col("confidence") >= settings.naming_confidence)
+    # A larger foreign load spoils an area's fit, so there a pair needs evidence from both sides.
+    largest = pairs.group_by("partner_area").agg(KWH.max())
+    foreign_kwh = pl.max_horizontal(
+        pl.col(side).replace_strict(*largest.get_columns(), default=0.0)
+        for side in ("area", "partner_area")
     )
-
-
-def _with_pairs(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    """A pair gives a row in both areas, in place of what each had guessed on its own."""
-    if pairs.is_empty():
-        return findings
+    pairs = pairs.filter((pl.col("log_odds") > 0) | (foreign_kwh <= KWH))
     sides = []
     for code, area, partner, sign in (
-        ("loss.listed_here", "area", "partner_area", -1),
-        ("loss.fed_here", "partner_area", "area", 1),
+        ("diagnosis.listed_here", "area", "partner_area", -1),
+        ("diagnosis.fed_here", "partner_area", "area", 1),
     ):
         records = [
-            Message(code, area=other, kwh=round(kwh, 1), correlation=round(correlation, 2)).record()
-            for other, kwh, correlation in pairs[partner, "kwh_per_day", "correlation"].iter_rows()
+            Message(code, area=other, kwh=round(kwh, 1), first=since, last=dates[-1]).record()
+            for other, kwh, since, dates in pairs[
+                partner, "kwh_per_day", "since", "dates"
+            ].iter_rows()
         ]
         sides.append(
             pairs.select(
-                "meter",
-                "since",
-                pl.col("confidence").round(3),
+                *("meter", "dates", "ended", "confidence"),
                 area=area,
                 partner_area=partner,
                 cause=pl.lit("wrong_area"),
-                kwh_per_day=sign * pl.col("kwh_per_day"),
+                daily_kwh=sign * pl.col("daily_kwh"),
                 evidence_record=pl.Series(records, dtype=TEXT),
             )
         )
-    rows = pl.concat(sides)
+    return pl.concat(sides).with_columns(**DATED)
+
+
+def _replaced(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
+    """Which findings were only an area's own guess at a misplaced meter."""
+    moved = pairs.group_by("area").agg(moved_kwh=KWH.abs().sum(), moved="meter")
     # A guess that is far larger than the moved meters is some other fault.
-    moved = rows.group_by("area").agg(
-        moved_kwh=pl.col("kwh_per_day").abs().sum(), moved_since=pl.min("since")
+    guessed = pl.col("provisional") & (
+        (KWH.abs() < 2 * pl.col("moved_kwh")) | (CAUSE == "technical")
     )
-    guessed = METER.is_null() | (CAUSE == "head_ratio") | (pl.col("confidence") < SETTLED_CHANCE)
-    guessed |= (CAUSE == "meter_under") & (pl.col("since") <= pl.col("moved_since"))
-    guessed &= ~CAUSE.is_in(["missing_reads", "clock_offset"])
-    small = pl.col("kwh_per_day").abs() < 2 * pl.col("moved_kwh")
-    kept = findings.join(rows, on=["area", "meter"], how="anti").join(moved, on="area", how="left")
-    kept = kept.remove(
-        guessed & (small | ((CAUSE == "technical") & pl.col("moved_kwh").is_not_null()))
+    both = findings.join(moved, on="area", how="left", maintain_order="left")
+    replaced = pl.col("moved").is_not_null() & (
+        guessed | METER.is_in("moved") & (CAUSE != "missing_reads")
     )
-    return pl.concat([kept.drop("moved_kwh", "moved_since"), rows], how="diagonal")
+    return both.select(replaced.fill_null(False)).to_series()
 
 
 def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     """Where a moved meter's use was taken for technical loss, it becomes excess."""
-    fed = pairs.select("kwh_per_day", "since", area="partner_area").lazy()
-    seen = baseline.join(fed, on="area").filter(pl.col("date") >= pl.col("since"))
-    shift = seen.group_by("area", "date").agg(pl.sum("kwh_per_day"), pl.first("excess_kwh"))
-    missed = (pl.col("kwh_per_day") - pl.col("excess_kwh").mean().over("area")).clip(0)
-    shift = shift.select("area", "date", shift=missed)
+    fed = pairs.lazy().select("area", date="dates", kwh="daily_kwh").explode("date", "kwh")
+    fed = (
+        fed.filter(pl.col("kwh").mean().over("area") > 0)
+        .group_by("area", "date")
+        .agg(pl.sum("kwh"))
+    )
+    missed = (pl.col("kwh") - pl.col("excess_kwh")).mean().over("area").clip(0)
+    shifts = (
+        fed.join(baseline, on=["area", "date"])
+        .sort("area", "date")
+        .select("area", "date", shift=missed)
+    )
     moved = pl.min_horizontal(pl.col("shift").fill_null(0), "baseline_kwh")
     return (
-        baseline.join(shift, on=["area", "date"], how="left")
+        baseline.join(shifts, on=["area", "date"], how="left")
         .select("area", "date", pl.col("baseline_kwh") - moved, pl.col("excess_kwh") + moved)
         .with_columns(pl.col("baseline_kwh", "excess_kwh").round(KWH_DIGITS))
         .sort("area", "date")
@@ -105,48 +108,80 @@ def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _without_misreadings(findings: pl.DataFrame, areas: int) -> tuple[pl.DataFrame, list[Message]]:
+    """Meters do not fail in most areas alike. Where they seem to, the files were misread."""
+    factor = pl.col("correction_factor")
+    old = pl.col("provisional") & (CAUSE != "head_ratio") & (CAUSE != "meter_reversed")
+    # Small errors that are older than the data are found in many areas of any fleet.
+    named = METER.is_not_null() & ~CAUSE.is_in(NOTHING_TO_RECOVER)
+    named &= ~old | (factor >= LEAST_MULTIPLIER) | (factor <= 1 / LEAST_MULTIPLIER)
+    start = pl.when(CAUSE != "head_ratio").then("since")
+    alike = pl.col("area").filter(named).n_unique().over(CAUSE, start)
+    misread = (named & (alike >= LEAST_MISREAD_AREAS) & (2 * alike > areas)).fill_null(False)
+    if (suspect := findings.filter(misread)).is_empty():
+        return findings, []
+    note = Message("diagnosis.misread", count=suspect["area"].n_unique(), areas=areas)
+    unnamed = (
+        suspect.sort(KWH.abs())
+        .unique("area", keep="last")
+        .select(
+            *("area", "dates", "daily_kwh", "ended", *DATED),
+            cause=pl.lit("unexplained"),
+            evidence_record=pl.lit(note.record()),
+        )
+    )
+    return pl.concat([findings.remove(misread), unnamed], how="diagonal"), [note]
+
+
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
-    if "loss_findings" not in tables:
+    if "area_findings" not in tables:
         return Outcome()
-    findings, pairs = tables["loss_findings"].select(*FINDINGS).collect(), paired(tables, context)
+    settings, results = context.settings.loss, {}
     offices = tables["areas"].select("area", "office").collect()
-    worklist = (
-        _with_pairs(findings, pairs)
-        .join(offices, on="area")
-        .sort(-pl.col("kwh_per_day").abs(), "area", "cause", "meter", "since")
-    )
-    days = (pl.lit(context.span.last) - pl.col("since")).dt.total_days() + 1
-    billed = CAUSE.str.starts_with("meter_") | (CAUSE == "unmetered_load")
-    unbilled = pl.when(billed).then(pl.col("kwh_per_day") * days)
-    unknown = pl.lit(None, pl.Float64)
-    worklist = worklist.with_columns(
-        confidence=pl.when(CAUSE != "unexplained").then("confidence"),
-        unbilled_kwh=unbilled,
-        unbilled_kwh_p10=unknown,
-        unbilled_kwh_p90=unknown,
-        correction_factor=unknown,
-    )
-    results = {
-        "findings": worklist.with_columns(until=pl.lit(None, pl.Date)).sort("area", "since"),
-        "worklist": worklist.with_row_index("rank", offset=1),
-    }
-    if len(pairs):
+    findings = tables["area_findings"].select(*FINDINGS).collect()
+    findings = findings.with_columns(partner_area=pl.lit(None, TEXT), **DATED)
+    if len(pairs := _pairs(tables, offices, settings)):
+        findings = pl.concat([findings.remove(_replaced(findings, pairs)), pairs], how="diagonal")
         results["baseline"] = _rebased(tables["baseline"], pairs)
+    examined = pl.concat(tables[name].select("area") for name in ("baseline", "area_findings"))
+    findings, notes = _without_misreadings(
+        findings, examined.select(pl.n_unique("area")).collect().item()
+    )
+    findings = findings.join(offices, on="area").with_columns(pl.col("confidence").round(3))
+    findings = findings.sort("area", "since", "cause", "meter", "kwh_per_day").unique(
+        KEYS, keep="last", maintain_order=True
+    )
+
+    large = (KWH.abs() >= settings.least_kwh_per_day) | (CAUSE == "missing_reads")
+    worklist = (
+        findings.filter(~pl.col("ended"), large)
+        .sort(CAUSE.is_in(NOTHING_TO_RECOVER), -KWH.abs(), *KEYS)
+        .unique(KEYS[:3], keep="first", maintain_order=True)
+        .select(pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).alias("rank"), *COLUMNS)
+        .drop("until")
+    )
+    days = findings.select(*KEYS, date="dates", kwh="daily_kwh").explode("date", "kwh")
+    results |= {
+        "findings": findings.select(COLUMNS),
+        "finding_days": days.with_columns(pl.col("kwh").round(KWH_DIGITS)),
+        "worklist": worklist,
+    }
     counts = {
         "count": len(worklist),
         "areas": worklist["area"].n_unique(),
         "named": worklist["meter"].drop_nulls().n_unique(),
     }
-    return Outcome(results, [Message("loss.worklist", **counts)])
+    return Outcome(results, [Message("loss.worklist", **counts), *notes])
 
 
 WORKLIST = Step(
     "worklist",
     Scope.TOTALS,
-    _run,
-    publishes=("findings", "worklist", "baseline", "loss_problems"),
+    from_totals,
+    publishes=("findings", "finding_days", "worklist", "baseline", "loss_problems"),
     after=(LOSS, DIAGNOSIS),
     reads=("loss",),
+    settings=SETTING_KEYS,
     lacks=lacks_totals,
     finish=_finish,
 )

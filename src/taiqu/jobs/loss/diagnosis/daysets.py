@@ -1,0 +1,154 @@
+"""The sets of days on which a fault is worth testing: intervals, and scattered days."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import comb, log
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.jobs.loss.diagnosis.hourly import TINY, HourlySlopes
+from taiqu.jobs.loss.diagnosis.model import Fit
+
+LEAST_ENDED_DAYS = 3  # A fault that ends sooner cannot be told from odd days.
+BEST_PER_SHAPE, BEST_OVERALL = 2, 16
+ROUNDS = 5
+COEFFICIENTS = (0.3, 20)  # Of a meter that is slow on scattered days.
+EARLY_LOG_ODDS = -2.5  # Of a faulty day before the fault has shown itself twice.
+LEAST_SCORE = 2.8  # Without curves, some meter's use must fall this clearly as the loss rises.
+CANDIDATES, FINALISTS = 16, 3
+
+
+@dataclass(frozen=True, eq=False)
+class DaySets:
+    """First the intervals from each day to the last, then ended intervals, then scattered days."""
+
+    first: Ints  # [interval]
+    end: Ints  # Exclusive.
+    members: Floats  # [set, day], 0 or 1.
+
+    @staticmethod
+    def of(count: int, ended: list[tuple[int, int]], scattered: list[Mask]) -> "DaySets":
+        first, end = np.array([*((day, count) for day in range(count)), *ended]).T
+        day = np.arange(count)
+        members = np.vstack([(day >= first[:, None]) & (day < end[:, None]), *scattered])
+        return DaySets(first, end, members.astype(float))
+
+    @property
+    def log_counts(self) -> list[float]:
+        """For each set of scattered days, the log count of sets like it."""
+        return [log_count(days > 0) for days in self.members[len(self.first) :]]
+
+    def information(self, shapes: Floats, fit: Fit) -> Floats:
+        """[shape, set]: z'Pz, for z a shape on a set of days and P the fit's precision."""
+        precision, count = fit.precision, len(fit.precision)
+        later = np.tril(2 * precision, -1) + np.diag(precision.diagonal())
+        columns = [(shapes * (shapes @ later)) @ self.members[:count].T]
+        for days in self.members[count:] > 0:
+            own = shapes[:, days]
+            columns.append(np.einsum("sd,sd->s", own @ precision[days][:, days], own))
+        whole = (shapes**2 * precision.diagonal()) @ self.members.T
+        return np.maximum(np.column_stack(columns), TINY * whole + TINY**2)
+
+
+@cache
+def _ended_intervals(count: int) -> tuple[Ints, Ints]:
+    return np.triu_indices(count, LEAST_ENDED_DAYS)
+
+
+def interval_squares(shapes: Floats, fit: Fit) -> Floats:
+    """[shape, ended interval]: how much of the fit's squares each shape explains on its own."""
+    first, end = _ended_intervals(len(fit.weighted))
+    before = np.tri(len(fit.weighted), k=-1) * shapes[:, None]  # [shape, end, day]
+    products, gram = before @ fit.weighted, before @ fit.precision @ before.transpose(0, 2, 1)
+    own = gram.diagonal(axis1=1, axis2=2)
+    information = own[:, end] + own[:, first] - 2 * gram[:, first, end]
+    return (products[:, end] - products[:, first]) ** 2 / (information + 1e-6 * own[:, end] + TINY)
+
+
+def likely_intervals(shapes: Floats, fit: Fit, least_squares: float) -> list[tuple[int, int]]:
+    """The ended intervals on which one of the shapes explains most, and at least this much."""
+    first, end = _ended_intervals(len(fit.weighted))
+    squares = interval_squares(shapes, fit)
+    best = np.argpartition(-squares, BEST_PER_SHAPE, axis=1)[:, :BEST_PER_SHAPE]
+    most = squares.max(axis=0)
+    chosen = np.union1d(best, np.argpartition(-most, BEST_OVERALL)[:BEST_OVERALL])
+    chosen = chosen[most[chosen] > least_squares]
+    return list(zip(first[chosen].tolist(), end[chosen].tolist(), strict=True))
+
+
+def log_count(days: Mask) -> float:
+    """The log count of sets like this one: by its switches, or day by day from its first."""
+    count, left = len(days), len(days) - int(days.argmax())
+    by_switches = log(comb(count, int(np.count_nonzero(np.diff(days)))))
+    return log(count) + min(by_switches, log(left * comb(left, int(days.sum()))))
+
+
+def is_scattered(days: Mask) -> bool:
+    return (
+        3 <= days.sum() <= len(days) - 3
+        and np.count_nonzero(np.diff(days, prepend=False, append=False)) > 2
+    )
+
+
+def high_days(fit: Fit) -> Mask:
+    """The days on which the loss stands above what the other days predict, if it has two levels."""
+    high = fit.weighted > 0
+    for _ in range(2):
+        # The fit as it would be without the high days.
+        pull = np.linalg.solve(
+            fit.precision[high][:, high] + TINY * np.eye(high.sum()), fit.weighted[high]
+        )
+        excess = (fit.weighted - fit.precision[:, high] @ pull) / fit.precision.diagonal()
+        excess[high] = pull
+        high = excess > 0.3 * abs(np.median(pull)) if len(pull) else high
+    return high
+
+
+def slow_days(
+    kwh: Floats, use: Floats, fit: Fit, hourly: HourlySlopes | None
+) -> tuple[Mask, float]:
+    """The days on which some one meter looks slow, and the log likelihood that they gain.
+
+    For the customers who use least when the loss is high, a day joins a customer's set if the loss
+    is high, the meter's relative `use` is low, and the loss follows its curve. The meter's
+    coefficient is then fitted again, and so on in turn.
+    """
+    diagonal = fit.precision.diagonal()
+    excess, standard_use = _standard(fit.residual_kwh), _standard(use)
+    scores = standard_use @ excess / np.sqrt(len(excess))
+    if not len(kwh) or (not hourly and scores.min() > -LEAST_SCORE):
+        return np.zeros(len(excess), bool), 0
+    rows = np.argsort(scores, kind="stable")[:CANDIDATES]
+    kwh, use, days = kwh[rows], use[rows], excess > standard_use[rows] + 0.5
+    score, curvature = (
+        (hourly.score[rows], hourly.information[rows]) if hourly else (0 * kwh, 0 * kwh)
+    )
+    for remaining in reversed(range(ROUNDS)):
+        shape = kwh * days
+        pulled = shape @ fit.precision
+        product, information = shape @ fit.weighted, (pulled * shape).sum(axis=1) + TINY
+        coefficient = (product / information).clip(*COEFFICIENTS)
+        explained = coefficient * (2 * product - coefficient * information)
+        variance = np.maximum(fit.squares - explained, TINY)[:, None] / fit.freedom
+        coefficient, drop = coefficient[:, None], np.log1p(coefficient)[:, None]
+        by_curve = coefficient * (score - coefficient * curvature / 2)
+        if not remaining:
+            break
+        pull = fit.weighted - coefficient * (pulled - shape * diagonal)
+        by_loss = coefficient * kwh * (pull - coefficient * kwh * diagonal / 2) / variance
+        true = use + drop * days
+        above = use - true.mean(axis=1, keepdims=True)
+        by_use = -drop * (above + drop / 2) / (true.var(axis=1, keepdims=True) + 0.01)
+        early = days.cumsum(axis=1) + np.roll(days, -1, axis=1) < 2
+        days = (by_loss + by_curve + by_use + EARLY_LOG_ODDS * early > 0) & (kwh != 0)
+    steadier = ratio(use.var(axis=1), (use + drop * days).var(axis=1) + 0.01).clip(TINY)
+    gained = fit.gain(explained) + (by_curve * days).sum(axis=1) + 2 * np.log(steadier)
+    finalists = np.argsort(-gained, kind="stable")[:FINALISTS]
+    net = [gained[row] - log_count(days[row]) for row in finalists]
+    return days[finalists[np.argmax(net)]], float(max(net))
+
+
+def _standard(values: Floats) -> Floats:
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred / (centred.std(axis=-1, keepdims=True) + TINY)

@@ -1,0 +1,278 @@
+"""Whose curve the loss follows within each day.
+
+Line loss is a quadratic form in the customers' loads, so a sound customer at the far end also
+moves it. A ridge regression on those squares takes that out first. Each day's own level is left
+to the registers, so the two kinds of evidence can be added.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taiqu.core.area import Area
+from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.grid import Grid, restep
+from taiqu.jobs.loss.network.lag import clock_lag
+
+LEAST_COVERED_SHARE = 0.9  # Of the customers' energy, by those who have curves.
+LEAST_HEAD_SHARE = 0.5  # Of the head's curve.
+SQUARED_CUSTOMERS = 48  # The largest get terms of their own in the technical loss.
+SUN_HOURS, NIGHT_HOURS = (8, 17), (5, 21)
+# Prior spreads of a customer's terms, as shares of the loss that the area's mean load would bring.
+CROSS_SPREAD, SQUARE_SPREAD = 0.06, 0.5
+GAIN_ERROR = 0.03  # Instant values and slipped clocks bias a coefficient by about this much.
+BIAS_PER_RATE = 0.7  # Line loss that the regression misses biases it too, by this times the rate.
+SCORE_PER_DAY = 8  # The most that one day can add to a squared score.
+DILUTION = 0.3  # They also blur a real one, by up to about this share.
+MEDIAN_CHI_SQUARE = 0.455
+LEAST_PEERS = 6
+FOREIGN_INFLATION = 2.0
+TINY = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class HourlyBalance:
+    """Means over about an hour, as [..., day, hour]. Intervals with gaps count for less."""
+
+    hour: Floats  # [hour]: its middle on the clock.
+    weight: Floats  # The inverse of the loss's variance, up to a factor.
+    loss_kw: Floats
+    kw: Floats  # Each customer, and last their sum.
+    shared: Floats  # The squared sum, and the sum of squares.
+    own: Floats  # Each large customer's load times the sum; then each one's squared load.
+    daily_squares: Floats  # [term, day]: `shared` and `own` as plain means of whole days.
+    midnight_kw: Floats  # [day + 1]: the load as each day turns.
+    lag_hours: float  # How much later the head's curve runs than its customers'.
+
+    def day_and_night(self, kw: Floats, days: Mask) -> tuple[float, float]:
+        """The mean of [day, hour] over these days: in the sunlit hours, and at night."""
+        known = self.weight[days] > 0
+        profile = ratio((kw[days] * known).sum(axis=0), known.sum(axis=0), 0)
+        sunlit = (self.hour > SUN_HOURS[0]) & (self.hour < SUN_HOURS[1])
+        night = (self.hour < NIGHT_HOURS[0]) | (self.hour > NIGHT_HOURS[1])
+        return float(profile[sunlit].mean()), float(profile[night].mean())
+
+    def midday_dip_kwh(self, days: Mask) -> float:
+        """How far the loss in the sunlit hours lies below the night's, in kWh a day."""
+        sunlit_kw, night_kw = self.day_and_night(self.loss_kw, days)
+        return (night_kw - sunlit_kw) * (SUN_HOURS[1] - SUN_HOURS[0])
+
+
+def hourly_balance(area: Area, days: Mask, energy_kwh: Floats) -> HourlyBalance | None:
+    """None unless the head and nearly all customers have curves."""
+    role, power = area.meters.role, area.power()
+    has_curve = np.isin(np.arange(len(role)), [row for c in power for row in c.rows.tolist()])
+    covered_kwh = energy_kwh[has_curve[role == "customer"]].sum()
+    if not has_curve[role == "head"].any() or covered_kwh <= LEAST_COVERED_SHARE * energy_kwh.sum():
+        return None
+    grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for curves in power])))
+    head_kw = _by_day(area, "head", grid, days).sum(axis=0)
+    kw = _by_day(area, "customer", grid, days)
+    if np.isnan(head_kw).mean() > 1 - LEAST_HEAD_SHARE or grid.per_day < 12:
+        return None
+    gap_variance = _fill(kw)
+    sold_kw, squares = kw.sum(axis=0), np.square(kw)
+    summed_squares = squares.sum(axis=0)
+    lag = clock_lag(np.nan_to_num(np.diff(head_kw.ravel())), np.diff(sold_kw.ravel()), grid)
+    loss_kw = _earlier(head_kw.ravel(), lag).reshape(head_kw.shape) - sold_kw
+
+    load_kw = np.where(np.isnan(head_kw) | (lag != 0), sold_kw, head_kw)
+
+    # Noise grows with the load. Its size is read from the steps of the loss between intervals.
+    noise = (1 + _relative(sold_kw**2) + _relative(summed_squares)) / 3
+    steps = np.abs(np.diff(loss_kw / np.sqrt(noise)))
+    unit = np.square(np.quantile(np.append(steps[steps > 0], TINY), 0.25) * 2.2) + TINY
+    weight = np.where(np.isnan(loss_kw), 0, 1 / (noise + gap_variance / unit))
+
+    size = max(n for n in range(1, max(60 // grid.step_minutes, 1) + 1) if grid.per_day % n == 0)
+    blocks = weight.reshape(len(weight), -1, size)
+    shares = ratio(blocks, blocks.sum(axis=2, keepdims=True), 0).astype(np.float32)
+
+    def hourly(values: Floats) -> Floats:
+        parts = values.reshape(*values.shape[:-1], -1, size)
+        return sum(parts[..., part] * shares[..., part] for part in range(size))  # type: ignore[return-value]
+
+    large = np.argsort(-energy_kwh, kind="stable")[:SQUARED_CUSTOMERS]
+    terms = np.concatenate([[sold_kw**2, summed_squares], kw[large] * sold_kw, squares[large]])
+    hourly_terms = hourly(terms)
+    return HourlyBalance(
+        hour=(np.arange(blocks.shape[1]) + 0.5) * size * grid.step_hours,
+        weight=blocks.mean(axis=2),
+        loss_kw=hourly(np.nan_to_num(loss_kw)),
+        kw=np.concatenate([hourly(kw), hourly(sold_kw)[None]]),
+        shared=hourly_terms[:2],
+        own=hourly_terms[2:],
+        daily_squares=terms.mean(axis=2),
+        midnight_kw=np.append(load_kw[:, 0], load_kw[-1, -1]).astype(float),
+        lag_hours=lag * grid.step_hours,
+    )
+
+
+def head_variance(area: Area, days: Mask) -> Floats | None:
+    """The variance of the head's curve within each day: a peaky day loses more in the lines."""
+    steps = [c.grid for c in area.power() if (area.meters.role[c.rows] == "head").any()]
+    if not steps:
+        return None
+    kw = _by_day(area, "head", steps[-1], days).sum(axis=0, keepdims=True)
+    _fill(kw)
+    return kw[0].var(axis=1).astype(float) / (np.square(kw).mean() + TINY)
+
+
+def _by_day(area: Area, role: str, grid: Grid, days: Mask) -> Floats:
+    """[meter of this role, day, slot]: 0 while it is not listed, or if it has no curve."""
+    chosen = area.meters.role == role
+    kw = np.zeros((int(chosen.sum()), int(days.sum()), grid.per_day), np.float32)
+    for curves in area.power():
+        own = chosen[curves.rows]
+        values = restep(curves.values[own], curves.grid, grid).astype(np.float32)
+        kw[(np.cumsum(chosen) - 1)[curves.rows[own]]] = grid.to_days(values)[:, days]
+    kw[~area.meters.listed[chosen][:, days]] = 0
+    return kw
+
+
+def _fill(kw: Floats) -> Floats:
+    """Put each meter's usual load into its gaps. Gives the variance that this adds to their sum."""
+    rows, days, slots = np.unravel_index(np.flatnonzero(np.isnan(kw)), kw.shape)
+    kw[rows, days, slots] = 0
+    counts = np.full((len(kw), kw.shape[2]), kw.shape[1])
+    np.subtract.at(counts, (rows, slots), 1)
+    usual = ratio(kw.sum(axis=1), counts, 0)
+    variance = ratio(np.einsum("mds,mds->ms", kw, kw), counts, 0) - usual**2
+    kw[rows, days, slots] = usual[rows, slots]
+    added = np.bincount(days * kw.shape[2] + slots, variance.mean(axis=1)[rows], kw[0].size)
+    return added.reshape(kw.shape[1:]).clip(0)
+
+
+def _relative(values: Floats) -> Floats:
+    return values / (values.mean() + TINY)
+
+
+def _earlier(values: Floats, steps: int) -> Floats:
+    moved = np.roll(values, -steps)
+    moved[slice(len(moved) - steps, None) if steps >= 0 else slice(-steps)] = np.nan
+    return moved
+
+
+@dataclass(frozen=True, eq=False)
+class HourlySlopes:
+    """The loss's coefficient on each row's load over each set of days: [row, set]."""
+
+    value: Floats
+    variance: Floats
+    score: Floats  # [row, day]: the log likelihood's slope in the coefficient, on one day.
+    information: Floats  # And its curvature.
+
+
+def log_agreement(value: Floats, variance: Floats, gain: Floats | float) -> Floats:
+    """The log likelihood ratio of a coefficient from curves, for a true `gain` against none."""
+    wider = variance + (DILUTION * gain) ** 2
+    return (value**2 / variance - (value - gain) ** 2 / wider + np.log(variance / wider)) / 2
+
+
+def log_foreign_load(kw: Floats, residual: Floats) -> float:
+    """The log likelihood ratio that an area's `residual` holds this load, [day, hour]."""
+    weighted, precision = residual
+    daily = (precision * kw**2).sum(axis=1)
+    if not (information := daily.sum()):
+        return 0
+    value = (weighted * kw).sum() / information
+    variance = 1 / information + GAIN_ERROR**2
+    variance += value**2 * (daily @ daily) / information**2 / SCORE_PER_DAY
+    return float(log_agreement(value, variance, 1))
+
+
+class HourlyRegression:
+    """Rows are the customers, and last their sum."""
+
+    def __init__(self, hours: HourlyBalance, technical_rate: float) -> None:
+        self._weight, self._days = hours.weight, len(hours.weight)
+        self._daily_squares = hours.daily_squares
+        self._loss, self._kw = self._within(hours.loss_kw).ravel(), self._within(hours.kw)
+        clock = np.broadcast_to(
+            np.eye(len(hours.hour))[:, None], (len(hours.hour), *hours.weight.shape)
+        )
+        terms = np.concatenate([hours.shared, hours.own, hours.kw[-1:], clock], dtype=np.float32)
+        terms = self._within(terms).reshape(len(terms), -1).astype(float)
+
+        mean_kw = np.abs(hours.kw[-1]).mean() + TINY
+        self._bias = np.hypot(GAIN_ERROR, BIAS_PER_RATE * technical_rate)
+        spreads = np.repeat([CROSS_SPREAD, SQUARE_SPREAD], len(hours.own) // 2) / mean_kw
+        gram = terms @ terms.T
+        variance = self._loss.var() + TINY
+        for _ in range(2):  # The first fit only sizes the noise.
+            ridge = np.diag(gram) * 1e-6 + TINY
+            ridge[2 : 2 + len(spreads)] += variance / spreads**2
+            self._root = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
+            fitted = (self._root.T @ (self._root @ (terms @ self._loss))) @ terms
+            variance = np.square(self._loss - fitted).mean() + TINY
+        self._basis = (self._root @ terms).astype(np.float32)
+        by_day = self._basis.reshape(len(terms), self._days, -1).transpose(1, 2, 0)
+        self._explained = self._kw.transpose(1, 0, 2) @ by_day  # [day, row, term]
+        self._squares = np.square(self._kw).sum(axis=2, dtype=float)
+        self._step_information = self._information(np.triu(np.ones((self._days, self._days))))
+
+    def slopes(self, sets: Floats, known: Floats) -> HourlySlopes:
+        """`sets` is [set, day], and starts with the steps from each day on. `known` is [row, day]:
+        the coefficients of faults that are already accounted for."""
+        rest = self._rest(known)
+        daily = np.einsum("rdh,dh->rd", self._kw, rest.reshape(self._days, -1))
+        products = daily @ sets.T
+        information = np.hstack([self._step_information, self._information(sets[self._days :])])
+        value, variance = ratio(products, information, 0), rest.var() + TINY
+        # Errors are not independent. Most meters are sound, so their scores show by how much.
+        inflation = np.full(len(sets), _inflation(rest))
+        if len(active := np.flatnonzero(information[:-1, 0] > 0)) >= LEAST_PEERS:
+            scores = np.median((value * products)[active], axis=0) / variance
+            inflation = np.maximum(inflation, scores / MEDIAN_CHI_SQUARE)
+        # Days that disagree widen the error too, and a match that rests on few days counts less.
+        squares = self._squares
+        whole, peaked = squares @ sets.T, squares**2 @ sets.T
+        slope = ratio(products, whole, 0)
+        scatter = daily**2 @ sets.T - slope * (2 * (daily * squares) @ sets.T - slope * peaked)
+        error = np.maximum(variance * inflation, ratio(scatter, whole, 0))
+        error = ratio(error, information, 1 / TINY) + self._bias**2
+        error += value**2 * ratio(peaked, whole**2, 1) / SCORE_PER_DAY
+        unit, kept = variance * inflation[0], ratio(information[:, :1], whole[:, :1], 0)
+        return HourlySlopes(value, error, daily / unit, squares * kept / unit)
+
+    def residual(self, known: Floats) -> Floats:
+        """[2, day, hour]: the loss that nothing here explains times its precision, and that
+        precision. A load from another area can be tested against them."""
+        rest = self._rest(known)
+        root = np.sqrt(self._weight)
+        scale = (rest.var() + TINY) * max(_inflation(rest), FOREIGN_INFLATION)
+        return np.array([rest.reshape(root.shape) * root, self._weight], np.float32) / np.float32(
+            scale
+        )
+
+    def technical(self) -> Floats:
+        """[day]: the fitted line loss in kW, kept clear of the likeliest fault."""
+        steps = np.triu(np.ones((self._days, self._days)))
+        gains = self.slopes(steps, np.zeros(self._squares.shape))
+        scores = gains.value**2 * self._step_information
+        row, day = np.unravel_index(scores.argmax(), scores.shape)
+        fault = (gains.value[row, day] * steps[day, :, None] * self._kw[row]).ravel()
+        coefficients = self._root.T @ (self._basis @ (self._loss - fault))
+        return coefficients[: len(self._daily_squares)] @ self._daily_squares
+
+    def _within(self, values: Floats) -> Floats:
+        """[..., day, hour] less each day's mean, and weighted."""
+        shares = ratio(self._weight, self._weight.sum(axis=1, keepdims=True), 0).astype(np.float32)
+        means = np.einsum("...dh,dh->...d", values, shares)
+        return (values - means[..., None]) * np.sqrt(self._weight, dtype=np.float32)
+
+    def _rest(self, known: Floats) -> Floats:
+        loss = (self._loss - np.einsum("rd,rdh->dh", known, self._kw).ravel()).astype(np.float32)
+        return loss - (self._basis @ loss) @ self._basis
+
+    def _information(self, sets: Floats) -> Floats:
+        """[row, set]: how much of a row's load on those days the technical terms cannot mimic."""
+        explained = np.tensordot(sets.astype(np.float32), self._explained, 1)
+        total = self._squares @ sets.T
+        return np.maximum(total - np.einsum("srt,srt->rs", explained, explained), 1e-4 * total)
+
+
+def _inflation(rest: Floats) -> float:
+    """How many hours in a row carry as much news as one independent hour."""
+    memory = np.clip(rest[1:] @ rest[:-1] / (rest @ rest + TINY), 0, 0.8)
+    return float((1 + memory) / (1 - memory))

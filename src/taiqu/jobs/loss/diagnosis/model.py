@@ -1,0 +1,314 @@
+"""An area's daily loss as technical loss, faults and noise, and how well that fits.
+
+This is a linear mixed model with Student noise. docs/diagnosis.md has the equations.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.jobs.loss.diagnosis import priors
+from taiqu.jobs.loss.diagnosis.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.hourly import TINY
+
+FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its supply.
+DRIFT_MEMORY, LOAD_MEMORY = 0.9, 0.6  # Autocorrelations from one day to the next.
+MOST_ITERATIONS, TOLERANCE = 12, 0.15  # The tolerance is in log likelihood.
+MARGINAL_FACTOR = 1.5  # It would be 2 if all technical loss grew with the square of the load.
+SCORES = np.linspace(-5, 5, 21)  # Where a coefficient's likelihood is integrated.
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """A hypothesis: on `days`, the loss is higher by a coefficient times `shape`."""
+
+    cause: str
+    row: int | None  # The customer, if it concerns one.
+    days: Mask
+    shape: Floats  # [day], 0 on other days.
+    # A normal distribution near the coefficient's prior, which stands in for it during the fit.
+    mean: float
+    sd: float
+    support: Floats  # A grid over the coefficient's range.
+    # The prior density of this fault with this coefficient, over the probability of no fault,
+    # times the likelihood ratio of all evidence other than the daily loss.
+    log_density: Callable[[Floats], Floats]
+    variation_kwh: float = 0  # How much it probably varies from day to day, beyond its shape.
+    variation_log_sd: float = 2.5  # Of the logarithm of that variance.
+    curve: int | None = None  # The row of the hourly loads that it follows.
+
+    @property
+    def unseen(self) -> bool:
+        """Whether no meter shows its size from day to day."""
+        return self.cause in ("unmetered_load", "meter_stopped")
+
+
+@dataclass(frozen=True, eq=False)
+class Variances:
+    shared: Floats  # Of the white noise, and then of each of the model's kernels.
+    day_factors: Floats  # Times the white noise. An odd day has a large one.
+    own: dict[Fault, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    faults: Sequence[Fault]
+    variances: Variances
+    precision: Floats  # [day, day]: the inverse of the loss's whole covariance.
+    weighted: Floats  # The precision times the loss less its prior mean.
+    squares: float  # The weighted sum of squared residuals.
+    log_likelihood: float  # Times the priors of the variances.
+    coefficients: Floats  # Of the technical terms, and then of the faults.
+    errors: Floats
+
+    @property
+    def freedom(self) -> int:
+        return max(len(self.weighted) - len(self.coefficients) + 2, 2)
+
+    @cached_property
+    def evidence(self) -> float:
+        """The log posterior of these faults, up to a constant that is the same for the area."""
+        return self.log_likelihood + sum(self.posterior(fault)[0] for fault in self.faults)
+
+    def posterior(self, fault: Fault) -> tuple[float, float, float]:
+        """With the fault's true prior in place of the normal one: the log of the factor on the
+        likelihood, and the coefficient's mean and standard deviation."""
+        position = self.faults.index(fault) - len(self.faults)
+        mean, sd = self.coefficients[position], self.errors[position]
+        near = (mean + sd * SCORES).clip(fault.support[0], fault.support[-1])
+        grid = np.sort(np.concatenate([near, fault.support]))
+        logs = (((grid - fault.mean) / fault.sd) ** 2 - ((grid - mean) / sd) ** 2) / 2
+        logs += fault.log_density(grid) + np.log(fault.sd / sd)
+        # A step of the grid counts for no more than the likelihood's width.
+        steps = np.minimum(np.diff(grid, prepend=grid[0], append=grid[-1]), sd)
+        weights = np.exp(logs - logs.max()) * (steps[1:] + steps[:-1] + TINY * sd) / 2
+        total = weights.sum()
+        mean = grid @ weights / total
+        return logs.max() + np.log(total), mean, np.sqrt((grid - mean) ** 2 @ weights / total)
+
+    def gain(self, explained: Floats) -> Floats:
+        """The log likelihood gained by explaining so much of `squares`, at any scale of noise."""
+        return -0.5 * self.freedom * np.log(np.maximum(1 - explained / self.squares, TINY))
+
+    @property
+    def rescaled_gain(self) -> float:
+        """The log likelihood gained by scaling all variances to fit."""
+        excess = self.squares / self.freedom
+        return self.freedom * (excess - 1 - np.log(excess)) / 2  # type: ignore[no-any-return]
+
+    @cached_property
+    def residual_kwh(self) -> Floats:
+        """Each day's loss less what the other days predict for it."""
+        return self.weighted / np.diag(self.precision)
+
+
+@cache
+def autocorrelation(count: int, memory: float) -> Floats:
+    """[day, day]: the correlation of a first-order autoregressive series."""
+    return memory ** np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+
+
+@cache
+def _timing_kernel(count: int) -> Floats:
+    """A reading that is taken late moves energy from one day to the day before."""
+    return np.eye(count) - (np.eye(count, k=1) + np.eye(count, k=-1)) / 2
+
+
+class LossModel:
+    """`technical_kwh` is a guide to the technical loss from curves, if there are any."""
+
+    def __init__(self, balance: DailyBalance, technical_kwh: Sequence[Floats] = ()) -> None:
+        self.balance, count = balance, len(balance)
+        self.supply_kwh = supply_kwh = float(balance.supply_kwh.mean())
+        self.technical_rate = balance.technical_rate
+        self.marginal_rate = MARGINAL_FACTOR * self.technical_rate  # Line loss on a further kWh.
+        gross_kwh = balance.sold_kwh + 2 * balance.fed_in_kwh
+        self.load = load = gross_kwh / (gross_kwh.mean() + TINY)
+        self._terms = self._technical_terms(technical_kwh)
+        self._white = 0.5 + 0.5 * load**2
+
+        # Each customer adds line loss of its own, by its place on the feeder.
+        kwh = balance.gross_kwh
+        effects = np.vstack([kwh * load, 2 * kwh**2 / (gross_kwh.mean() + TINY)])
+        self._position = effects.T @ effects
+        self._kernels = np.array(
+            [_timing_kernel(count), autocorrelation(count, DRIFT_MEMORY), self._position]
+        )
+        shares = np.array([priors.WHITE_SHARE, priors.TIMING_SHARE, priors.DRIFT_SHARE])
+        self._medians = (
+            np.append(shares * supply_kwh, priors.POSITION_SD * self.technical_rate) ** 2
+        )
+        self._log_sds = np.array([priors.NOISE_LOG_SD] * 3 + [priors.POSITION_LOG_SD])
+
+        self._known = np.eye(count) * (FINEST_SHARE * supply_kwh) ** 2
+        self._known += balance.resolution_kwh**2 / 6 * _timing_kernel(count)
+        if len(doubted := np.flatnonzero(balance.error_kwh.any(axis=1))):
+            error_kwh = balance.error_kwh[doubted]
+            lasting_kwh = error_kwh * balance.silent[doubted]
+            self._known += np.diag(np.square(error_kwh).sum(axis=0))
+            self._known += lasting_kwh.T @ lasting_kwh * self._kernels[1]
+
+    def _technical_terms(self, guides: Sequence[Floats]) -> Floats:
+        """[term, day], scaled so that each coefficient has a standard normal prior."""
+        balance, deviation = self.balance, self.load - 1
+        # An error of the head meter that is older than the data shows in the lowest rates.
+        rate = np.sort(np.abs(balance.loss_kwh / balance.supply_kwh))[len(balance) // 10]
+        line_rate = max(rate if rate < 0.35 else 0, self.technical_rate, priors.USUAL_RATE)
+        line_kwh, sold_kwh = line_rate * self.supply_kwh, balance.sold_kwh
+        terms = [np.full(len(balance), self.supply_kwh * (1 + 10 * rate))]
+        terms += [
+            2 * line_kwh * deviation,
+            1.5 * line_kwh * deviation**2,
+            rate * (sold_kwh - sold_kwh.mean()),
+        ]
+        if (fed_in_kwh := balance.fed_in_kwh).any():
+            terms += [2 * line_rate * fed_in_kwh, 2 * line_rate * fed_in_kwh**2 / self.supply_kwh]
+        return np.array([*terms, *(guide - guide.mean() for guide in guides)])
+
+    @cached_property
+    def load_kernel(self) -> Floats:
+        """[day, day]: how a load that no meter shows may vary, as the area's customers do."""
+        balance, count = self.balance, len(self.balance)
+        mean_kwh = balance.gross_kwh.mean(axis=1, keepdims=True)
+        patterns = (ratio(balance.gross_kwh, mean_kwh, 1) - 1).clip(max=2) * mean_kwh**0.25
+        alike = patterns.T @ patterns
+        sunshine = (ratio(balance.fed_in_kwh, balance.fed_in_kwh.mean(keepdims=True), 1) - 1).clip(
+            max=2
+        )
+        weekday = balance.dates.astype(np.int64) % 7
+        return (
+            0.4 * autocorrelation(count, LOAD_MEMORY)
+            + 0.1 * np.equal.outer(weekday, weekday)
+            + 0.4 * count * alike / (np.trace(alike) + TINY)
+            + np.outer(self.load - 1, self.load - 1) / (4 * self.load.var() + 0.1)
+            + np.outer(sunshine, sunshine)
+        )
+
+    def first_fit(self) -> Fit:
+        """With no fault, and variances that are guessed from the loss's steps from day to day."""
+        steps, load_steps = np.diff(self.balance.loss_kwh), np.diff(self.load)
+        steps = steps - load_steps * (load_steps @ steps) / (load_steps @ load_steps + TINY)
+        variance = (2.2 * np.sort(np.abs(steps))[len(steps) // 4]) ** 2 + self._known[0, 0] / 10
+        kwh = self.balance.gross_kwh
+        own_steps = np.diff(kwh) - np.outer(kwh.mean(axis=1), load_steps)
+        position = min(
+            self._medians[-1], 1.5 * variance * len(steps) / (np.square(own_steps).sum() + TINY)
+        )
+        shared = np.array([variance / 3, variance / 20, variance / 20, position])
+        return self.fit((), Variances(shared, np.ones(len(self.balance))), iterations=0)
+
+    def fit(
+        self, faults: Sequence[Fault], start: Variances, iterations: int = MOST_ITERATIONS
+    ) -> Fit:
+        """The most probable variances beside these faults, by MacKay's fixed-point iteration."""
+        varying = [fault for fault in faults if fault.variation_kwh]
+        kernels, medians, log_sds = self._kernels, self._medians, self._log_sds
+        variances, factors = start.shared.copy(), start.day_factors
+        if iterations:  # A variance that has vanished would never grow again.
+            variances[1:3] = np.maximum(variances[1:3], variances[0] / 20)
+        if varying:
+            own_kernels = [self.load_kernel * np.outer(f.days, f.days) for f in varying]
+            kernels = np.concatenate([kernels, own_kernels])
+            medians = np.append(medians, [f.variation_kwh**2 for f in varying])
+            log_sds = np.append(log_sds, [f.variation_log_sd for f in varying])
+            own = [start.own.get(f, f.variation_kwh**2) for f in varying]
+            variances = np.append(variances, own)
+        terms = np.vstack([self._terms, *(fault.sd * fault.shape for fault in faults)])
+        loss_kwh = self.balance.loss_kwh - sum(fault.mean * fault.shape for fault in faults)
+        count, freedom, stiffness = len(loss_kwh), priors.DAY_FREEDOM, 2 / log_sds**2
+        flat, before = kernels.reshape(len(kernels), -1), -np.inf
+
+        for remaining in range(iterations, -1, -1):
+            white = variances[0] * self._white * factors
+            covariance = (variances[1:] @ flat).reshape(count, count) + self._known
+            covariance.flat[:: count + 1] += white
+            precision, root, solver, log_determinant = _inverse(covariance, terms)
+            weighted = precision @ loss_kwh
+            offsets = np.log(variances / medians)
+            log_likelihood = -0.5 * (
+                loss_kwh @ weighted
+                + log_determinant
+                + stiffness @ offsets**2 / 2
+                + freedom * (np.log(factors) + 1 / factors - 1).sum()
+            )
+            # For each variance: the squares that it bears, and its effective degrees of freedom.
+            day_squares, day_freedom = white * weighted**2, white * np.diag(precision)
+            squares = np.append(day_squares.sum(), variances[1:] * (kernels @ weighted @ weighted))
+            used = np.append(day_freedom.sum(), variances[1:] * (flat @ precision.ravel())).clip(0)
+            if not remaining or abs(log_likelihood - before) < TOLERANCE:
+                break
+            before = log_likelihood
+            steps = (squares + stiffness * (1 + np.maximum(-offsets, 0))) / (
+                used + stiffness * (1 + np.maximum(offsets, 0))
+            )
+            variances = variances * steps
+            factors = (freedom + factors * day_squares / steps[0]) / (freedom + day_freedom)
+
+        coefficients, errors = root.T @ (solver @ loss_kwh), np.sqrt(np.square(root).sum(axis=0))
+        for position, fault in enumerate(faults, len(self._terms)):
+            coefficients[position] = fault.mean + fault.sd * coefficients[position]
+            errors[position] *= fault.sd
+        shared = len(self._medians)
+        return Fit(
+            faults,
+            Variances(
+                variances[:shared], factors, dict(zip(varying, variances[shared:], strict=True))
+            ),
+            precision,
+            weighted,
+            max(float(loss_kwh @ weighted), 1.0),
+            float(log_likelihood - np.log1p(used / stiffness).sum() / 2),
+            coefficients,
+            errors,
+        )
+
+    def without(self, fit: Fit, faults: Sequence[Fault]) -> Fit:
+        """The same noise, with these faults left out."""
+        return self.fit([f for f in fit.faults if f not in faults], fit.variances, iterations=0)
+
+    def rate_left(self, fit: Fit) -> float:
+        """The loss rate without the fit's faults."""
+        faults_kwh = sum(fit.posterior(fault)[1] * fault.shape.sum() for fault in fit.faults)
+        return float((self.balance.loss_kwh.sum() - faults_kwh) / self.balance.supply_kwh.sum())
+
+    def technical_kwh(self, fit: Fit) -> Floats:
+        fitted = fit.coefficients[: len(self._terms)] @ self._terms
+        return fitted + fit.variances.shared[-1] * self._position @ fit.weighted
+
+    def effect(self, fit: Fit, fault: Fault) -> tuple[Floats, float]:
+        """What a fault adds to each day's loss, and the standard error of the sum, in kWh."""
+        if not fault.unseen:
+            _, coefficient, sd = fit.posterior(fault)
+            return coefficient * fault.shape, sd * abs(fault.shape.sum())
+        position = fit.faults.index(fault) - len(fit.faults)
+        own = fit.variances.own[fault] * self.load_kernel * np.outer(fault.days, fault.days)
+        with_sum = own.sum(axis=1) + fault.sd**2 * fault.shape * fault.shape.sum()
+        variance = with_sum.sum() - with_sum @ fit.precision @ with_sum
+        kwh = fit.coefficients[position] * fault.shape + own @ fit.weighted
+        if fault.cause == "unmetered_load":  # Odd days among its own are its peaks.
+            odd = (fit.variances.day_factors - 1).clip(0) * fault.days
+            kwh += fit.variances.shared[0] * self._white * odd * fit.weighted
+        return kwh, float(np.sqrt(max(variance, 0)))
+
+
+def _inverse(covariance: Floats, terms: Floats) -> tuple[Floats, Floats, Floats, float]:
+    """For `covariance + terms.T @ terms`: its inverse; a root R of the coefficients' covariance
+    R'R; S such that R'S maps the loss to the coefficients; and the log determinant."""
+    noise_root = _inverse_root(covariance)
+    whitened = terms @ noise_root.T
+    root = _inverse_root(whitened @ whitened.T + np.eye(len(terms)))
+    solver = root @ whitened @ noise_root
+    log_determinant = -2 * (np.log(noise_root.diagonal()).sum() + np.log(root.diagonal()).sum())
+    return noise_root.T @ noise_root - solver.T @ solver, root, solver, log_determinant
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """The inverse of the Cholesky factor. NumPy's own routines take three times as long."""
+    factor, failed = dpotrf(matrix, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The covariance of the loss is not positive definite")
+    return dtrtri(factor, lower=True, overwrite_c=True)[0]  # type: ignore[no-any-return]

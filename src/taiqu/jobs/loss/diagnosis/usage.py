@@ -1,0 +1,71 @@
+"""Evidence from a meter's own readings: a meter that turns slow shows less than it used to."""
+
+from functools import cache
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, ratio
+from taiqu.jobs.loss.diagnosis import priors
+from taiqu.jobs.loss.diagnosis.daily import DailyBalance, zero_days
+from taiqu.jobs.loss.diagnosis.hourly import TINY
+from taiqu.jobs.loss.diagnosis.model import autocorrelation
+
+LEAST_NEIGHBOURS = 5
+USE_MEMORY = 0.8  # The autocorrelation of the part of a customer's use that lasts.
+LASTING_SHARE = 0.4
+CHANGE_SD = 0.5  # Of the logarithm of a sound customer's use, when it does change.
+
+
+class Usage:
+    """Each customer's use from day to day, in logarithms."""
+
+    def __init__(self, balance: DailyBalance) -> None:
+        self._known = known = balance.read & ~zero_days(balance.gross_kwh)
+        logs = self._centred(np.log(np.where(known, balance.gross_kwh, 1)))
+        if len(logs) >= LEAST_NEIGHBOURS:  # Weather and holidays move all customers, some more.
+            common = np.sort(logs, axis=0)[len(logs) // 2]
+        else:
+            common = np.zeros(len(balance))
+        self.relative = self._centred(logs - common)  # [customer, day]; 0 where unknown.
+        weekday = balance.dates.astype(np.int64) % 7
+        covariance = _use_covariance(len(balance)) + 0.2 * np.equal.outer(weekday, weekday)
+        self._precision = np.linalg.inv(covariance + 20 * np.outer(common, common))
+        # A day that is unknown takes the value of the last known one, so that it makes no step.
+        latest = np.maximum.accumulate(known * np.arange(len(balance)), axis=1)
+        latest = np.maximum(latest, known.argmax(axis=1)[:, None])
+        filled = np.take_along_axis(self.relative, latest, axis=1)
+        self._weighted = filled @ self._precision
+        self._squares = (self._weighted * filled).sum(axis=1, keepdims=True)
+
+    def _centred(self, logs: Floats) -> Floats:
+        known = self._known
+        return (logs - ratio((logs * known).sum(axis=1), known.sum(axis=1), 0)[:, None]) * known
+
+    def shifts(self, sets: Floats) -> tuple[Floats, Floats]:
+        """[customer, set]: the log ratio of the use on a set of days to that on the others, and
+        its standard error. That is vast where there are no days to compare."""
+        information = (sets @ self._precision * sets).sum(axis=1) + TINY
+        products, counts = self._weighted @ sets.T, self._known.sum(axis=1, keepdims=True)
+        shift, inside = products / information, self._known @ sets.T
+        variance = (self._squares - products * shift).clip(0) / np.maximum(counts - 2, 1)
+        error = np.sqrt(variance / information + priors.USE_SHIFT_SD**2)
+        return shift, np.where((inside > 0) & (inside < counts), error, 1e3)
+
+
+def log_match(shift: Floats, error: Floats, coefficient: Floats) -> Floats:
+    """The log likelihood ratio of a meter's shift, for a fault of this coefficient against none."""
+
+    def density(value: Floats) -> Floats:
+        change = (
+            priors.USE_CHANGE_PER_DAY * 0.4 / (CHANGE_SD + error) / (1 + (value / CHANGE_SD) ** 2)
+        )
+        base = 1 + (value / error) ** 2 / 5
+        return 0.38 / (error * base * base * base) + change  # Student's, with 5 degrees.
+
+    return np.log(density(shift + np.log1p(coefficient)) / density(shift))
+
+
+@cache
+def _use_covariance(count: int) -> Floats:
+    lasting = LASTING_SHARE * autocorrelation(count, USE_MEMORY)
+    return lasting + (1 - LASTING_SHARE) * np.eye(count) + 1e3
