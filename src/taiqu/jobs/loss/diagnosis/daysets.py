@@ -13,6 +13,7 @@ from taiqu.jobs.loss.diagnosis.model import Fit
 LEAST_ENDED_DAYS = 3  # A fault that ends sooner cannot be told from odd days.
 BEST_PER_SHAPE, BEST_OVERALL = 2, 16
 ROUNDS = 5
+LEAST_LOG_COUNT = 10
 COEFFICIENTS = (0.3, 20)  # Of a meter that is slow on scattered days.
 EARLY_LOG_ODDS = -2.5  # Of a faulty day before the fault has shown itself twice.
 LEAST_SCORE = 2.8  # Without curves, some meter's use must fall this clearly as the loss rises.
@@ -26,18 +27,20 @@ class DaySets:
     first: Ints  # [interval]
     end: Ints  # Exclusive.
     members: Floats  # [set, day], 0 or 1.
+    log_counts: (
+        Floats  # For each scattered set: of the sets like it, over those that it stands for.
+    )
 
     @staticmethod
-    def of(count: int, ended: list[tuple[int, int]], scattered: list[Mask]) -> "DaySets":
+    def of(
+        count: int, ended: list[tuple[int, int]], scattered: list[tuple[Mask, float]]
+    ) -> "DaySets":
         first, end = np.array([*((day, count) for day in range(count)), *ended]).T
         day = np.arange(count)
-        members = np.vstack([(day >= first[:, None]) & (day < end[:, None]), *scattered])
-        return DaySets(first, end, members.astype(float))
-
-    @property
-    def log_counts(self) -> list[float]:
-        """For each set of scattered days, the log count of sets like it."""
-        return [log_count(days > 0) for days in self.members[len(self.first) :]]
+        members = np.vstack(
+            [(day >= first[:, None]) & (day < end[:, None]), *(days for days, _ in scattered)]
+        )
+        return DaySets(first, end, members.astype(float), np.array([cost for _, cost in scattered]))
 
     def information(self, shapes: Floats, fit: Fit) -> Floats:
         """[shape, set]: z'Pz, for z a shape on a set of days and P the fit's precision."""
@@ -107,8 +110,8 @@ def high_days(fit: Fit) -> Mask:
 
 def slow_days(
     kwh: Floats, use: Floats, fit: Fit, hourly: HourlySlopes | None
-) -> tuple[Mask, float]:
-    """The days on which some one meter looks slow, and the log likelihood that they gain.
+) -> list[tuple[Mask, float]]:
+    """The days on which some one meter looks slow, if any, and their entry in `log_counts`.
 
     For the customers who use least when the loss is high, a day joins a customer's set if the loss
     is high, the meter's relative `use` is low, and the loss follows its curve. The meter's
@@ -118,7 +121,7 @@ def slow_days(
     excess, standard_use = _standard(fit.residual_kwh), _standard(use)
     scores = standard_use @ excess / np.sqrt(len(excess))
     if not len(kwh) or (not hourly and scores.min() > -LEAST_SCORE):
-        return np.zeros(len(excess), bool), 0
+        return []
     rows = np.argsort(scores, kind="stable")[:CANDIDATES]
     kwh, use, days = kwh[rows], use[rows], excess > standard_use[rows] + 0.5
     score, curvature = (
@@ -141,12 +144,16 @@ def slow_days(
         above = use - true.mean(axis=1, keepdims=True)
         by_use = -drop * (above + drop / 2) / (true.var(axis=1, keepdims=True) + 0.01)
         early = days.cumsum(axis=1) + np.roll(days, -1, axis=1) < 2
-        days = (by_loss + by_curve + by_use + EARLY_LOG_ODDS * early > 0) & (kwh != 0)
+        day_odds = by_loss + by_curve + by_use + EARLY_LOG_ODDS * early
+        days = (day_odds > 0) & (kwh != 0)
     steadier = ratio(use.var(axis=1), (use + drop * days).var(axis=1) + 0.01).clip(TINY)
     gained = fit.gain(explained) + (by_curve * days).sum(axis=1) + 2 * np.log(steadier)
+    # Each doubtful day might have gone the other way, so a set stands for many.
+    doubt = (np.log1p(np.exp(-np.abs(day_odds))) * ~early).sum(axis=1)
     finalists = np.argsort(-gained, kind="stable")[:FINALISTS]
-    net = [gained[row] - log_count(days[row]) for row in finalists]
-    return days[finalists[np.argmax(net)]], float(max(net))
+    costs = {row: max(log_count(days[row]) - doubt[row], LEAST_LOG_COUNT) for row in finalists}
+    best = max(costs, key=lambda row: gained[row] - costs[row])
+    return [(days[best], costs[best])] if gained[best] > costs[best] else []
 
 
 def _standard(values: Floats) -> Floats:

@@ -116,7 +116,7 @@ def _over_days(days: Mask, values: Floats, otherwise: float = 0) -> Floats:
 
 
 def matches(suspects: pl.DataFrame, residuals: pl.LazyFrame, areas: pl.DataFrame) -> pl.DataFrame:
-    """`suspects` with the likeliest `partner_area`, and the `confidence` that it feeds the meter."""
+    """`suspects` with the likeliest `partner_area`, and the `confidence` in it."""
     index = residuals.select("area", "weighted").collect().join(areas, on="area").sort("area")
     offices = index["office"].fill_null("").rank("dense").cast(pl.Int64).to_numpy()
     home = index["area"].search_sorted(suspects["area"]).cast(pl.Int64).to_numpy()

@@ -76,7 +76,7 @@ def _neutral_events(area: Area) -> list[MeterEvent]:
 
 
 class FaultPrior:
-    """The prior odds of a fault, by cause, meter and days. Rows are the customers, then the head."""
+    """The prior odds of faults. Rows are the customers, and last the head meter."""
 
     def __init__(self, balance: DailyBalance, records: MeterRecords) -> None:
         dates, count = balance.dates, len(balance)

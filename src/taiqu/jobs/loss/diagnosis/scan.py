@@ -68,7 +68,7 @@ class Scan:
         self._shares = shapes @ members.T / balance.supply_kwh.sum()
         self._shift, self._shift_error = usage.shifts(members)
         self._unread = 2 * (balance.read @ members.T) <= balance.listed @ members.T
-        self._log_counts = np.array(sets.log_counts)
+        self._log_counts = sets.log_counts
 
         # Each coefficient's estimate and precision, from the days and the hours together.
         left = np.maximum(fit.squares - self._products**2 / self._information, TINY * fit.squares)
@@ -211,26 +211,25 @@ class Scan:
         return Proposal(fault, odds[position] + others, position)
 
     def unsteady(self) -> Proposal:
-        """An unmetered load on the days on which the loss is least like its neighbours'."""
-        squares, count = np.square(self._fit.residual_kwh), len(self._fit.weighted)
-        first, end = (ends[count - 2 :] for ends in np.triu_indices(count + 1, 3))
-        running, length = np.append(0, np.cumsum(squares + TINY)), end - first
+        """An unmetered load on the days on which the loss's steps from day to day are largest."""
+        model, fit, count = self._model, self._fit, len(self._fit.weighted)
+        rest_kwh = model.balance.loss_kwh - sum(model.effect(fit, fault)[0] for fault in fit.faults)
+        steps = np.diff(rest_kwh - model.technical_rate * model.supply_kwh * model.load**1.5)
+        running = np.append(0, np.cumsum(np.append(steps[0], steps) ** 2 + TINY))
+        first, end = np.triu_indices(count + 1, 3)
+        first, end = first[first >= 3], end[first >= 3]
+        length = end - first
         inside = (running[end] - running[first]) / length
-        outside = np.minimum((running[-1] - inside * length) / (count - length), inside)
+        outside = ((running[-1] - inside * length) / (count - length)).clip(TINY, inside)
+        gains = count * np.log(running[-1] / count) - length * np.log(inside)
+        gains = (gains - (count - length) * np.log(outside)) / 2
         log_priors = log_interval(priors.INCIDENCE["unmetered_load"], first, end, count)
-        gains = (
-            count * np.log(running[-1] / count)
-            - length * np.log(inside)
-            - (count - length) * np.log(outside.clip(TINY))
-        )
-        # Residuals are correlated and have heavy tails, so half of the gain counts.
-        odds = np.where((inside > outside) & (first >= 3), gains / 4 + log_priors, -np.inf)
+        # Steps are correlated and have heavy tails, so half of the gain counts.
+        odds = np.where(inside > outside, gains / 2 + log_priors, -np.inf)
         best, day = odds.argmax(), np.arange(count)
         days = (day >= first[best]) & (day < end[best])
-        return Proposal(
-            unmetered_fault(self._model, days, 3 * np.sqrt(inside[best]), log_priors[best]),
-            odds[best] - 5,
-        )
+        fault = unmetered_fault(model, days, 2 * np.sqrt(inside[best]), log_priors[best])
+        return Proposal(fault, odds[best] - 5)
 
     def unmetered_on(self, rival: Fault) -> Fault:
         """An unmetered load of another fault's days and size."""
@@ -257,7 +256,7 @@ class Scan:
         solar = (kwh < 0).mean() > 0.2 and fault.mean > 0
         share = priors.SOLAR_LOOKALIKE_SHARE if solar else priors.LOOKALIKE_SHARE
         log_prior = self._unmetered_log_priors()[meter.position] + np.log(share)
-        if any(f.unseen and _same_days(f, fault) for f in self._fit.faults):
+        if any(f.unseen and same_days(f, fault) for f in self._fit.faults):
             log_prior = 0  # It takes no further load: the one that is there may be like this.
         log_share = np.log(self._prior.shares[fault.row])
         scale = np.copysign(np.abs(kwh).mean() + TINY, kwh.mean()) / supply_kwh
@@ -277,7 +276,7 @@ class Scan:
         alike = replace(fault, variation_kwh=variation_kwh)
         faults = [replace(alike, cause="unmetered_load", row=None, log_density=as_unmetered)]
         for stop in stops:
-            if _same_days(stop, fault) and stop.cause == "meter_stopped" and scale * fault.mean > 0:
+            if same_days(stop, fault) and stop.cause == "meter_stopped" and scale * fault.mean > 0:
                 days, shape = stop.days, self._shapes[fault.row] * stop.days
                 faults.append(
                     replace(
@@ -350,5 +349,5 @@ def unmetered_fault(model: LossModel, days: Any, size_kwh: float, log_prior: flo
     )
 
 
-def _same_days(one: Fault, other: Fault) -> bool:
+def same_days(one: Fault, other: Fault) -> bool:
     return np.count_nonzero(one.days != other.days) <= 2

@@ -20,6 +20,7 @@ from taiqu.jobs.loss.diagnosis.daysets import (
     interval_squares,
     is_scattered,
     likely_intervals,
+    log_count,
     slow_days,
 )
 from taiqu.jobs.loss.diagnosis.hourly import TINY, HourlyRegression, HourlySlopes
@@ -29,7 +30,14 @@ from taiqu.jobs.loss.diagnosis.records import (
     MeterRecords,
     log_interval,
 )
-from taiqu.jobs.loss.diagnosis.scan import METER_CAUSES, Proposal, Scan, log_sum, unmetered_fault
+from taiqu.jobs.loss.diagnosis.scan import (
+    METER_CAUSES,
+    Proposal,
+    Scan,
+    log_sum,
+    same_days,
+    unmetered_fault,
+)
 from taiqu.jobs.loss.diagnosis.stops import evident_faults, scored
 from taiqu.jobs.loss.diagnosis.usage import Usage
 
@@ -95,6 +103,10 @@ class Search:
             verdict = self._weigh(fit, rough)
             if not verdict or verdict.log_odds < LEAST_LOG_ODDS:
                 break
+            if verdict.fault.cause == "unmetered_load" and any(
+                f.unseen and same_days(f, verdict.fault) for f in fit.faults
+            ):
+                break  # It only describes a load that is known already.
             verdicts.append(verdict)
             rough = fit = verdict.fit
         # An earlier verdict was reached without the later faults, and may have been a compromise.
@@ -173,12 +185,13 @@ class Search:
                 int(squares.max(axis=0, initial=0).argmax()),
             }
             ended += [(start, end) for start in starts if start < end < len(balance)]
-        slow, gained = slow_days(self._kwh, self._usage.relative, fit, self._hourly(fit, steps))
+        scattered = slow_days(self._kwh, self._usage.relative, fit, self._hourly(fit, steps))
         high = high_days(fit)
-        scattered = [high, ~high, *([slow] if gained > 0 and (slow != high).any() else [])]
-        sets = DaySets.of(
-            len(balance), sorted(set(ended)), [d for d in scattered if is_scattered(d)]
-        )
+        scattered += [(days, log_count(days)) for days in (high, ~high) if is_scattered(days)]
+        distinct = {
+            days.tobytes(): (days, cost) for days, cost in scattered[::-1] if is_scattered(days)
+        }
+        sets = DaySets.of(len(balance), sorted(set(ended)), list(distinct.values()))
         return Scan(self.model, fit, sets, self._usage, self._prior, self._hourly(fit, sets))
 
     def _weigh(self, null: Fit, rough: Fit, best: Fit | None = None) -> Verdict | None:
@@ -237,7 +250,7 @@ class Search:
     def _proposals(
         self, scan: Scan, fit: Fit
     ) -> tuple[list[Proposal], dict[tuple[str, int], float]]:
-        """The faults that are worth a fit, the likeliest first; and the log odds of other meters."""
+        """The faults worth a fit, the likeliest first; and the log odds of other meters."""
         proposals, others = scan.meters(FITTED_METERS) if len(self._kwh) else ([], {})
         proposals += [
             scan.head(),
@@ -259,7 +272,7 @@ class Search:
         return self._redated(fit) if plain else fit
 
     def _redated(self, fit: Fit) -> Fit:
-        """An unmetered load that varies much is dated by the loss's variance as well as its mean."""
+        """A load that varies much is dated by the loss's variance as well as by its mean."""
         model, fault, count = self.model, fit.faults[-1], len(self._balance)
         kwh, _ = model.effect(fit, fault)
         quiet = (
