@@ -80,6 +80,17 @@ def test_solar_gives_nothing_at_night():
     assert filled[1, 12] < -1
 
 
+def test_nothing_is_due_between_spot_readings():
+    kw = homes(1, 4)
+    amps = np.where(np.arange(96) % 12 == 8, 4 * kw, np.nan)
+    table = repaired(readings(kw=kw, amps_n=amps))
+    assert table["amps_n_source"].drop_nulls().to_list() == ["measured"] * 8
+
+
+def test_a_partial_last_day_is_kept():
+    assert len(repaired(readings(kw=homes(2, 4)[:, :-20]))) == 2 * 76
+
+
 def test_meters_keep_their_own_steps():
     quarterly = long_table(["head"], 15, kw=holed(homes(1, 4, 96), (0, 101)))
     hourly = long_table(["home"], 60, kw=holed(homes(1, 4), (0, 30)))

@@ -26,8 +26,10 @@ class Estimator(Protocol):
     def predict(self, case: Any, /) -> Any: ...
 
 
-def is_sklearn(estimator: Any) -> bool:
-    return hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+def sklearn_kind(estimator: Any) -> str | None:
+    """`regressor`, `classifier` and so on, for an estimator that takes scikit-learn's matrices."""
+    tags = getattr(estimator, "__sklearn_tags__", None)
+    return tags().estimator_type if tags and not isinstance(estimator, type) else None
 
 
 class Method(Generic[Sample, Case, Estimate]):
@@ -55,9 +57,9 @@ class Adapter(Method[Sample, Case, Estimate]):
 
     @property
     def is_usable(self) -> bool:
-        """A class is no use, nor a scikit-learn estimator, whose `predict` takes a matrix."""
+        """A class is no use, nor an object whose `predict` takes a matrix."""
         estimator = self.estimator
-        foreign = isinstance(estimator, type) or is_sklearn(estimator)
+        foreign = isinstance(estimator, type) or sklearn_kind(estimator)
         return hasattr(estimator, "predict") and not foreign
 
     def fitted_copy(self, sample: Sample) -> Any:

@@ -9,9 +9,9 @@ class RepairSettings(Section):
     longest_gap_days: float = Field(default=14, ge=0)
     """Longer gaps stay missing, unless registers bound them."""
     use_registers: bool = True
-    """Whether `auto` makes filled energy add up to the registers."""
+    """Whether reconciliation makes filled energy add up to the registers."""
     use_head: bool = True
-    """Whether `auto` sharpens fills with the head meter's balance."""
+    """Whether reconciliation uses the head meter's balance."""
     epochs: int = Field(default=16, ge=1)
     """The most epochs for which `runet` and `autoencoder` train."""
     runet_filters: tuple[int, ...] = Field(default=(8, 16), min_length=1)

@@ -40,6 +40,7 @@ CLASSIFY = Step(
     _run,
     publishes=("classified", "swaps"),
     settings=(),
+    span=lambda context: context.load_span,
     lacks=lacks_power,
     finish=_finish,
 )

@@ -13,7 +13,7 @@ from taiqu.core.settings import Settings
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.classify.stream import Ensemble, classify
 from taiqu.jobs.forecast.auto.hours import hourly
-from taiqu.jobs.load import area_load
+from taiqu.jobs.forecast.history import uncopied_load
 
 DAYS = {"area": TEXT, "meter": TEXT, "date": DATE, "kw": pl.Array(pl.Float32, 24)}
 CLASSIFIED = {
@@ -35,7 +35,7 @@ MOST_DISTANCE = 4  # An unlabelled curve that is further from every area is file
 def day_curves(areas: Sequence[Area], strays: Sequence[Area], span: Span) -> pl.DataFrame:
     """Hourly kW of each area, and of each meter of no known area, on the days of `span`."""
     parts = [pl.DataFrame(schema=DAYS)]
-    sources = [(area, None, load[:2]) for area in areas if (load := area_load(area))] + [
+    sources = [(area, None, load) for area in areas if (load := uncopied_load(area))] + [
         (stray, str(stray.meters.ids[0]), (curves.grid, curves.values[0]))
         for stray in strays
         for curves in stray.power()

@@ -13,7 +13,7 @@ from taiqu.core.calendar import Calendar, Days, Span
 from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.method import Method
 from taiqu.core.weather import Weather
-from taiqu.jobs.load import area_load
+from taiqu.jobs.load import area_load, copied_load
 from taiqu.stats.association import pearson
 
 ERROR_DAYS = 28
@@ -82,6 +82,12 @@ class LoadHistory:
         calendar_days = self.days.calendar.days(self.days.span.widened(0, -days))
         return replace(self, days=calendar_days, kw=kw, weather=weather)
 
+    def wanted_grid(self, timezone: str | None) -> Grid:
+        """The intervals to forecast."""
+        last = self.days.span.last
+        span = Span(last, last).widened(self.ahead_days - 1, 0)
+        return grid_of(span, 1440 // self.per_day, timezone)
+
     def forecast_weather(self, day: int) -> tuple[str, ...]:
         """The weather columns that cover a day."""
         shares = {name: np.isfinite(table[day]).mean() for name, table in self.weather.items()}
@@ -118,6 +124,14 @@ class LoadForecast:
 
 
 ForecastMethod: TypeAlias = Method[Sequence[LoadHistory], LoadHistory, LoadForecast]
+
+
+def uncopied_load(area: Area) -> tuple[Grid, Floats] | None:
+    """The area's kW, with gaps on the days that are copies of other days."""
+    if not (load := area_load(area)):
+        return None
+    grid, kw, _ = load
+    return grid, np.where(copied_load(area)[grid.day], np.nan, kw)
 
 
 class HistoryBuilder:
@@ -164,8 +178,8 @@ class HistoryBuilder:
             for c in area.curves
             if c.channel.startswith("kw")
         )
-        if not (load := area_load(replace(area, curves=curves))):
+        if not (load := uncopied_load(replace(area, curves=curves))):
             return None
-        grid, kw, _ = load
+        grid, kw = load
         steps_minutes = np.full(len(grid), grid.step_minutes)
         return self.from_rows(area.id, grid.times, kw, steps_minutes, area.weather)

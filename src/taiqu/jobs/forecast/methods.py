@@ -1,13 +1,14 @@
 """The forecasting methods by name, the wrapper for the caller's own, and what holds for all."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.core.method import Adapter, Registry, is_sklearn
+from taiqu.core.method import Adapter, Registry, sklearn_kind
 from taiqu.core.settings import Settings
 from taiqu.jobs.forecast.history import ERROR_DAYS, ForecastMethod, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.last_week import LastWeek, banded
@@ -24,7 +25,7 @@ class ForecastAdapter(Adapter[Sequence[LoadHistory], LoadHistory, LoadForecast])
     """
 
     def __init__(self, settings: Settings, estimator: Any) -> None:
-        if is_sklearn(estimator) and estimator.__sklearn_tags__().estimator_type == "regressor":
+        if sklearn_kind(estimator) == "regressor":
             estimator = LaggedRegression(estimator, settings.seed)
         super().__init__(settings, estimator)
 
@@ -37,20 +38,21 @@ class ForecastAdapter(Adapter[Sequence[LoadHistory], LoadHistory, LoadForecast])
         return self
 
     def predict(self, history: LoadHistory) -> LoadForecast:
+        kw = self._kw(self.fitted, history, 0)
         errors_kw = np.full((history.ahead_days, ERROR_DAYS, history.per_day), np.nan)
         for back in range(1, min(self.held_out_days, _held_out_days(history)) + 1):
-            if past := history.earlier(back):
+            with suppress(Exception):  # The shortened history may be too short for the method.
                 leads = np.arange(min(back, history.ahead_days))
-                errors = history.kw[past.wanted_days] - self._kw(self.fitted_earlier, past)
-                errors_kw[leads, leads - back] = errors[leads]
-        kw = self._kw(self.fitted, history)
+                past_kw = self._kw(self.fitted_earlier, history, back)[leads]
+                true_kw = history.kw[history.wanted_days.start - back + leads]
+                errors_kw[leads, leads - back] = true_kw - past_kw
         if not np.isnan(kw).any():
             return banded(history, kw, errors_kw)
         kw = filled(kw, LastWeek(self.settings).predict(history).kw[1])
         return replace(banded(history, kw, errors_kw), fallback="last-week")
 
-    def _kw(self, estimator: Any, history: LoadHistory) -> Floats:
-        kw = estimator.predict(history.earlier(0))
+    def _kw(self, estimator: Any, history: LoadHistory, days_back: int) -> Floats:
+        kw = estimator.predict(history.earlier(days_back))
         return self.checked(kw, (history.ahead_days, history.per_day))
 
 

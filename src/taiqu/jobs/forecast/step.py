@@ -8,9 +8,9 @@ import polars as pl
 
 from taiqu.core.arrays import Floats, Times
 from taiqu.core.calendar import Span
-from taiqu.core.grid import grid_of
+from taiqu.core.grid import Grid
 from taiqu.core.messages import Message
-from taiqu.core.settings import method_name
+from taiqu.core.settings import Settings, method_name
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
 from taiqu.jobs.forecast.backtest import backtest
@@ -62,8 +62,8 @@ def _wanted_span(context: Context) -> Span:
 
 
 def _histories(batch: Batch, context: Context) -> list[LoadHistory]:
-    """Of the batch's areas that have load."""
-    if (load := batch.tables.get("load", pl.DataFrame())).is_empty():
+    """Of the batch's areas that have load. Copied days are gaps."""
+    if "load" not in batch.tables or (load := batch.tables["load"].remove("copied")).is_empty():
         return []
     ahead_days = context.settings.days
     builder = HistoryBuilder(known_span(context), ahead_days, context.calendar, context.timezone)
@@ -92,11 +92,11 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     errors: list[Floats] = [np.empty((0, SAMPLES), np.float32)]
     for history in histories:
         forecast = bounded_forecast(method, history)
-        grid = grid_of(span, 1440 // history.per_day, context.timezone)
+        grid = history.wanted_grid(context.timezone)
         times.append(grid.times)
         quantiles.append(grid.from_days(forecast.kw))
         errors.append(error_samples(forecast))
-        peaks += _peaks(history, forecast, capacities_kva.pop(history.area), context)
+        peaks += _peaks(history, forecast, grid, capacities_kva.pop(history.area), settings)
     reason = Message("forecast.no_load", days=settings.forecast.history_days).record()
     peaks += [
         {"area": area, "date": date, "capacity_kva": capacity_kva, "reason_record": reason}
@@ -121,21 +121,23 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
 
 
 def _peaks(
-    history: LoadHistory, forecast: LoadForecast, capacity_kva: float | None, context: Context
+    history: LoadHistory,
+    forecast: LoadForecast,
+    grid: Grid,
+    capacity_kva: float | None,
+    settings: Settings,
 ) -> Iterator[dict[str, Any]]:
-    settings, span = context.settings, _wanted_span(context)
-    grid = grid_of(span, 1440 // history.per_day, context.timezone)
     kw = grid.from_days(forecast.kw[1])
-    for ahead, date in enumerate(span.dates.tolist()):
+    for ahead, row in enumerate(history.wanted_days):
         day = grid.index(slice(ahead, ahead + 1))
         yield day_figures(forecast, ahead, capacity_kva or 0, settings) | {
             "area": history.area,
-            "date": date,
+            "date": history.days.dates[row].item(),
             "peak_time": grid.times[day][kw[day].argmax()].item(),
             "capacity_kva": capacity_kva,
             "stale": history.silent_hours >= settings.forecast.stale_hours,
             "silent_hours": history.silent_hours,
-            "weather": bool(history.forecast_weather(history.wanted_days[ahead])),
+            "weather": bool(history.forecast_weather(row)),
             "method": forecast.fallback or method_name(settings.method_for("forecast")),
         }
 
@@ -147,10 +149,8 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     def areas_where(condition: pl.Expr) -> pl.Expr:
         return pl.col("area").filter(condition).n_unique()
 
-    made, asked = (
-        pl.col("peak_kw").is_not_null(),
-        method_name(context.settings.method_for("forecast")),
-    )
+    made = pl.col("peak_kw").is_not_null()
+    asked = method_name(context.settings.method_for("forecast"))
     counts = tables["forecast_peaks"].select(
         done=areas_where(made),
         rated=areas_where(pl.col("chance_heavy").is_not_null()),
@@ -201,6 +201,7 @@ FORECAST_BACKTEST = Step(
     Scope.RECENT,
     publishes=("backtest",),
     settings=(),
+    span=lambda context: context.load_span,
     lacks=_lacks,
     study=_study,
 )

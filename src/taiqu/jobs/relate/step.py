@@ -43,6 +43,7 @@ RELATE = Step(
     _run,
     publishes=("relations",),
     settings=("forecast.grey_resolution",),
+    span=lambda context: context.load_span,
     lacks=_lacks,
     finish=_finish,
 )

@@ -10,7 +10,7 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid, restep
 from taiqu.core.tables import NUMBER, QUANTITIES, TEXT, quantity_of
-from taiqu.jobs.load import area_load
+from taiqu.jobs.forecast.history import uncopied_load
 from taiqu.stats.association import entropy_weights, grey_grades, pearson
 
 RELATIONS = {
@@ -32,8 +32,8 @@ def area_series(area: Area) -> dict[str, Floats]:
     Where the head meter gives no voltage, the mean of the customers' stands in.
     """
     channels: dict[str, list[tuple[Grid, Floats]]] = defaultdict(list)
-    if load := area_load(area):
-        channels["kw"].append(load[:2])
+    if load := uncopied_load(area):
+        channels["kw"].append(load)
     for role in ("head", "customer"):
         if role == "customer" and any(quantity_of(name) == "volts" for name in channels):
             break

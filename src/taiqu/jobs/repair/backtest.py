@@ -18,6 +18,7 @@ from taiqu.evaluate.backtest import Fold, run_backtest
 from taiqu.jobs.repair.gaps import repair_area, training_panels
 from taiqu.jobs.repair.methods import METHODS
 from taiqu.jobs.repair.panel import RepairMethod
+from taiqu.quality.detectors import copied_days
 
 PATTERNS = (
     *(f"random{n}" for n in (10, 20, 30, 40, 50)),
@@ -142,7 +143,9 @@ def _suffix(quantity: str, leading: str) -> str:
 
 
 def backtest(sample: Sequence[Area], settings: Settings) -> tuple[pl.DataFrame, list[Message]]:
-    areas = list(_bounded(sample))
+    areas = [
+        _without(a, [copied_days(c)[:, c.grid.day] for c in a.curves]) for a in _bounded(sample)
+    ]
     if not areas or (days := len(areas[0].days)) < 2:
         raise InputError(Message("repair.too_short"))
     tested_days, tests = days - _first_tested_day(days), {}

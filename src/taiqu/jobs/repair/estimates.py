@@ -23,17 +23,12 @@ def label(method: str, basis: int) -> str:
     """What the `_method` column says."""
     if basis & Basis.OUTAGE:
         return "outage"
-    registers, balance = bool(basis & Basis.REGISTERS), bool(basis & Basis.BALANCE)
-    return (
-        method
-        + "+rules" * bool(basis & Basis.RULES)
-        + "+registers" * registers
-        + "+balance" * balance
-    )
+    parts = {"rules": Basis.RULES, "registers": Basis.REGISTERS, "balance": Basis.BALANCE}
+    return "+".join([method, *(name for name, bit in parts.items() if basis & bit)])
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class GapEstimates:
     """An entry per filled cell. The arrays are written in place as the repair goes on."""
 
     curves: Curves
@@ -47,11 +42,11 @@ class Estimates:
     ceiling: Floats
 
     @staticmethod
-    def blank(curves: Curves, filled: Mask, in_outage: Mask) -> "Estimates":
+    def blank(curves: Curves, filled: Mask, in_outage: Mask) -> "GapEstimates":
         """All zero, which is final for the cells in an outage."""
         cells = np.flatnonzero(filled)
         basis = in_outage.take(cells) * Basis.OUTAGE
-        return Estimates(curves, cells, basis, *np.zeros((6, len(cells))))
+        return GapEstimates(curves, cells, basis, *np.zeros((6, len(cells))))
 
     @cached_property
     def row(self) -> Ints:
@@ -84,7 +79,7 @@ class Estimates:
         self.variance[entries] = fill.variance[picks] * (self.floor < self.ceiling)[entries]
         self.basis[entries] = fill.fallback[picks] * Basis.RULES
 
-    def only(self, kept: Mask) -> "Estimates":
+    def only(self, kept: Mask) -> "GapEstimates":
         if kept.all():
             return self
         return replace(self, **{f.name: getattr(self, f.name)[kept] for f in fields(self)[1:]})

@@ -12,10 +12,11 @@ from taiqu.core.method import Adapter
 from taiqu.core.settings import Settings
 from taiqu.core.tables import quantity_of
 from taiqu.evaluate.masks import stretches
-from taiqu.jobs.repair.estimates import Basis, Estimates
+from taiqu.jobs.repair.estimates import Basis, GapEstimates
 from taiqu.jobs.repair.panel import Panel, RepairMethod, panels_of
 from taiqu.jobs.repair.reconcile import reconcile_power
 from taiqu.jobs.repair.reconcile.registers import bounded_days, seldom_read
+from taiqu.quality.detectors import copied_days
 from taiqu.quality.outage import outage
 
 REACH = 0.25  # A fill may pass its meter's extremes by this share of their distance.
@@ -28,7 +29,7 @@ FEWEST_IDLE_DAYS = 5
 class GapPlan:
     """One channel's [row, time] cells, by what is to be done with them."""
 
-    values: Floats  # The readings to learn from: an outage says nothing of the usual load.
+    values: Floats  # The readings to learn from: none in an outage, or on a copied day.
     gaps: Mask  # To estimate.
     in_outage: Mask  # Gaps in an outage.
     long: Mask  # Gaps past the limit.
@@ -38,16 +39,14 @@ class GapPlan:
         grids = {curves.grid.step_minutes: curves.grid for curves in area.curves}
         outages, plans = {step: outage(area, grid) for step, grid in grids.items()}, []
         for curves in area.curves:
-            no_supply = outages[curves.grid.step_minutes]
-            values = (
-                np.where(no_supply, np.nan, curves.values) if no_supply.any() else curves.values
-            )
+            grid, no_supply = curves.grid, outages[curves.grid.step_minutes]
+            values = curves.values
+            if (copied := copied_days(curves)).any() or no_supply.any():
+                values = np.where(no_supply | copied[:, grid.day], np.nan, values)
             gaps = np.isnan(curves.values) & area.expected(curves)
             row, start, end = runs(gaps)
-            too_long = end - start > settings.repair.longest_gap_days * curves.grid.per_day
-            long = stretches(
-                len(gaps), curves.grid, row[too_long], start[too_long], (end - start)[too_long]
-            )
+            over = end - start > settings.repair.longest_gap_days * grid.per_day
+            long = stretches(len(gaps), grid, row[over], start[over], (end - start)[over])
             read = ~np.isnan(values).all(axis=1, keepdims=True)
             plans.append(GapPlan(values, gaps & ~no_supply & read, gaps & no_supply, long))
         return plans
@@ -63,7 +62,7 @@ def training_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
     return panels
 
 
-def repair_area(area: Area, method: RepairMethod, period: Span) -> list[Estimates]:
+def repair_area(area: Area, method: RepairMethod, period: Span) -> list[GapEstimates]:
     """Estimates for each of `area.curves`, by a fitted method.
 
     Far from `period`, gaps are filled only where a register difference may reach into it.
@@ -80,7 +79,7 @@ def repair_area(area: Area, method: RepairMethod, period: Span) -> list[Estimate
         wanted.append(plan.gaps & ~too_long)
         if not near.all():
             wanted[-1] &= near[curves.grid.day] | seldom_read(area, NEAR_DAYS)[curves.rows, None]
-        channels.append(Estimates.blank(curves, wanted[-1] | plan.in_outage, plan.in_outage))
+        channels.append(GapEstimates.blank(curves, wanted[-1] | plan.in_outage, plan.in_outage))
         _set_limits(channels[-1], plan.values)
 
     # Panels come in the order of the meters, so each takes the next entries of its curves.
@@ -102,7 +101,7 @@ def repair_area(area: Area, method: RepairMethod, period: Span) -> list[Estimate
     ]
 
 
-def _set_limits(estimates: Estimates, values: Floats) -> None:
+def _set_limits(estimates: GapEstimates, values: Floats) -> None:
     """Sets what is physically possible, from what the meter has read around that time of day.
 
     A fill is not negative where the meter never ran backwards. It is 0 where the meter always
@@ -117,14 +116,10 @@ def _set_limits(estimates: Estimates, values: Floats) -> None:
     if (rows := idle.any(axis=1)).any():
         idle[rows] &= (days[rows] == 0).sum(axis=1) >= FEWEST_IDLE_DAYS
         idle[rows] = idle[rows][:, around].all(axis=2)
-    least, most = (
-        f.reduce(x, axis=1, keepdims=True) for f, x in ((np.fmin, least), (np.fmax, most))
-    )
+    least, most = np.fmin.reduce(least, axis=1)[:, None], np.fmax.reduce(most, axis=1)[:, None]
     floor, ceiling = least - REACH * (most - least), most + REACH * (most - least)
     floor = np.where(forwards | (least >= 0), floor.clip(0), floor)
     ceiling = np.where(idle | (most <= 0), ceiling.clip(max=0), ceiling)
-    cells = estimates.row[estimates.powered], grid.slot[estimates.time[estimates.powered]]
-    estimates.floor[estimates.powered], estimates.ceiling[estimates.powered] = (
-        floor[cells],
-        ceiling[cells],
-    )
+    powered = estimates.powered
+    cells = estimates.row[powered], grid.slot[estimates.time[powered]]
+    estimates.floor[powered], estimates.ceiling[powered] = floor[cells], ceiling[cells]

@@ -11,7 +11,7 @@ from taiqu.core.arrays import MINUTE, Ints
 from taiqu.core.calendar import Span
 from taiqu.core.ids import Ids
 from taiqu.core.tables import NUMBER, TEXT, TIME
-from taiqu.jobs.repair.estimates import Basis, Estimates, label
+from taiqu.jobs.repair.estimates import Basis, GapEstimates, label
 from taiqu.jobs.repair.gaps import repair_area
 from taiqu.jobs.repair.methods import METHODS
 from taiqu.jobs.repair.panel import RepairMethod
@@ -66,7 +66,7 @@ def _nulls(height: int, kind: pl.DataType) -> pl.Series:
 
 def _blocks(
     area: Area,
-    estimates: Sequence[Estimates],
+    estimates: Sequence[GapEstimates],
     period: Span,
     ids: Ids,
     labels: pl.Series,
@@ -100,7 +100,7 @@ def _blocks(
 
 
 def _channel(
-    estimates: Sequence[Estimates],
+    estimates: Sequence[GapEstimates],
     meters: Ints,
     step: int,
     times: range,
@@ -120,7 +120,8 @@ def _channel(
         line = np.searchsorted(meters, curves.rows)
         block = np.s_[line[here], first * stride - times.start :: stride]
         value[block] = readings = curves.values[here, first:end]
-        source[block] = np.isnan(readings) * np.uint8(MISSING)
+        absent = np.where(curves.spot[here, None], NOT_DUE, MISSING).astype(np.uint8)
+        source[block] = np.isnan(readings) * absent
 
         # A cell's place in the columns is its row's origin plus its time × stride.
         origin = line * len(times) - times.start

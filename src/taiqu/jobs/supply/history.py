@@ -22,7 +22,7 @@ WINDOW_MONTHS = 48  # Methods learn from these; older months are only split into
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class MonthTimeline:
     """Whole months: at least `WINDOW_MONTHS` of the past, then those to forecast."""
 
     days: Days
@@ -42,11 +42,11 @@ class Timeline:
 
 
 @lru_cache(maxsize=32)
-def timeline_of(calendar: Calendar, last_month: date, back: int, ahead: int) -> Timeline:
+def timeline_of(calendar: Calendar, last_month: date, back: int, ahead: int) -> MonthTimeline:
     starts = (np.datetime64(last_month, "M") + np.arange(1 - back, ahead + 2)).astype("M8[D]")
     edges = (starts - starts[0]).astype(int)
     days = calendar.days(Span(starts[0].item(), (starts[-1] - 1).item()))
-    return Timeline(
+    return MonthTimeline(
         days, starts[:-1], edges, np.repeat(np.arange(back + ahead), np.diff(edges)), back
     )
 
@@ -74,7 +74,7 @@ class SupplyHistory:
     """
 
     area: str
-    timeline: Timeline
+    timeline: MonthTimeline
     day_kwh: Floats
     estimated: Mask
     month_kwh: Floats
@@ -185,9 +185,9 @@ def histories(
 
 
 def _known_days(tables: Tables) -> pl.DataFrame:
-    """Given daily totals come before those worked out from meters."""
+    """Given daily totals come before those worked out from meters. A copied day is unknown."""
     given, metered = (
-        conform(tables.get(name, pl.DataFrame()), DAILY).select(*DAILY)
+        conform(tables.get(name, pl.DataFrame()), DAILY).select(*DAILY).remove("copied")
         for name in ("daily", "load_daily")
     )
     rows = pl.concat([given, metered]).filter(pl.col("supply_kwh").is_finite())

@@ -1,6 +1,7 @@
 """The supply methods by name, and the wrapper for the caller's own."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -34,9 +35,10 @@ class SupplyAdapter(Adapter[Sequence[SupplyHistory], SupplyHistory, SupplyForeca
         if np.isnan(means_kwh).any():
             return replace(rule, fallback="last-year")
         backs = np.arange(min(self.held_out_months, _held_out_months(history))) + 1
-        past = [
-            self._daily_means(self.fitted_earlier, history.earlier(b))[0] for b in backs.tolist()
-        ]
+        past = np.full(len(backs), np.nan)
+        for back in backs.tolist():
+            with suppress(Exception):  # The shortened history may be too short for the method.
+                past[back - 1] = self._daily_means(self.fitted_earlier, history.earlier(back))[0]
         errors = ratio(daily_means(history)[timeline.origin - backs] - past, np.abs(past))
         ahead = timeline.month - timeline.origin
         day_kwh = np.where(ahead < 0, rule.day_kwh, means_kwh[ahead.clip(0)])

@@ -69,11 +69,10 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         if share:
             notes.append(Message("supply.under_way", month=fleet["month"], share=share))
     last = shown.filter(pl.col("month") == pl.max("month"))
+    asked = method_name(context.settings.method_for("supply"))
     counts = {
         "supply.past_weather": last["weather"].is_in(["past_years", "partly"]).sum(),
-        "supply.other_method": (
-            last["method"] != method_name(context.settings.method_for("supply"))
-        ).sum(),
+        "supply.other_method": (last["method"] != asked).sum(),
         "supply.without_forecast": last["supply_kwh"].null_count(),
         "supply.conflicts": tables["supply_conflicts"].select(pl.len()).collect().item(),
     }

@@ -97,7 +97,7 @@ def _band_rows(
 def _some(
     rows: Floats, errors: Floats, count: int, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """At most `count` of the hours that have a error, as [row, input] and [row]."""
+    """At most `count` of the hours that have an error, as [row, input] and [row]."""
     chosen = random.permutation(np.flatnonzero(np.isfinite(errors)))[:count]
     return rows[np.divmod(chosen, 24)], errors.ravel()[chosen]
 

@@ -97,28 +97,23 @@ class LeadModel:
         """[day, hour]: the forecast's departure from the base, in units of noise."""
         departures = self._ridge.fitted(self._prior.coefficients)
         for _ in range(rounds):
-            coefficients = self._ridge.coefficients(
-                self._weights(departures), self._prior, MEMORY_DAYS, pooled
-            )
+            weights = self._weights(departures)
+            coefficients = self._ridge.coefficients(weights, self._prior, MEMORY_DAYS, pooled)
             departures = self._ridge.fitted(coefficients)
         return departures
 
     def products(self) -> Floats:
         """What this area adds to the pooled regression."""
-        return self._ridge.products(self._weights(self.departures(0, rounds=1))).sum(
-            axis=0, dtype=float
-        )
+        weights = self._weights(self.departures(0, rounds=1))
+        return self._ridge.products(weights).sum(axis=0, dtype=float)
 
     def curves(self, departures: Floats) -> Floats:
         """[day, slot] at the area's own step."""
         inputs = self.features
         warped = inputs.base + departures * inputs.noise
         # After a lasting shift in level, the slow means lag behind what the last days agree on.
-        slack = LEVEL_SLACK * inputs.noise
-        low, high = (
-            inputs.recent_levels.min(axis=0) - slack,
-            inputs.recent_levels.max(axis=0) + slack,
-        )
+        slack, levels = LEVEL_SLACK * inputs.noise, inputs.recent_levels
+        low, high = levels.min(axis=0) - slack, levels.max(axis=0) + slack
         hours = self.load.unwarp(warped + level(warped).clip(low, high) - level(warped))
         smooth = hours @ spreading(self.load.history.per_day)
         return smooth + self._detail(hours, smooth) if smooth.shape[1] > 24 else smooth
@@ -135,9 +130,8 @@ class LeadModel:
         past = FadingMeans(origin.seen(detail))
         usual = filled(past.mean(10), 0)
         growth = (np.abs(smooth) + 0.1) / (np.abs(FadingMeans(origin.seen(smooth)).mean(10)) + 0.1)
-        weekday = FadingMeans(shifted(detail, origin.whole_weeks_days, np.nan)).mean(
-            56, 1, every_days=7
-        )
+        weeks_before = shifted(detail, origin.whole_weeks_days, np.nan)
+        weekday = FadingMeans(weeks_before).mean(56, 1, every_days=7)
         starting = [
             (usual, 0.4),
             (past.mean(2), 0.1),

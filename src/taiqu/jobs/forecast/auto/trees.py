@@ -41,10 +41,8 @@ def inputs(lead: LeadModel, departures: Floats, days: slice) -> Floats:
     features, origin, scaled = lead.features, lead.origin, lead.load
     calendar, noise = scaled.history.days, features.noise[days]
     forecast = (features.base + departures * features.noise)[days]
-    seen, errors = (
-        origin.seen(scaled.warped),
-        FadingMeans(origin.seen(features.target - departures)),
-    )
+    seen = origin.seen(scaled.warped)
+    errors = FadingMeans(origin.seen(features.target - departures))
     week = np.stack([filled(shifted(seen, back, np.nan)[days], forecast) for back in range(7)])
     latest, last_errors = week[0], filled(errors.table[days], 0)
     last, least = latest[:, [origin.cut(24) - 1]], week.min(axis=(0, 2))[:, None]

@@ -125,19 +125,14 @@ def _between_levels(
     root *= LEVELS / (thinned[:, int(0.98 * thinned.shape[1]), None] + FLOAT32(1e-3))
     level = np.minimum(root, LEVELS - 1).astype(np.int16)
     first = np.arange(len(best))[:, None] * LEVELS**2
-    kind = (
-        np.roll(level, 1, axis=1) * np.int16(LEVELS) + np.roll(level, -1, axis=1) + first
-    ).ravel()
+    kind = np.roll(level, 1, axis=1) * np.int16(LEVELS) + np.roll(level, -1, axis=1) + first
     line = (np.roll(best, 1, axis=1) + np.roll(best, -1, axis=1)) / 2
-    bump, cell_kind = ((best - line) * known).ravel(), kind[cell]
+    bump, kind = ((best - line) * known).ravel(), kind.ravel()
     count, total, squares = (
-        np.bincount(kind, x)[cell_kind] for x in (known.ravel(), bump, bump * bump)
+        np.bincount(kind, x)[kind[cell]] for x in (known.ravel(), bump, bump**2)
     )
-    return (
-        line.take(cell) + total / (count + 3),
-        np.sqrt(squares / (count + 1)),
-        count.astype(float),
-    )
+    mean = line.take(cell) + total / (count + 3)
+    return mean, np.sqrt(squares / (count + 1)), count.astype(float)
 
 
 def gap_features(panel: Panel) -> GapFeatures:
@@ -145,9 +140,8 @@ def gap_features(panel: Panel) -> GapFeatures:
     known, readings = scaled.known, scaled.known.sum(axis=1)
     meter = np.append(panel.meter, 0)[: len(known)]
     volts = np.append(panel.quantity == "volts", False)[: len(known)]
-    gaussian = estimate(
-        scaled.values, known, meter, volts, _excluded_peers(panel, len(known)), grid, panel.days
-    )
+    excluded = _excluded_peers(panel, len(known))
+    gaussian = estimate(scaled.values, known, meter, volts, excluded, grid, panel.days)
     profile, best = gaussian.profile, gaussian.best
     departures, squared_errors = best - profile.mean, (best - gaussian.from_peers) ** 2 * known
     units = np.sqrt(squared_errors.sum(axis=1) / readings) + FLOAT32(1e-3)
@@ -209,10 +203,5 @@ def gap_features(panel: Panel) -> GapFeatures:
         *np.array(of_series, FLOAT32).take(series, axis=1),
     ]
     deviation = scaled.deviation[series]
-    return GapFeatures(
-        scaled.mean[series] + deviation * base,
-        deviation * unit,
-        candidates,
-        np.array(covariates, FLOAT32),
-        np.minimum(*steps),
-    )
+    base, unit = scaled.mean[series] + deviation * base, deviation * unit
+    return GapFeatures(base, unit, candidates, np.array(covariates, FLOAT32), np.minimum(*steps))

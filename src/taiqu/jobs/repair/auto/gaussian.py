@@ -52,9 +52,6 @@ def estimate(
         shared += offset
         rest = (levels - shared) * seen
         of_rest = of_rest.refitted(rest, seen) if number else Autoregression.of(rest, seen)
-        from_peers[tied], best[tied], summary[tied] = (
-            shared,
-            shared + of_rest.filled(rest),
-            of_rest.summary,
-        )
+        from_peers[tied], summary[tied] = shared, of_rest.summary
+        best[tied] = shared + of_rest.filled(rest)
     return GaussianEstimate(usual, usual.mean + filled, from_peers, best, summary, peers)

@@ -14,7 +14,7 @@ from taiqu.core.arrays import Floats
 from taiqu.jobs.repair.auto.training import TrainingSet
 
 HIDDEN = (96, 48)
-OWN_OUTPUTS = 4  # An offset, and the logs of the variance and of the band's two halves.
+OWN_OUTPUTS = 4  # An offset, and the logs of the band's two halves and of the variance.
 STEPS = 1400  # A small sample gets as many, in smaller batches.
 BATCH_ROWS = (128, 512)
 MOST_EPOCHS = 6
@@ -40,9 +40,8 @@ def _inputs(candidates: Floats, covariates: Floats) -> Floats:
 
 def _damped(candidates: Floats) -> Floats:
     """[cell, candidate]. Shrunk where most are far off, as errors in their weights cost more."""
-    return (
-        candidates / np.sqrt(1 + np.mean(candidates * candidates, axis=0) / CANDIDATE_REACH**2)
-    ).T
+    mean_square = np.mean(candidates * candidates, axis=0)
+    return (candidates / np.sqrt(1 + mean_square / CANDIDATE_REACH**2)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +80,8 @@ class CorrectionNetwork:
         self, candidates: Floats, covariates: Floats
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """The correction, the distances from it to P10 and P90, and its variance."""
-        mean, spreads = _mean_and_spreads(
-            self._forward(_inputs(candidates, covariates))[-1], _damped(candidates)
-        )
+        outputs = self._forward(_inputs(candidates, covariates))[-1]
+        mean, spreads = _mean_and_spreads(outputs, _damped(candidates))
         return mean, spreads[:, 0], spreads[:, 1], spreads[:, 2]
 
     def _gradients(

@@ -8,7 +8,7 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Mask
 from taiqu.core.calendar import Span
 from taiqu.core.settings.repair import RepairSettings
-from taiqu.jobs.repair.estimates import Basis, Estimates
+from taiqu.jobs.repair.estimates import Basis, GapEstimates
 from taiqu.jobs.repair.reconcile.head import head_sums
 from taiqu.jobs.repair.reconcile.phases import tie_phases
 from taiqu.jobs.repair.reconcile.power import FilledPower
@@ -20,7 +20,7 @@ MOVE_WIDENING = 0.15  # Of a value's move, added to its band: the energy may bel
 
 
 def reconcile_power(
-    area: Area, channels: Sequence[Estimates], settings: RepairSettings, period: Span, near: Mask
+    area: Area, channels: Sequence[GapEstimates], settings: RepairSettings, period: Span, near: Mask
 ) -> None:
     """Changes the estimates of power in place, and narrows their bands by what was learnt.
 
@@ -43,17 +43,15 @@ def _meet_sums(power: FilledPower, settings: RepairSettings, period: slice, near
         return
     value = reconcile(power.value, power.variance, power.lowest, [sums for _, sums in families])
     if registers and registers[1]:
-        value = reconcile(
-            scaled_apart(value, registers[1]), power.variance, power.lowest, registers[:1]
-        )
+        scaled = scaled_apart(value, registers[1])
+        value = reconcile(scaled, power.variance, power.lowest, registers[:1])
 
     basis = np.bitwise_or.reduce([bit * (sums.weight != 0) for bit, sums in families])
     gained = sum(sums.precision_gain(power.variance) for _, sums in families)
     kept = 1 / np.sqrt(1 + gained * power.variance)  # The share of the deviation that remains.
     # As sums take over from the method, its skewed band gives way to a Gaussian one.
-    gaussian = NORMAL_P90 * np.sqrt(power.variance) * (1 - kept) + MOVE_WIDENING * np.abs(
-        value - power.value
-    )
+    gaussian = NORMAL_P90 * np.sqrt(power.variance) * (1 - kept)
+    gaussian += MOVE_WIDENING * np.abs(value - power.value)
     for estimates, entries, flat in power.slices():
         estimates.value[entries] = value[flat]
         estimates.basis[entries] |= basis[flat]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.calendar import Days
 from taiqu.core.fill import like_day_weights
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.repair.reconcile.power import FilledPower
@@ -31,9 +32,7 @@ def head_sums(power: FilledPower, days: Mask) -> SumConstraints | None:
     group, share = power.minute // step, power.hours * 60 / step
     of_role = [(role == name)[power.meter] for name in roles]
     is_head, is_customer = of_role[:2]
-    by_role = np.array(
-        [totals(group, share * power.value * member, len(grid)) for member in of_role]
-    )
+    by_role = np.array([totals(group, share * power.value * mask, len(grid)) for mask in of_role])
     unread, heads = np.zeros(len(grid)), np.zeros(len(grid))
     for rows, source, kw in power.tables():
         members, absent = np.equal.outer(roles, role[rows]).astype(float), np.isnan(kw)
@@ -48,9 +47,10 @@ def head_sums(power: FilledPower, days: Mask) -> SumConstraints | None:
     if usable.sum() < FEWEST_STEPS or not sold_kw.any():
         return None
 
-    fill_variance = totals(group, share**2 * power.variance * (is_head | is_customer), len(grid))
+    # Of the part of each interval's balance that is estimated.
+    variance = totals(group, share**2 * power.variance * (is_head | is_customer), len(grid))
     terms = [np.ones(len(grid)), sold_kw, sold_kw**2, generated_kw, unread]
-    weights, residual_kw, noise = _fit_loss(power, grid, head_kw, terms, fill_variance, usable)
+    weights, residual_kw, noise = _fit_loss(area.days, grid, head_kw, terms, variance, usable)
     slope = 1 + weights[1] + 2 * weights[2] * sold_kw
     if not np.median(slope[usable]) > LEAST_SLOPE:
         return None
@@ -60,42 +60,34 @@ def head_sums(power: FilledPower, days: Mask) -> SumConstraints | None:
 
 
 def _fit_loss(
-    power: FilledPower,
-    grid: Grid,
-    head_kw: Floats,
-    terms: list[Floats],
-    fill_variance: Floats,
-    usable: Mask,
+    days: Days, grid: Grid, head_kw: Floats, terms: list[Floats], variance: Floats, usable: Mask
 ) -> tuple[Floats, Floats, Floats]:
     """Weighted least squares of the loss: its coefficients, residuals and their variance.
 
     An interval counts less the more of it is estimated. Later rounds add the first one's residuals
     at the same time on like days and on the nearest days, which follow unmetered load and solar.
     """
-    days, loss_kw = power.area.days, head_kw - terms[1]
+    loss_kw = head_kw - terms[1]
     apart = np.abs(np.subtract.outer(np.arange(len(days)), np.arange(len(days))))
     near = np.exp(-apart / FADE_DAYS)
     shape = (head_kw**2 + np.mean(head_kw[usable] ** 2)) / 2
     noise = shape * FIRST_ACCURACY**2
     patterns: list[Floats] = []
     for _ in range(ROUNDS):
-        precision = usable / (fill_variance + noise)
+        precision = usable / (variance + noise)
         design = np.array(terms + patterns)
         size = np.sqrt(design**2 @ precision) + 1e-12
         weights = fit_ridge(design.T, loss_kw, 1e-9 * size**2, precision)
         residual_kw = loss_kw - weights @ design
         if not patterns:
-            top, bottom = (
-                np.nan_to_num(grid.to_days(x)) for x in (precision * residual_kw, precision)
-            )
+            weighted = np.array([precision * residual_kw, precision])
+            top, bottom = np.nan_to_num(grid.to_days(weighted))
             kernels = (like_day_weights(days), near * (apart > 0))
             patterns = [grid.from_days(ratio(k @ top, k @ bottom, 0)) for k in kernels]
         for _ in range(2):
             # Where much is estimated, a residual is mostly the fills' error, so it counts little.
-            counted = (usable * noise / (fill_variance + noise)) ** 4
-            excess = near @ grid.daily_sum(counted * (residual_kw**2 - fill_variance) / shape)
-            noise = (
-                shape
-                * ratio(excess, near @ grid.daily_sum(counted), 1).clip(BEST_ACCURACY**2)[grid.day]
-            )
+            counted = (usable * noise / (variance + noise)) ** 4
+            excess = near @ grid.daily_sum(counted * (residual_kw**2 - variance) / shape)
+            relative = ratio(excess, near @ grid.daily_sum(counted), 1).clip(BEST_ACCURACY**2)
+            noise = shape * relative[grid.day]
     return weights, residual_kw, noise

@@ -5,28 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from taiqu.core.arrays import ratio
-from taiqu.jobs.repair.estimates import Estimates
+from taiqu.jobs.repair.estimates import GapEstimates
 from taiqu.jobs.repair.reconcile.power import LEAST_VARIANCE
 from taiqu.jobs.repair.reconcile.sums import SumConstraints, reconcile, totals
 
 AGREEMENT = 0.01  # The mean difference between `kw` and its phases' sum, as a share of `kw`.
 
 
-def tie_phases(channels: Sequence[Estimates], total_is_final: bool) -> None:
+def tie_phases(channels: Sequence[GapEstimates], total_is_final: bool) -> None:
     """Moves estimates in place until `kw` equals the sum of the phases that the meter reports."""
     for total in (each for each in channels if each.curves.channel == "kw"):
-        grid = total.curves.grid
+        step = total.curves.grid.step_minutes
         phases = [each for each in channels if each.curves.channel.startswith("kw_")]
-        if phases := [
-            each for each in phases if each.curves.grid.step_minutes == grid.step_minutes
-        ]:
+        if phases := [each for each in phases if each.curves.grid.step_minutes == step]:
             _tie(total, phases, total_is_final)
 
 
-def _tie(total: Estimates, phases: Sequence[Estimates], total_is_final: bool) -> None:
-    meters = np.intersect1d(
-        total.curves.rows, np.concatenate([part.curves.rows for part in phases])
-    )
+def _tie(total: GapEstimates, phases: Sequence[GapEstimates], total_is_final: bool) -> None:
+    phased = np.concatenate([part.curves.rows for part in phases])
+    meters = np.intersect1d(total.curves.rows, phased)
     if not len(meters):
         return
     parts, length = [(total, -1), *((part, 1) for part in phases)], len(total.curves.grid)
@@ -44,22 +41,17 @@ def _tie(total: Estimates, phases: Sequence[Estimates], total_is_final: bool) ->
     for part, sign in parts[total_is_final:]:
         meter = part.curves.rows[part.row]
         group = np.searchsorted(meters, meter).clip(max=len(meters) - 1) * length + part.time
-        moving.append(
-            (part, entries := np.flatnonzero(np.isin(meter, meters) & tied[group] & part.powered))
-        )
+        entries = np.flatnonzero(np.isin(meter, meters) & tied[group] & part.powered)
+        moving.append((part, entries))
         every = (group, np.full(len(group), sign), part.value, part.variance, part.lowest)
         columns.append([column[entries] for column in every])
     group, weight, value, variance, lowest = map(np.concatenate, zip(*columns, strict=True))
     places, group = np.unique(group, return_inverse=True)
     target = totals(group, weight * value, len(places)) - filled.ravel()[places]
-    sums, variance = (
-        SumConstraints(group, weight, target, np.zeros(len(places))),
-        variance + LEAST_VARIANCE,
-    )
-    value, kept = (
-        reconcile(value, variance, lowest, [sums]),
-        1 / (1 + sums.precision_gain(variance) * variance),
-    )
+    sums = SumConstraints(group, weight, target, np.zeros(len(places)))
+    variance += LEAST_VARIANCE
+    value = reconcile(value, variance, lowest, [sums])
+    kept = 1 / (1 + sums.precision_gain(variance) * variance)
     start = 0
     for part, entries in moving:
         flat = slice(start, start := start + len(entries))

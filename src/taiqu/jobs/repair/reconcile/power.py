@@ -10,7 +10,7 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints
 from taiqu.core.grid import Grid
 from taiqu.core.tables import quantity_of
-from taiqu.jobs.repair.estimates import Estimates
+from taiqu.jobs.repair.estimates import GapEstimates
 
 LEAST_VARIANCE = 1e-8  # kW². Even a meter that never varied must follow its register.
 
@@ -20,7 +20,7 @@ class FilledPower:
     """A meter's `kw`, or else its phases. The flat arrays list the estimates that may move."""
 
     area: Area
-    parts: Sequence[tuple[Estimates, Ints, Ints]]  # With the rows that count, and their entries.
+    parts: Sequence[tuple[GapEstimates, Ints, Ints]]  # With the rows that count, and their entries.
     meter: Ints
     day: Ints
     minute: Ints  # From the start of the area's days.
@@ -30,7 +30,7 @@ class FilledPower:
     lowest: Floats
 
     @staticmethod
-    def of(area: Area, channels: Sequence[Estimates]) -> "FilledPower | None":
+    def of(area: Area, channels: Sequence[GapEstimates]) -> "FilledPower | None":
         has_total = np.zeros(len(area.meters), bool)
         for curves in area.channel("kw"):
             has_total[curves.rows] = True
@@ -63,11 +63,8 @@ class FilledPower:
         for part, rows, _ in self.parts:
             table = part.curves.values.copy()
             table.put(part.cells, 0)
-            yield (
-                part.curves.rows[rows],
-                part.curves.grid,
-                table[rows] if len(rows) < len(table) else table,
-            )
+            counted = table[rows] if len(rows) < len(table) else table
+            yield part.curves.rows[rows], part.curves.grid, counted
 
     @cached_property
     def extremes(self) -> tuple[Floats, Floats]:
@@ -79,7 +76,7 @@ class FilledPower:
             most[meters] += np.fmax.reduce(values, axis=1, initial=0)[rows]
         return least, most
 
-    def slices(self) -> Iterator[tuple[Estimates, Ints, slice]]:
+    def slices(self) -> Iterator[tuple[GapEstimates, Ints, slice]]:
         """Each part's entries, and where they lie in the flat arrays."""
         start = 0
         for part, _, entries in self.parts:

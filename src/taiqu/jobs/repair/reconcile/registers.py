@@ -171,7 +171,7 @@ def _noise(
         count(whole) > 0, 2 * count(off & whole) > count(whole), often_off | like_others
     )
 
-    # RegisterSpans with little estimated in them show the difference best.
+    # Spans with little estimated in them show the difference best.
     squares = np.where(known, mismatch_kwh**2 / spans.days, 0)
     typical = ratio(count(squares), count(known), 0)[spans.meter]
     weight = known * ratio(typical, typical + deviation_kwh**2 / spans.days, 1) ** 2

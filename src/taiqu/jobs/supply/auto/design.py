@@ -12,7 +12,7 @@ import numpy as np
 from taiqu.core.arrays import Floats, Ints, runs
 from taiqu.core.calendar import Days
 from taiqu.jobs.supply.climate import YEAR_DAYS, harmonics, scenarios
-from taiqu.jobs.supply.history import WINDOW_MONTHS, SupplyHistory, Timeline
+from taiqu.jobs.supply.history import WINDOW_MONTHS, MonthTimeline, SupplyHistory
 
 # In column order. The last three are an area's own; the rest may be borrowed from the fleet.
 SPREADS = {
@@ -53,7 +53,7 @@ def design_of(history: SupplyHistory) -> SupplyDesign:
 
 
 @lru_cache(maxsize=8)
-def _design(timeline: Timeline, temp_bytes: bytes, rain_bytes: bytes) -> SupplyDesign:
+def _design(timeline: MonthTimeline, temp_bytes: bytes, rain_bytes: bytes) -> SupplyDesign:
     temp_c, rain_mm = np.frombuffer(temp_bytes), np.frombuffer(rain_bytes)
     ahead, given = timeline.window.stop, ~np.isnan(temp_c)
     temps, rains = scenarios(timeline, temp_c, rain_mm)
@@ -75,7 +75,7 @@ def _design(timeline: Timeline, temp_bytes: bytes, rain_bytes: bytes) -> SupplyD
 
 
 def _weather_terms(
-    timeline: Timeline, temp_c: Floats, rain_mm: Floats, has_temperature: bool
+    timeline: MonthTimeline, temp_c: Floats, rain_mm: Floats, has_temperature: bool
 ) -> list[Floats]:
     """Buildings follow the last days' temperature as well as today's."""
     lately_c, weeks_c = _fading_mean(temp_c, 2), _fading_mean(temp_c, 10)
@@ -99,7 +99,7 @@ def _weather_terms(
 
 
 @lru_cache(maxsize=8)
-def _calendar_terms(timeline: Timeline) -> list[Floats]:
+def _calendar_terms(timeline: MonthTimeline) -> list[Floats]:
     days, age_years = timeline.days, _age_years(timeline)
     season = harmonics(days.dates, range(1, 7)) / np.repeat(np.arange(1, 7), 2)
     from_festival = _from_festival_days(days)
@@ -128,11 +128,11 @@ def _fading_mean(values: Floats, days: int) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _year_wave(timeline: Timeline) -> Floats:
+def _year_wave(timeline: MonthTimeline) -> Floats:
     return harmonics(timeline.days.dates, range(1, 2))
 
 
-def _age_years(timeline: Timeline) -> Floats:
+def _age_years(timeline: MonthTimeline) -> Floats:
     """[day, 1]: from the origin; level before the window."""
     window = timeline.window
     return (np.arange(len(timeline.days)).clip(window.start) - window.stop)[:, None] / YEAR_DAYS
@@ -176,7 +176,7 @@ def _festival(from_festival_days: Floats) -> Floats:
     return tents @ np.linalg.cholesky(alike * np.outer(size, size))
 
 
-def _drift(timeline: Timeline) -> Floats:
+def _drift(timeline: MonthTimeline) -> Floats:
     """A random walk that passes zero at the origin: steps each month, twice in the last year."""
     edges, origin = timeline.edges, timeline.origin
     halves = edges[origin - 12 : origin + 1] + STEP_DAYS

@@ -1,6 +1,6 @@
 """One area's regression, seen through its days and its monthly totals alike.
 
-Supply is modelled as asinh(kWh / knee): a logarithm, but for days near or below zero. The prior
+Supply is modelled as asinh(kWh / knee): like a logarithm, but defined at and below zero. The prior
 spreads and the noise are tuned by MacKay's evidence updates. Days and months far from the rest
 count less, and a drift step may grow far past its prior, so a lasting change is followed.
 """
@@ -91,10 +91,8 @@ def observe(history: SupplyHistory, design: SupplyDesign) -> Observations | None
     useful[: timeline.month[start]] = False
     days, months = start + np.flatnonzero(~np.isnan(day_kwh[start:])), np.flatnonzero(useful)
     knee_kwh = KNEE_SHARE * float(np.median(np.abs(spread_kwh[supplied])))
-    day_values, month_values = (
-        np.arcsinh(day_kwh[days] / knee_kwh),
-        np.arcsinh(rest_kwh[months] / knee_kwh),
-    )
+    day_values = np.arcsinh(day_kwh[days] / knee_kwh)
+    month_values = np.arcsinh(rest_kwh[months] / knee_kwh)
     centre = float(np.median(np.r_[day_values, month_values]))
     most = float(np.arcsinh(MOST_TIMES_PEAK * np.abs(spread_kwh[supplied]).max() / knee_kwh))
     month_days = np.flatnonzero(useful[timeline.month] & np.isnan(day_kwh))
@@ -166,11 +164,8 @@ def fit_area(seen: Observations, prior: SupplyPrior) -> AreaFit:
         variances[LEVEL] = prior.variances[LEVEL]
         noise = _tuned(prior.noise, of_days, of_months)
         if turn:  # At first the noise is only the prior's, so all may look like outliers.
-            excess_days, excess_months, excess_steps = (
-                of_days.excess,
-                of_months.excess,
-                steps * of_terms.excess,
-            )
+            excess_days, excess_months = of_days.excess, of_months.excess
+            excess_steps = steps * of_terms.excess
     return AreaFit(coefficients, spreads, posterior, values, variances, noise)
 
 
@@ -232,7 +227,7 @@ def _term_update(
 
 
 def _excess(error: Floats, variance: Floats, spreads: float) -> Floats:
-    """The variance to add, so that a error is no more than so many spreads."""
+    """The variance to add, so that an error is no more than so many spreads."""
     return ((error / spreads) ** 2 - variance).clip(0)
 
 
