@@ -45,7 +45,8 @@ def reading_alone(folder: Path) -> float:
     from taiqu.readers import read_file
 
     start = time.perf_counter()
-    rows = sum(len(piece.frame) for piece in read_file(folder / FILE, ReadingOptions()))
+    parts = read_file(folder / FILE, ReadingOptions())
+    rows = sum(len(piece.frame) for part in parts for piece in part.pieces)
     assert rows >= METERS_PER_AREA * DAYS * 96
     return time.perf_counter() - start
 

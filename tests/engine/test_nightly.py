@@ -149,9 +149,10 @@ def test_a_file_larger_than_a_piece_is_merged_by_area(export, monkeypatch):
     rows.write_parquet(inputs / "readings-0.parquet")
     read = intake.read_file
 
-    def in_small_pieces(path, options):
-        for piece in read(path, options):
-            yield from (replace(piece, frame=rows) for rows in piece.frame.iter_slices(2000))
+    def in_small_pieces(*source):
+        for part in read(*source):
+            small = (replace(p, frame=f) for p in part.pieces for f in p.frame.iter_slices(2000))
+            yield replace(part, pieces=small)
 
     monkeypatch.setattr(intake, "read_file", in_small_pieces)
     monkeypatch.setattr(regroup, "PIECE_ROWS", 2000)

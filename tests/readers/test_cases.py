@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from taiqu.core.messages import InputError
+from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import CHANNELS
+from taiqu.readers.piece import REVISION
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/case.toml"))
 
@@ -41,11 +42,15 @@ def test_case(folder, read):
         return
     tables = read(*files, **options)
     assert set(case.pop("notes", [])) <= set(tables.pop("notes"))
+    for words in case.pop("says", []):
+        assert words in Message.from_record(tables["problems"]["message_record"][0]).text()
     assert set(tables) == set(case)
     for name, found in tables.items():
         if name == "readings":
             values = pl.col(column for column in found.columns if column in CHANNELS)
-            found = found.filter(pl.any_horizontal(values.is_not_null()))
+            found = found.drop(REVISION, strict=False).filter(
+                pl.any_horizontal(values.is_not_null())
+            )
         found = found.select("code", "count") if name == "problems" else found
         expected = expected_table(case[name], found)
         assert_frame_equal(

@@ -140,7 +140,9 @@ def test_excel_keeps_long_ids_only_as_text(read, tmp_path):
 
     assert read(book("3330001000100012340000"))["meters"]["meter"][0] == "3330001000100012340000"
     assert read(book(123456789))["meters"]["meter"][0] == "000123456789"
-    assert refusal(read, book(3330001000100012340000.0)) == "ruined_id"
+    rounded = read(book(3330001000100012340000.0))
+    assert rounded["meters"]["meter"].to_list() == ["000123456789"]
+    assert rounded["problems"]["code", "area"].rows() == [("unreadable", "9"), ("meter_lost", "9")]
 
 
 def test_rates_that_excel_may_show_as_per_cent_are_asked_about(read, tmp_path):

@@ -59,6 +59,7 @@ def check_contract(piece):
         assert kind.base_type() in (
             SCHEMAS[piece.table].get(name, pl.Float64).base_type(),
             pl.Boolean,
+            *{"alias": [pl.String], "revision": [pl.Int64]}.get(name, []),
         )
         assert not kind.is_float() or frame[name].is_finite().all()
     assert piece.table not in WHEN or not frame[WHEN[piece.table]].has_nulls()
@@ -74,7 +75,8 @@ def test_damage_gives_tables_or_a_refusal(source, tmp_path):
             [{}, {}, {"stamps": "end"}, {"timezone": "Europe/Berlin"}, {"unit": "kwh"}]
         )
         try:
-            for piece in read_file(path, ReadingOptions(**options | more)):
+            parts = read_file(path, ReadingOptions(**options | more))
+            for piece in (piece for part in parts for piece in part.pieces):
                 check_contract(piece)
                 assert all(note.text("en") and note.text("zh") for note in piece.notes)
         except InputError as error:

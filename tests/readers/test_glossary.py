@@ -1,6 +1,6 @@
 import pytest
 
-from taiqu.readers.glossary import meaning_of, option_meaning
+from taiqu.readers.headers.glossary import meaning_of, option_meaning
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from taiqu.readers.glossary import meaning_of, option_meaning
         ("反向有功(kW)", "kw_out", "", 1),
         ("供电量（万千瓦时）", "supply_kwh", "", 10_000),
         ("Time (local)", "time", "", 1),
-        ("峰电量(kWh)", "unused", "", 1),
+        ("峰电量(kWh)", "kwh", "", 1),
         ("平安小区", None, "", 1),
         ("power (hp)", None, "", 1),
         ("house_a", None, "", 1),

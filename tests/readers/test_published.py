@@ -19,7 +19,7 @@ FIRSTS = [
         "readings",
         "amps_b",
         "2014-08-04 00:00",
-        0.603 * 160,
+        0.603,
     ),
     ("iowa/FeederA*", {"unit": "kw"}, "readings", "kw", "2017-01-01 00:00", 0),
     (

@@ -61,6 +61,8 @@ class Registers:
     times: Times
     import_kwh: Floats
     export_kwh: Floats
+    # On rows that give a day's or month's energy instead: see `quality.registers.periods`.
+    periods: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ from taiqu.results import Results
 
 DEMO_EXPORTS = "exports"
 REPORTS = ("report.html", "report.xlsx")
-FLEET_TABLES = ("areas", "meters", "archive_changes")  # Every verb writes these.
+FLEET_TABLES = ("inputs", "areas", "meters", "archive_changes")  # Every verb writes these.
 
 
 def execute(

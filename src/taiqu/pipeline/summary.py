@@ -21,8 +21,6 @@ def reading_notes(fleet: Fleet) -> list[Message]:
     notes = []
     for (tables, records), sources in alike.items():
         files = _named([source["name"] for source in sources])
-        if not tables:
-            notes.append(Message("fleet.passed_over", files=files))
         for table in tables:
             rows = sum(source["rows"][table] for source in sources)
             notes.append(

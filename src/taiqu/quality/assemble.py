@@ -18,6 +18,7 @@ from taiqu.core.step import weather_by_area
 from taiqu.core.tables import CHANNELS, Tables
 from taiqu.core.weather import Weather
 from taiqu.quality.gridding import to_curves
+from taiqu.quality.registers import periods
 
 MOST_METERS = 20_000
 NO_TIME = np.datetime64("NaT", "us")
@@ -70,7 +71,9 @@ def area_builders(
     listing = archive.select("series", "number").unique()
     channels = [name for name in CHANNELS if name in tables["readings"].columns]
     readings = MeterRows.of(tables["readings"], channels, listing)
-    registers = MeterRows.of(tables["registers"], ["import_kwh", "export_kwh"], listing)
+    given = [name for name in periods.COLUMNS if name in tables["registers"].columns]
+    dials = tables["registers"].cast(dict.fromkeys(given, pl.Float64))
+    registers = MeterRows.of(dials, ["import_kwh", "export_kwh", *given], listing)
     columns = {
         name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
     }
@@ -106,13 +109,14 @@ def area_builders(
             curves, problems = curves + gridded, problems + misplaced
         spanned = micros.view("datetime64[us]")
         rows, micros, values = registers.between(first, end)
+        energies = {name: values.pop(name) for name in given}
         return Area(
             area,
             days,
             timezone,
             meters,
             tuple(curves),
-            Registers(rows, micros.view("datetime64[us]"), **values),
+            Registers(rows, micros.view("datetime64[us]"), **values, periods=energies),
             weather.get(area) or weather.get(None) or Weather(),
             fact.get("capacity_kva") or np.nan,
             fact.get("office"),

@@ -7,6 +7,7 @@ from taiqu.core.area import Area
 from taiqu.core.settings.check import CheckSettings
 from taiqu.quality.feed_in import with_feed_in_as_export
 from taiqu.quality.registers.energy import checked_readings, energy_of
+from taiqu.quality.registers.periods import with_period_energy
 from taiqu.quality.registers.power import with_register_power
 from taiqu.quality.values import valid_curves
 
@@ -23,4 +24,4 @@ def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float]) -> Ar
     imported = energy_of(area, inward, 1, settings, problems)
     exported = energy_of(area, outward, -1, settings, problems)
     area = replace(area, imported=imported, exported=exported, problems=tuple(problems))
-    return with_feed_in_as_export(with_register_power(area, inward, outward))
+    return with_feed_in_as_export(with_register_power(with_period_energy(area), inward, outward))

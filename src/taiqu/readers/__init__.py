@@ -1,10 +1,10 @@
 """Files and frames to pieces of the plain tables.
 
-`files` gives sheets of cells, `Table` reads their ids, stamps and numbers, and `layouts` arranges
-those as plain tables. Headers get their meaning from `glossary.toml`.
+`files` gives sheets of cells, `table` reads their ids, stamps and numbers, and `layouts` arranges
+those as plain tables. Headers get their meaning from `headers/glossary.toml`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,66 +12,109 @@ import polars as pl
 
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions
-from taiqu.readers.files.packed import DAMAGE, SUFFIXES, Member, members, refusing
+from taiqu.readers.files.packed import DAMAGE, Member, members, refusing
 from taiqu.readers.files.typed import frame_of, typed_sheet
+from taiqu.readers.files.workbook import Grid, grid_sheets
 from taiqu.readers.layouts import nem12, read_sheet
-from taiqu.readers.piece import Piece
+from taiqu.readers.piece import Part, Piece
+from taiqu.readers.questions import refused, unrelated
+from taiqu.readers.sheet import Sheet
+from taiqu.readers.table.columns import option_of, unit_option
 
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 PARQUET_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-def is_table_file(path: Path) -> bool:
-    """Whether a folder scan should try this file."""
-    return path.suffix.lower() in SUFFIXES
+def check_options(options: ReadingOptions) -> None:
+    """Refuse names and units that mean nothing, before any file is blamed for them."""
+    for own in (
+        options,
+        *(options.updated(e.model_dump(exclude={"skip"})) for e in options.file.values()),
+    ):
+        unit_option(own)
+        for name in own.column.values():
+            option_of(name)
 
 
-def read_file(path: Path, options: ReadingOptions) -> Iterator[Piece]:
-    """No pieces from a file of another kind, such as notes; InputError for a faulty table."""
-    with refusing(path.name, *DAMAGE):
-        for file in members(path, options.max_unpacked_gb):
-            yield from _read_member(file, options)
+def read_file(path: Path, options: ReadingOptions, name: str | None = None) -> Iterator[Part]:
+    """Every sheet and zip member is in one part, whether it can be read or not."""
+    for file in members(path, name or path.name, options.max_unpacked_gb):
+        if isinstance(file, Part):
+            yield file
+            continue
+        try:
+            if options.skips(file.place):
+                raise unrelated("skipped", file.place)
+            with refusing(file.place, *DAMAGE):
+                yield from _parts(file, options)
+        except InputError as error:
+            yield refused(error, file.place)
 
 
 def read_frame(frame: Any, name: str, options: ReadingOptions) -> Iterator[Piece]:
-    """From a polars or pandas frame."""
+    """From a polars or pandas frame, which is one part."""
     with refusing(name, pl.exceptions.DuplicateError):
         rows = frame_of(frame)
-    return read_sheet(typed_sheet(rows.lazy(), name, name), options)
+    yield from _sheet_part(typed_sheet(rows.lazy(), name, name), options).pieces
 
 
-def _read_member(file: Member, options: ReadingOptions) -> Iterator[Piece]:
+def _parts(file: Member, options: ReadingOptions) -> Iterator[Part]:
     magic, suffix = file.start(4), file.name.suffix.lower()
-    if not magic and suffix != ".txt":
-        raise InputError(Message("read.empty", file=file.place))
+    if not magic:
+        raise _empty(file)
     if magic == b"PAR1" or suffix == ".parquet":
         with refusing(file.place, *PARQUET_FAULTS):
             rows = pl.scan_parquet(file.path or file.content(), glob=False, hive_partitioning=False)
-            yield from read_sheet(typed_sheet(rows, file.place, file.name.stem), options)
+            part = _sheet_part(typed_sheet(rows, file.place, file.name.stem), options)
+        yield Part(part.places, _guarded(part.pieces, file.place, *PARQUET_FAULTS))
     elif magic in WORKBOOK_MAGIC or suffix in (".xlsx", ".xlsm"):
-        from taiqu.readers.files.workbook import excel_grids, grid_sheets
+        from taiqu.readers.files.excel import excel_grids
 
-        for sheet in grid_sheets(file, excel_grids(file), options):
-            yield from read_sheet(sheet, options)
+        yield from _grid_parts(file, excel_grids(file), options)
     else:
-        yield from _read_text(file, options)
+        yield from _text_parts(file, options)
 
 
-def _read_text(file: Member, options: ReadingOptions) -> Iterator[Piece]:
+def _text_parts(file: Member, options: ReadingOptions) -> Iterator[Part]:
     from taiqu.readers.files.delimited import text_sheet, top_lines
+    from taiqu.readers.files.pages import page_grids
     from taiqu.readers.files.text import text_of
-    from taiqu.readers.files.workbook import grid_sheets, html_grids
 
-    if (text := text_of(file, options)) is None:
-        return
+    own = options.for_file(file.place)
+    text = text_of(file, own)
     if text.is_page():
-        for sheet in grid_sheets(file, html_grids(text.parts(), file.place), options):
-            yield from read_sheet(sheet, options)
+        yield from _grid_parts(file, page_grids(text.parts(), file.place), options)
         return
     top = top_lines(text)
-    if not "".join(top).strip() and file.name.suffix.lower() != ".txt":
-        raise InputError(Message("read.empty", file=file.place))
+    if not "".join(top).strip():
+        raise _empty(file)
     if nem12.is_nem12(top):
-        yield from nem12.read(text.lines(), top, file.place, options)
-    elif found := text_sheet(text, top, options):
-        yield from read_sheet(found, options)
+        pieces = nem12.read(text.lines(), top, file.place, own)
+        yield Part([file.place], _guarded(pieces, file.place))
+    elif sheet := text_sheet(text, top, own):
+        yield _sheet_part(sheet, options)
+    else:
+        raise unrelated("no_table", file.place)
+
+
+def _grid_parts(file: Member, grids: Iterable[Grid], options: ReadingOptions) -> Iterator[Part]:
+    for sheet in grid_sheets(file, grids, options):
+        yield sheet if isinstance(sheet, Part) else _sheet_part(sheet, options)
+
+
+def _sheet_part(sheet: Sheet, options: ReadingOptions) -> Part:
+    places = list(sheet.titles_by_place) or [sheet.place]
+    if options.skips(sheet.place):
+        return refused(unrelated("skipped", sheet.place), *places)
+    return Part(places, _guarded(read_sheet(sheet, options.for_file(sheet.place)), sheet.place))
+
+
+def _guarded(pieces: Iterable[Piece], place: str, *faults: type[BaseException]) -> Iterator[Piece]:
+    with refusing(place, *DAMAGE, *faults):
+        yield from pieces
+
+
+def _empty(file: Member) -> InputError:
+    if not file.is_table:
+        return unrelated("no_table", file.place)
+    return InputError(Message("read.empty", file=file.place))

@@ -1,39 +1,88 @@
-"""Rows and cells that cannot be read. A few are reported and left out; more stop the run."""
+"""Rows and cells that cannot be read. They are reported and left out, and the rest is used."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
 
-from taiqu.core.messages import InputError, Message
-from taiqu.core.tables import PROBLEMS, conform
+from taiqu.core.messages import Message
+from taiqu.core.tables import PROBLEMS
+from taiqu.readers.ids import MARKS
 from taiqu.readers.piece import Piece
+from taiqu.readers.sheet import ROW
 
-TOLERATED_SHARE = 0.05
+NAMED_ROWS = 20  # Of one fault in one chunk. Further rows are only counted.
+_FIELDS = {name: PROBLEMS[name] for name in ("code", "area", "meter", "count", "message_record")}
+
+ProblemRow = tuple[str, str | None, str | None, int, str]
 
 
 class Faults:
-    def __init__(self) -> None:
-        self._found: dict[Message, int] = {}  # Keyed by cause, since each pass meets them again.
+    """What is found is keyed by its place, since each pass over a sheet meets it again."""
 
-    def add(self, cause: Message, count: int, among: int) -> None:
-        """`cause` describes the first of `count` faulty rows or cells."""
-        if count > TOLERATED_SHARE * among:
-            raise InputError(cause)
-        self._found[cause] = count
+    def __init__(self, personal: bool = False) -> None:
+        self._personal = personal  # Whether a stray cell might be a name or an address.
+        self._found: dict[Hashable, list[ProblemRow]] = {}
+
+    def add(self, cause: str, place: str, rows: pl.DataFrame, code: str = "unreadable") -> None:
+        """`rows` has `ROW`, the values that `read.CAUSE` is worded with, and any ids."""
+        found = []
+        for number, row in enumerate(rows.head(NAMED_ROWS + 1).iter_rows(named=True)):
+            area, meter = (_usable_id(row.pop(name, None)) for name in ("area", "meter"))
+            if "value" in row:
+                row["value"] = self._shown(row["value"])
+            message = Message(f"read.{cause}", file=place, row=row.pop(ROW), **row)
+            if number < NAMED_ROWS:
+                found.append(problem(code, message, area=area, meter=meter))
+            else:
+                count = len(rows) - NAMED_ROWS
+                found.append(
+                    problem(code, Message("read.more_rows", count=count, cause=message), count)
+                )
+        if found:
+            self._found[code, found[0]] = found
+
+    def add_lost_meters(self, place: str, rows: pl.DataFrame) -> None:
+        """Lines of an archive that have an `area`, but no usable meter id."""
+        lost = rows.remove(pl.col("area").is_in(MARKS)).drop_nulls("area")
+        lost = lost.group_by("area", maintain_order=True).agg(pl.first(ROW), pl.len())
+        if len(lost):
+            self._found["meter_lost", place, lost[ROW][0]] = [
+                problem("meter_lost", Message("read.meter_lost", file=place, row=row), count, area)
+                for area, row, count in lost.iter_rows()
+            ]
+
+    def first(self) -> Message | None:
+        return next((Message.from_record(rows[0][-1]) for rows in self._found.values()), None)
 
     def pieces(self) -> Iterator[Piece]:
-        for cause, count in self._found.items():
-            yield problem("unreadable", count, cause=cause)
+        yield from problem_pieces(row for rows in self._found.values() for row in rows)
+
+    def _shown(self, cell: Any) -> str:
+        return "…" if self._personal and re.search(r"[^\W\d]{2}", str(cell or "")) else shown(cell)
 
 
-def problem(code: str, count: int, meter: str | None = None, **values: Any) -> Piece:
-    """A row of the problems table, worded by `read.CODE`."""
-    record = Message(f"read.{code}", count=count, **values).record()
-    row = {"code": [code], "meter": [meter], "count": [count], "message_record": [record]}
-    return Piece("problems", conform(pl.DataFrame(row), PROBLEMS).drop("file"))
+def problem(
+    code: str, message: Message, count: int = 1, area: str | None = None, meter: str | None = None
+) -> ProblemRow:
+    return code, area, meter, count, message.record()
+
+
+def estimates_problem(count: int, meter: str | None = None) -> ProblemRow:
+    message = Message("read.estimated_values", count=count)
+    return problem("estimated_values", message, count, meter=meter)
+
+
+def problem_pieces(rows: Iterable[ProblemRow]) -> Iterator[Piece]:
+    if listed := list(rows):
+        yield Piece("problems", pl.DataFrame(listed, _FIELDS, orient="row"))
 
 
 def shown(cell: Any) -> str:
     """A cell, short enough for a one-line message."""
     return "" if cell is None else " ".join(str(cell).split())[:40]
+
+
+def _usable_id(text: str | None) -> str | None:
+    return None if text in MARKS else text

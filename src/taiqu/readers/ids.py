@@ -2,18 +2,19 @@
 
 import polars as pl
 
-from taiqu.core.messages import InputError, Message
-from taiqu.readers.glossary import CELLS
+from taiqu.readers.headers.glossary import CELLS
 
 TOTAL = "\0total"  # Stands for the label of a totals row.
+RUINED = "\0ruined"  # Stands for an id that a spreadsheet has rounded, such as 3.33E+21.
+MARKS = (TOTAL, RUINED)
 
 
-def clean_ids(cells: pl.Series, place: str, header: str, totals: bool = True) -> pl.Series:
+def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
     """Without the padding and quotes that exports add to keep a spreadsheet's hands off them."""
     if cells.dtype.is_float():
         rounded = cells.fill_nan(None).abs() >= (10**15 if cells.dtype == pl.Float64 else 2**24)
-        _refuse_ruined(cells.filter(rounded), place, header)
-        cells = cells.fill_nan(None).cast(pl.Float64)
+        cells = cells.fill_nan(None).cast(pl.Float64).cast(pl.String)
+        cells = cells.set(rounded.fill_null(False), "1E+99")
     cells = cells.cast(pl.String)
     distinct = (
         (cells.rle().struct.field("value") if in_runs(cells) else cells).unique().drop_nulls()
@@ -22,10 +23,15 @@ def clean_ids(cells: pl.Series, place: str, header: str, totals: bool = True) ->
         return cells
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
     text = text.str.replace(r"""^=?"\s*(.*?)\s*"$|^'(\w+)$|^(\d+)\.0$""", "$1$2$3")
-    _refuse_ruined(text.filter(text.str.contains(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$")), place, header)
-    text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A"]), None)
+    text = text.set(text.str.contains(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$|^#+$"), RUINED)
+    text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A", "#REF!"]), None)
     text = text.set(is_total(text) & totals, TOTAL)
     return cells if text.equals(distinct) else cells.replace(distinct, text)
+
+
+def usable_ids(cells: pl.Series) -> pl.Series:
+    """For ids that a row can do without: null where ruined."""
+    return clean_ids(cells, totals=False).replace(RUINED, None)
 
 
 def in_runs(ids: pl.Series) -> bool:
@@ -38,8 +44,3 @@ def is_total(cells: pl.Series) -> pl.Series:
     words = "|".join(CELLS["total"])
     text = cells.cast(pl.String).str.replace_all(r"[\s:：]", "")
     return text.str.contains(f"(?i)^({words.replace(' ', '')})$|[合小总]计$").fill_null(False)
-
-
-def _refuse_ruined(found: pl.Series, place: str, header: str) -> None:
-    if len(found):
-        raise InputError(Message("read.ruined_id", file=place, column=header, value=found.min()))

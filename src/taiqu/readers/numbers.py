@@ -6,7 +6,7 @@ from operator import or_
 
 import polars as pl
 
-from taiqu.readers.glossary import CELLS, Unit, unit_of
+from taiqu.readers.headers.glossary import CELLS, Unit, unit_of
 
 _NUMBER = r"^([-+]?[\d.,' ]*\d[.,]?(?:e[-+]?\d+)?)\s*(.*)$"
 # Spellings that only one decimal mark can explain.
@@ -50,6 +50,13 @@ def parse_ratios(cells: pl.Series) -> pl.Series:
     parts = tidy(cells).str.extract_groups(r"^([\d.]+)[av]?[/:]([\d.]+)[av]?$").struct.unnest()
     above, below = parts.cast(pl.Float64, strict=False)
     return above / below
+
+
+def last_digit(values: pl.Series) -> float:
+    """The worth of the last digit that these numbers use: 1 at most, and 0.0001 at least."""
+    steps = (1, 0.1, 0.01, 0.001)
+    fitting = (s for s in steps if ((values / s - (values / s).round()).abs() < 1e-4).all())
+    return next(fitting, 1e-4)
 
 
 def is_sentinel(value: pl.Expr, sentinels: Sequence[float]) -> pl.Expr:

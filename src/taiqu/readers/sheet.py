@@ -1,26 +1,44 @@
 """A table as its file holds it, and how its header is found among titles and notes."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import polars as pl
 
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions
-from taiqu.readers.glossary import CELLS, folded, key_of, meaning_of, unit_of
-from taiqu.readers.slots import EXCEL_DAY, slots_of
+from taiqu.readers.headers.glossary import (
+    CELLS,
+    Meaning,
+    folded,
+    key_of,
+    meaning_of,
+    unit_of,
+    units_in,
+)
+from taiqu.readers.headers.slots import EXCEL_DAY, slots_of
 
 ROW = "#row"  # In each chunk: the row's number in its file, as the user sees it.
 OVERFLOW = "#overflow"  # In a chunk of text: the first cell beyond the header.
+SOURCE_ROWS = "#source_rows"  # In a reshaped chunk: how many of the file's rows a row stands for.
+UNUSED = "#unused"  # In a reshaped chunk: the row holds a quantity that is not used.
 TOP_ROWS = 60  # The header must be among these.
 MOST_COLUMNS = 20_000
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = re.compile(
     rf"(?!{EXCEL_DAY})(\d{{1,4}}|{_MONTH})[-/.年 ](\d\d?|{_MONTH})[-/.月, ]+\d{{1,4}}"
-    r"(日.*|[ t]\d\d?:.*|)"
+    r"(日.*|[ t]\d\d?[:.].*| ?(to|[-~至到]) ?\d.*|)"
+)
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){1,2})?")
+# A day or a month as a header, and then perhaps what the column holds.
+DATE_HEADER = re.compile(
+    rf"(?!{EXCEL_DAY})(?P<date>(\d{{4}}年)?\d\d?月(\d\d?[日号])?|\d\d?[日号]|(19|20)\d\d[01]\d([0-3]\d)?"
+    r"|(\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{4})([ t]\d\d?:\d\d(:\d\d)?)?)"
+    r"份?[ _]?(?P<rest>(\D.*)?)"
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
@@ -41,9 +59,15 @@ class Sheet:
     headers: Sequence[str]
     chunks: Chunks
     sample: pl.DataFrame  # The first rows.
-    titles: str = ""  # The sheet's name, and the text above its header.
+    # For each place that its rows come from: the sheet's name, and the text above its header.
+    titles_by_place: Mapping[str, str] = field(default_factory=dict)
     origin: str = "typed"  # Or `text`, or `workbook`.
-    in_report: bool = False  # Whether the workbook is one of our own reports.
+    meanings: Mapping[int, Meaning] = field(default_factory=dict)  # Of reshaped columns.
+    notes: tuple[Message, ...] = ()  # How it was reshaped.
+
+    @property
+    def titles(self) -> str:
+        return self.titles_by_place.get(self.place, "")
 
     def __post_init__(self) -> None:
         check_width(len(self.headers), self.place)
@@ -68,13 +92,33 @@ def is_date(cell: str) -> bool:
     return not cell.replace(".", "", 1).isdigit() and bool(_DATE.fullmatch(folded(cell)))
 
 
+def date_headers(row: Sequence[str]) -> dict[int, re.Match[str]]:
+    """The columns of a table that has one for each date or month, beside a column of ids."""
+    matches = {n: DATE_HEADER.fullmatch(folded(cell)) for n, cell in enumerate(row) if cell}
+    dates = {
+        n: m for n, m in matches.items() if m and (not m["rest"] or meaning_of(m["rest"]).name)
+    }
+    if len({match["date"] for match in dates.values()}) < 2:
+        return {}
+    # In a line of export details, a label stands between the dates.
+    together = any(a in dates and b in dates for a, b in pairwise(matches))
+    names = {meaning_of(row[n]).name for n in matches if n not in dates}
+    return dates if together and names & {"meter", "customer", "area", "name"} else {}
+
+
+def footnotes(rows: Grid) -> str:
+    """Lone cells below a table that state a unit."""
+    lone = (cells[0] for row in rows if len(cells := [cell for cell in row if cell]) == 1)
+    return " ".join(cell for cell in lone if units_in(cell))
+
+
 def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:
     """None if the rows have neither a known header nor dates."""
     known = partial(_known, named=set(map(key_of, options.column)))
     width = max(map(len, top), default=0)
     rows = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in top]
     filled = [sum(map(bool, row)) for row in rows]
-    dated = [filled[n] > 1 and any(map(is_date, row[:TOP_ROWS])) for n, row in enumerate(rows)]
+    dated = [filled[n] > 1 and _holds_date(row) for n, row in enumerate(rows)]
     # Export details may hold a date too, but a table's rows do so one after another.
     end = next((n for n in range(len(rows) - 3) if all(dated[n : n + 4])), len(rows))
     scores = {n: known(rows[n]) for n in range(end) if filled[n] > 1 and not dated[n]}
@@ -92,7 +136,7 @@ def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:
     else:
         return None
     headers, above, below = rows[at], at, at + 1
-    if below < len(rows) and _is_subheader(rows[below]):
+    if below < len(rows) and _is_subheader(rows[below], bool(date_headers(headers))):
         headers, below = _merged(headers, rows[below]), below + 1
     elif at and filled[at - 1] > 1 and not dated[at - 1]:
         merged = _merged(rows[at - 1], headers)
@@ -104,11 +148,18 @@ def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:
 def _known(row: Sequence[str], named: Collection[str]) -> int:
     slots = slots_of(row)
     words = (cell for cell in row if cell and not cell[0].isdigit())
-    return sum(bool(meaning_of(c).name) or key_of(c) in named for c in words) + 24 * bool(slots)
+    count = sum(bool(meaning_of(cell).name) or key_of(cell) in named for cell in words)
+    return count + 24 * bool(slots or (count and date_headers(row)))
 
 
-def _is_subheader(row: Sequence[str]) -> bool:
+def _holds_date(row: Sequence[str]) -> bool:
+    return any(map(is_date, row[:TOP_ROWS])) and not date_headers(row[:TOP_ROWS])
+
+
+def _is_subheader(row: Sequence[str], under_dates: bool = False) -> bool:
     cells = [cell for cell in row if cell]
+    if under_dates and all(meaning_of(cell).name for cell in cells):
+        return bool(cells)
     words = all(unit_of(cell) or folded(cell) in CELLS["subheaders"] for cell in cells)
     return bool(cells) and (words or bool(slots_of(row) and not any(map(is_date, cells))))
 
@@ -122,6 +173,8 @@ def _merged(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
             headers.append(top)
         elif unit_of(bottom) and top:
             headers.append(top if meaning_of(top).unit else f"{top}({bottom})")
+        elif DATE_HEADER.fullmatch(folded(group)) and meaning_of(bottom).name:
+            headers.append(f"{group} {bottom}")
         else:
             name, bracket, unit = folded(group).partition("(")
             joined = name + bottom + bracket + unit

@@ -1,12 +1,12 @@
 """Dates and times as people and programs write them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from taiqu.core.tables import TIME
+from taiqu.readers.headers.slots import EXCEL_DAY
 from taiqu.readers.numbers import tidy
-from taiqu.readers.slots import EXCEL_DAY
 
 ORDERS = ("dmy", "mdy", "ymd")
 OFFSET = "#offset"  # Minutes ahead of UTC, where the stamp says so.
@@ -17,6 +17,10 @@ _YEAR, _MONTH, _DAY = r"((?:19|2\d|99)\d\d)", r"(0[1-9]|1[0-2])", r"([0-3]\d)"
 _REWRITES = {
     r"\s+": " ",
     r"^(\d+)\.0+$": "$1",
+    # Oracle's 01-1月 -25.
+    r"^(\d\d?)-(\d\d?)月 ?-([0-6]\d)( |$)": "20$3-$2-$1$4",
+    r"^(\d\d?)-(\d\d?)月 ?-(\d\d)( |$)": "19$3-$2-$1$4",
+    r"^(\d\d?)-(\d\d?)月 ?-(\d{4})": "$3-$2-$1",
     r" ?[年月] ?": "-",
     r"[日号] ?": " ",
     r"[时点分]": ":",
@@ -40,7 +44,7 @@ def by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) ->
     """Parse each different cell once: a column repeats its stamps for every meter."""
     distinct = cells.unique()
     places = cells.replace_strict(
-        distinct, pl.int_range(len(distinct), eager=True, dtype=pl.UInt32)
+        distinct, pl.int_range(len(distinct), eager=True, dtype=pl.get_index_type())
     )
     return parse(distinct)[places]
 
@@ -120,9 +124,29 @@ def orders_fitting(parts: pl.DataFrame) -> list[str]:
 
 def clock_text(cells: pl.Series) -> pl.Series:
     """A column of times of day, as text that can follow a date."""
-    text = tidy(cells).str.replace(r"^1900-01-01 00:00:00$", "24:00")
+    text = (
+        tidy(cells).str.replace(r"^1900-01-01 00:00:00$", "24:00").str.replace(r"^(\d+)\.0$", "$1")
+    )
     text = text.str.replace(rf"^{EXCEL_DAY} ", "").str.replace(r"^([0-2]\d)(\d\d)$", "$1:$2")
-    return text.str.replace(r"^(\d\d?:\d\d) ?[-~至] ?\d\d?:\d\d$", "$1")
+    return text.str.replace(r"^(\d\d?:\d\d) ?(?:[-~至–—]|to) ?\d\d?:\d\d$", "$1")
+
+
+def joined_stamps(days: Sequence[pl.Series], clocks: Sequence[pl.Series]) -> pl.Series:
+    """A year, month and day, and a time of day or an hour and minute, as one text."""
+
+    def day_text(cells: pl.Series) -> pl.Series:
+        text = tidy(cells).str.replace(r"[ t]0?0:00[:.0]*$|\.0$|[年月日号]$", "")
+        return text.str.replace(rf"^{_YEAR}{_MONTH}$", "$1-$2")
+
+    def rewritten(cells: pl.Series, rewrite: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        return by_distinct(cells.cast(pl.String), lambda c: rewrite(c).to_frame()).to_series()
+
+    text = rewritten(days[0], day_text)
+    for cells in days[1:]:
+        text = text + "-" + rewritten(cells, day_text)
+    for joint, cells in zip(" :", clocks, strict=False):
+        text = text.str.strip_chars_end("时点") + joint + rewritten(cells, clock_text)
+    return text
 
 
 def _date(order: str | None) -> pl.Expr:
@@ -130,7 +154,8 @@ def _date(order: str | None) -> pl.Expr:
 
     def of(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
         named = month.str.slice(0, 3).replace(_MONTHS, [str(n) for n in range(1, 13)])
-        full_year = year.str.replace(r"^(\d\d)$", "20$1").str.extract(r"^([1-9]\d{3})$")
+        full_year = year.str.replace(r"^([0-6]\d)$", "20$1").str.replace(r"^(\d\d)$", "19$1")
+        full_year = full_year.str.extract(r"^([1-9]\d{3})$")
         text = pl.concat_str(full_year, named, day.fill_null("1"), separator="-")
         return text.str.to_date("%Y-%m-%d", strict=False)
 

@@ -24,8 +24,6 @@ from taiqu.core.settings.supply import SupplySettings
 
 
 class Settings(ReadingOptions):
-    register_day: Literal["opens", "closes"] | None = None
-    """Whether a register dated D opens or closes day D."""
     method: dict[Job, Any] = Field(default={}, validate_default=True)
     """Each job's method, by name or as the caller's own object; `auto` where none is given."""
     job: Job | None = None
@@ -100,7 +98,7 @@ class Settings(ReadingOptions):
 
 
 # What the files say depends on these.
-READING_KEYS = (*ReadingOptions.model_fields, "register_day")
+READING_KEYS = tuple(ReadingOptions.model_fields)
 # Every step depends on these: they shape its arrays, its calendar or its sample.
 COMMON_KEYS = (
     *READING_KEYS,

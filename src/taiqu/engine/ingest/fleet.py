@@ -12,7 +12,7 @@ import polars as pl
 
 from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import InputError, Message
-from taiqu.core.settings import ReadingOptions, Settings
+from taiqu.core.settings import Settings
 from taiqu.core.step import Context
 from taiqu.core.tables import CHANNELS, PROBLEMS, Tables, conform
 from taiqu.engine.cache import digest, scan, sweep
@@ -22,6 +22,7 @@ from taiqu.engine.ingest.archive import Archive, build_archive, with_dated_chang
 from taiqu.engine.ingest.crosscheck import crosscheck, without_impossible_totals
 from taiqu.engine.ingest.events import with_events
 from taiqu.engine.ingest.extent import PLAUSIBLE, Extent, find_extent
+from taiqu.engine.ingest.inputs import take_in
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.regroup import regroup
 from taiqu.engine.ingest.routing import Router
@@ -40,7 +41,7 @@ class Fleet:
     problems: pl.DataFrame  # With files and the archive, not with any meter's values.
     notes: list[Message]
     last_day: date  # Of any table but weather. Totals may run on past the meter data.
-    tables: Tables  # `given_answers`, `customers` and `archive_changes`.
+    tables: Tables  # `inputs`, `given_answers`, `customers` and `archive_changes`.
     records: Tables  # The rows that the archive adds to the records.
 
 
@@ -66,7 +67,8 @@ def ingest(
     """`balanced` says whether the run compares head meters with their customers."""
     if not sources:
         raise InputError(Message("fleet.no_data"))
-    intakes = _take_in(sources, settings, work, workers)
+    inputs = take_in(sources, settings, work, workers)
+    intakes = inputs.intakes
     draft = build_archive(intakes, settings.seed, records)
     # A change that is not dated yet may be the very one that puts the balance right.
     stored = _stored(intakes, draft, settings, work, workers, balanced and not draft.undated)
@@ -77,14 +79,14 @@ def ingest(
     events = (frame for intake in intakes for frame in intake.frames("events"))
     store = with_events(stored.store, events, settings.as_of)
 
-    problems = _problems(intakes, archive.problems, stored.problems)
-    notes = [*archive.notes, *stored.notes]
+    problems = _problems(inputs.problems, archive.problems, stored.problems)
+    notes = [*inputs.notes, *archive.notes, *stored.notes]
     if counts := Counter(problems["code"]):
         codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
         notes.append(Message("fleet.input_problems", codes=codes))
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
     last_day = max(span.last for span in stored.extent.tables.values())
-    tables = archive.tables | {"given_answers": given_answers(intakes)}
+    tables = archive.tables | {"given_answers": given_answers(intakes), "inputs": inputs.table}
     inputs = list(map(_described, intakes))
     return Fleet(store, context, inputs, problems, notes, last_day, tables, archive.records)
 
@@ -155,20 +157,6 @@ def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Se
     )
 
 
-def _take_in(
-    sources: Sequence[Source], settings: Settings, work: Path, workers: Workers
-) -> list[Intake]:
-    options = ReadingOptions(**settings.model_dump(include=set(ReadingOptions.model_fields)))
-    # The same file given twice is read once.
-    intakes = {i.folder.name: i for source in sources for i in [Intake(source, options, work)]}
-    sweep(work / "intake", intakes)
-    unread = [intake for intake in intakes.values() if not intake.folder.exists()]
-    files = (intake.source.content for intake in unread)
-    workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
-    workers.require([intake.read for intake in unread], Message("fleet.reading"))
-    return list(intakes.values())
-
-
 def _regroup(
     intakes: Sequence[Intake], archive: Archive, router: Router, store: Path, workers: Workers
 ) -> list[Path]:
@@ -188,11 +176,8 @@ def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:
     return scan(*(folder / f"{name}.parquet" for folder in folders))
 
 
-def _problems(intakes: Sequence[Intake], *others: pl.DataFrame) -> pl.DataFrame:
-    read = [
-        f.with_columns(file=pl.lit(i.source.name)) for i in intakes for f in i.frames("problems")
-    ]
-    return pl.concat(conform(frame, PROBLEMS) for frame in (*others, *read)).sort(pl.all())
+def _problems(*frames: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(conform(frame, PROBLEMS) for frame in frames).sort(pl.all())
 
 
 def _context(intakes: Sequence[Intake], stored: _Stored) -> Context:

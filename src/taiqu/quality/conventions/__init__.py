@@ -17,6 +17,7 @@ from taiqu.quality.conventions import register_day, sides, units
 from taiqu.quality.conventions.daily import FILE, curve_days, netted, ratios_on, register_days
 from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import DAY_UNKNOWN
+from taiqu.readers.precedence import by_precedence
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ def settle(sample: Tables, settings: Settings, timezone: str | None) -> Settled:
     `sample` has `readings`, `registers` and `meters`, joined by `series`. The readings may have a
     column `file`.
     """
+    sample = by_precedence(sample)
     readings, meters = sample["readings"], sample["meters"]
     registers = _before_multiplier(sample, settings, timezone)
     if FILE not in readings.columns:
@@ -69,6 +71,7 @@ def apply(tables: Tables, settings: Settings, timezone: str | None) -> Tables:
     The table `other_side` is added: each `series` and `day` on which the registers showed a curve
     to be on the other side from the rest of its file.
     """
+    tables = by_precedence(tables)
     registers, meters = _before_multiplier(tables, settings, timezone), tables["meters"]
     if settings.register_day is None and register_day.any_undated(registers):
         raise QuestionError(register_day.question(registers, meters))

@@ -14,11 +14,20 @@ import polars as pl
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import check_size
 from taiqu.readers.files.text import Text
-from taiqu.readers.sheet import OVERFLOW, ROW, TOP_ROWS, Heading, Sheet, check_width, find_heading
+from taiqu.readers.sheet import (
+    OVERFLOW,
+    ROW,
+    TOP_ROWS,
+    Heading,
+    Sheet,
+    check_width,
+    find_heading,
+    footnotes,
+)
 
 BLOCK_CHARS = 24_000_000
 SEPARATORS = "\t;|,"  # On a tie the rarer wins: commas also occur within numbers.
-QUICK_NULLS = ["NULL", "null", "-", "--", "NA", "FFFFFF"]  # Others take the slower path.
+QUICK_NULLS = ["NULL", "null", "-", "--", "FFFFFF"]  # Others take the slower path.
 
 
 def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | None:
@@ -28,7 +37,7 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | N
         return None
     separator, heading, skipped, rows = max(found, key=lambda split: split[1].known)
     width = len(heading.headers)
-    if text.file.name.suffix.lower() == ".txt" or separator == " ":
+    if not text.file.is_table or separator == " ":
         regular = [len(row) > 1 and any(map(str.isdigit, "".join(row))) for row in rows if any(row)]
         if 2 * sum(regular) <= len(regular):  # Prose that happens to hold a known word.
             return None
@@ -48,7 +57,8 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | N
     cells = [[cell or None for cell in (row + [""] * width)[:width]] for row in rows]
     sample = pl.DataFrame(cells, dict.fromkeys(map(str, range(width)), pl.String), orient="row")
     place, name = text.file.place, text.file.name.stem
-    return Sheet(place, name, heading.headers, chunks, sample, heading.titles, "text")
+    titles = {place: f"{heading.titles} {footnotes(rows)}"}
+    return Sheet(place, name, heading.headers, chunks, sample, titles, "text")
 
 
 def top_lines(text: Text) -> list[str]:
@@ -102,7 +112,7 @@ def _frames(
         if undecoded and not all_ascii:
             with text.decoding():
                 cells = frame.select(pl.col(pl.String))
-                frame = frame.with_columns(_decoded(column, text.encoding) for column in cells)
+                frame = frame.with_columns(_decoded(column, text) for column in cells)
         yield frame
 
 
@@ -162,7 +172,9 @@ def _beyond_ascii(cells: pl.Series) -> pl.Series:
     return cells.filter(cells.str.len_bytes() > cells.str.len_chars()).unique()
 
 
-def _decoded(cells: pl.Series, encoding: str) -> pl.Series:
+def _decoded(cells: pl.Series, text: Text) -> pl.Series:
     if not len(wide := _beyond_ascii(cells)):
         return cells
-    return cells.replace(wide, [cell.encode("latin-1").decode(encoding) for cell in wide.to_list()])
+    return cells.replace(
+        wide, [cell.encode("latin-1").decode(text.encoding, text.errors) for cell in wide.to_list()]
+    )

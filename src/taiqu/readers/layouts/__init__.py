@@ -1,43 +1,89 @@
 """Which layout a sheet has. Each layout is a module that turns a `Table` into pieces."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import polars as pl
 
+from taiqu.core.messages import InputError
+from taiqu.core.questions import Question, QuestionError
 from taiqu.core.settings import ReadingOptions
-from taiqu.readers.glossary import CURVES, ENDS, OUTWARD, REGISTERS, TOTALS, UNITLESS, WEATHER
-from taiqu.readers.layouts import answers, day_rows, events, long, registers, totals, weather, wide
+from taiqu.readers.headers.glossary import METERED, TOTALS, WEATHER
+from taiqu.readers.headers.slots import slots_of
+from taiqu.readers.layouts import (
+    answers,
+    day_rows,
+    events,
+    long,
+    periods,
+    registers,
+    totals,
+    unknown,
+    weather,
+    wide,
+)
 from taiqu.readers.layouts.estimates import refuse_forecasts
 from taiqu.readers.layouts.values import listed
 from taiqu.readers.piece import Piece
-from taiqu.readers.sheet import Sheet, is_date
-from taiqu.readers.slots import slots_of
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import Timeline
+from taiqu.readers.questions import UnrecognisedError, unrelated
+from taiqu.readers.sheet import Sheet
+from taiqu.readers.table.columns import Columns
+from taiqu.readers.table.reshape import reshaped
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import Timeline
 
-METERED = (*CURVES, *OUTWARD.values(), *UNITLESS, *REGISTERS, *ENDS)
+MOST_ROUNDS = 4  # Of questions about one sheet.
 
 
 def read_sheet(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
-    table = Table(sheet, options)
-    if answers.holds_answers(table):
-        yield from answers.read(table)
-        return
-    if sheet.in_report:
-        return
-    refuse_forecasts(table)
+    try:
+        yield from _read(sheet, options)
+    except QuestionError as error:
+        asked = _with_later_questions(sheet, options, list(error.questions))
+        is_data = unknown.shows_data(reshaped(Columns(sheet, options), options))
+        raise (QuestionError if is_data else UnrecognisedError)(*asked) from None
+
+
+def _with_later_questions(
+    sheet: Sheet, options: ReadingOptions, asked: list[Question]
+) -> list[Question]:
+    """Reading on, as if each were answered, finds the questions that would come next."""
+    latest = asked
+    for _ in range(MOST_ROUNDS):
+        for question in latest:
+            options = options.updated(question.choices[0].settings)
+        with suppress(InputError):
+            try:
+                for _ in islice(_read(sheet, options), 3):
+                    pass
+            except QuestionError as error:
+                known = [question.message for question in asked]
+                if latest := [q for q in error.questions if q.message not in known]:
+                    asked = asked + latest
+                    continue
+        break
+    return asked
+
+
+def _read(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
+    is_answers = answers.holds_answers(columns := Columns(sheet, options))
+    table = Table(columns if is_answers else reshaped(columns, options), options)
+    pieces = answers.read(table) if is_answers else _pieces(table)
     # The last two are filled while the first is read.
-    for piece in chain(_pieces(table), table.listing.pieces(), table.faults.pieces()):
+    for piece in chain(pieces, table.listing.pieces(), table.faults.pieces()):
         yield replace(piece, chinese=table.columns.chinese)
-    if unused := [c for c in table.columns.all if c.header and c.index not in table.used]:
+    unused = [c for c in table.columns.all if c.header and c.index not in table.used]
+    if unused and not is_answers:
         table.note("unused", columns=listed(unused))
-    yield Piece("problems", pl.DataFrame(), tuple(dict.fromkeys(table.notes)))
+    notes = tuple(dict.fromkeys(table.notes))
+    yield Piece("problems", pl.DataFrame(), notes, row_counts=table.row_counts())
 
 
 def _pieces(table: Table) -> Iterator[Piece]:
     columns, slots = table.columns, slots_of(table.sheet.headers)
+    refuse_forecasts(table)
     if columns.when is None:
         _read_archive(table, valued=bool(slots))
     elif events.holds_events(table):
@@ -56,39 +102,42 @@ def _stamped(table: Table, timeline: Timeline) -> Iterator[Piece]:
     if not values and (meters := wide.meter_columns(table, timeline, has_weather)):
         yield from wide.read(table, timeline, meters)
         values = meters
-    else:
-        values = values or ([] if has_weather else long.unnamed_values(table, timeline))
-        counted, energies = registers.split(table, timeline, values)
-        summed, curves = totals.split(table, timeline, energies, bool(counted))
-        if counted:
-            yield from registers.read(table, timeline, counted)
-        if summed:
-            yield from totals.read(table, timeline, summed)
-        if curves:
-            yield from long.read(table, timeline, curves)
+    elif values := values or ([] if has_weather else long.unnamed_values(table, timeline)):
+        unknown.check_ids(table, values)
+        counted, values_left = registers.split(table, timeline, values)
+        used, values_left = periods.split(table, timeline, values_left, bool(counted))
+        summed, curves = totals.split(table, timeline, values_left, bool(counted or used))
+        if counted or used or curves:
+            unknown.check_multiplier(table, values)
+            unknown.check_export(table, values)
+        for layout, own in (
+            (registers, counted),
+            (periods, used),
+            (totals, summed),
+            (long, curves),
+        ):
+            if own:
+                yield from layout.read(table, timeline, own)
     if has_weather:
         yield from weather.read(table, timeline, alone=not values)
-    elif not values and columns.ids and table.listing.columns:  # An archive with its export date.
+    elif not values:  # An archive with its export date, or some other list.
         _read_archive(table, valued=False)
 
 
 def _read_archive(table: Table, valued: bool) -> None:
-    columns = table.columns
-    lists = bool(columns.ids) and (bool(table.listing.columns) or len(columns.ids) == 2)
-    values = columns.each(*METERED, *TOTALS, *WEATHER)
-    if sum(map(is_date, table.sheet.headers)) > 2:
-        raise table.refusal("dates_across")
+    columns, listing = table.columns, table.listing
+    lists = bool(columns.ids) and (bool(listing.columns) or len(columns.ids) == 2)
+    values = [] if columns.when else columns.each(*METERED, *TOTALS, *WEATHER)
     # An archive may state a rated voltage or current, but no table of values lacks its stamps.
     rated = lists and all(not c.plain and c.name in ("volts", "amps", "load") for c in values)
     if valued or (values and not rated):
         raise table.refusal("no_time", columns=listed(columns.all))
-    if lists:
-        if "meter" not in columns.ids and columns.get("role"):
-            raise table.refusal("no_ids", name="meter", columns=listed(columns.all))
-        if not sum(map(len, table.rows())):
-            raise table.refusal("no_rows")
-    elif columns.get("multiplier", "ct", "role", "capacity_kva"):
-        name = "area" if columns.get("capacity_kva") else "meter"
-        raise table.refusal("no_ids", name=name, columns=listed(columns.all))
-    elif columns.ids and (unknown := columns.unknown()):
-        raise table.refusal("unknown_table", columns=listed(unknown))
+    unknown.check_archive_ids(table)
+    if not lists:
+        raise unrelated(
+            "unknown_table", table.sheet.place, columns=listed(columns.unknown() or columns.all)
+        )
+    if "meter" in columns.ids:
+        unknown.check_multiplier(table, [])
+    if not sum(map(len, table.rows())) and not table.faults.first():
+        raise table.no_rows()

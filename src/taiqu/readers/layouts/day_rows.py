@@ -1,5 +1,6 @@
 """A row per meter and day, and a column per time of day: the `E_MP_*` curves and their kin."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import time
@@ -9,18 +10,19 @@ import polars as pl
 
 from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.tables import TIME
-from taiqu.readers.columns import Column, unit_option
-from taiqu.readers.glossary import REGISTERS, Meaning, quantity_in
-from taiqu.readers.layouts import registers
+from taiqu.readers.headers.glossary import ENERGIES, REGISTERS, Meaning, folded, quantity_in
+from taiqu.readers.headers.slots import Slots
+from taiqu.readers.layouts import registers, unknown
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
 from taiqu.readers.layouts.kinds import Kinds
 from taiqu.readers.layouts.strides import spread, strides_of
 from taiqu.readers.piece import Piece
-from taiqu.readers.slots import Slots
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import check_clock_changes
-from taiqu.readers.zones import Localiser
+from taiqu.readers.questions import unit_choices, unrelated
+from taiqu.readers.table.columns import Column, unit_option
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import check_clock_changes
+from taiqu.readers.table.zones import Localiser
 
 LETTERS = {"p": "kw", "q": "kvar", "u": "volts", "i": "amps", "e": "kwh", "r": "import_kwh"}
 WORDS = {
@@ -43,30 +45,31 @@ def has_dates(table: Table) -> bool:
 
 
 def read(table: Table, slots: Slots) -> Iterator[Piece]:
-    kinds, meaning = Kinds(table), _meaning(table, slots)
+    kinds = Kinds(table, in_day_rows=True)
+    meaning = _meaning(table, slots, kinds)
     values = [table.columns.all[index].meant(meaning) for index in slots.columns]
     table.note("day_rows", count=len(values))
-    if meaning.name == "kwh" and not table.columns.coded and _climbs(table, values):
-        table.note("cumulative", columns=shared.listed(values))
-        meaning = replace(meaning, name="import_kwh")
+    unknown.check_ids(table, values)
+    unknown.check_multiplier(table, values)
     ends = _ends(table, slots, values)
     points, estimates = table.columns.get("points"), Estimates(table, values)
     labels = [*kinds.labels, *estimates.labels, *filter(None, [points])]
-    filled = []
+    filled, cumulative = [], _are_cumulative(table, values, kinds)
     for rows in estimates.blanked(table.rows(values, labels)):
         rows = shared.owned(table, rows).with_columns(pl.col("time").dt.date())
         curves: list[tuple[str, pl.DataFrame, Floats]] = []
-        for part, (kind,) in kinds.split(rows, [meaning]):
-            cells = kinds.converted(pl.col([column.key for column in values]), kind)
+        for part, (kind, *_) in kinds.split(rows, values):
+            days = _matrix(part.select(column.key for column in values))
+            if cumulative is not None:
+                names = registers.AS_REGISTER if cumulative else registers.AS_ENERGY
+                kind = replace(kind, name=names.get(str(kind.name), kind.name))
             if kind.name in REGISTERS:
-                days = _matrix(part.select(cells))
                 days = spread(table, part, days, slots.per_day, points)[0]
                 first = int(ends) if slots.first is None else slots.first
                 stacked = _stacked(table, slots, [(str(kind.name), part, days)], first)
-                yield registers.piece(stacked.drop_nulls(str(kind.name)), False)
+                yield Piece("registers", stacked.drop_nulls(str(kind.name)))
             else:
                 channel = shared.channel_of(kind)
-                days = _matrix(part.select(shared.on_primary_side(table, cells, channel)))
                 curves.append((channel, part, _intervals(table, slots, part, days, kind, ends)))
         if curves:
             stacked = _stacked(table, slots, curves, -_lead(slots, ends))
@@ -87,11 +90,13 @@ def _matrix(cells: pl.DataFrame) -> Floats:
     return days
 
 
-def _meaning(table: Table, slots: Slots) -> Meaning:
+def _meaning(table: Table, slots: Slots, kinds: Kinds) -> Meaning:
     """What the columns hold. `--unit` counts only where the sheet itself does not say."""
     first, phase = table.columns.all[slots.columns[0]], table.columns.get("phase")
     if first.by_option:
         return first.meaning
+    if slots.prefix == "c" or re.search("功率因数|power factor", folded(table.sheet.titles)):
+        raise unrelated("power_factor", table.sheet.place)
     # In Britain, P1 to P48 are periods and not power.
     letters = LETTERS if table.columns.chinese else {}
     name = (letters | WORDS).get(slots.prefix)
@@ -99,23 +104,36 @@ def _meaning(table: Table, slots: Slots) -> Meaning:
         return Meaning(name if name in REGISTERS else slots.unit.kind, slots.unit)
     if name:
         return Meaning(name)
-    if Kinds.in_rows(table):
+    if kinds.words:
         return Meaning(None)
-    stated = (phase and quantity_in(phase.header)) or quantity_in(table.sheet.titles)
-    if found := stated or unit_option(table.options):
-        return found
-    raise table.refusal("ask_unit")
-
-
-def _climbs(table: Table, values: list[Column]) -> bool:
-    rows = None if values[0].by_option else table.first_rows(values)
-    if rows is None:
-        return False
-    rows = shared.owned(table, rows.head(2000)).sort("time")
-    meters = rows.partition_by(shared.owners(table))
-    return bool(
-        registers.climbs([m.select(c.key for c in values).to_numpy().ravel() for m in meters])
+    stated = (phase and quantity_in(phase.header)) or table.columns.stated()
+    if meaning := stated or unit_option(table.options):
+        return meaning
+    if re.search("示值|示数|表码", table.sheet.titles):
+        return Meaning("export_kwh" if "反向" in table.sheet.titles else "import_kwh")
+    raise table.question(
+        "ask_unit", unit_choices(), *table.columns.all[first.index : first.index + 3]
     )
+
+
+def _are_cumulative(table: Table, values: list[Column], kinds: Kinds) -> bool | None:
+    """Whether the energies are registers, if the first rows show it and nothing says otherwise."""
+    is_energy = kinds.words or values[0].name in (*ENERGIES, *REGISTERS)
+    if not is_energy or values[0].by_option or table.columns.coded:
+        return None
+    if (rows := next(table.rows(values, kinds.labels), None)) is None:
+        return None
+    series, names = [], set()
+    for part, (kind, *_) in kinds.split(shared.owned(table, rows.head(2000)).sort("time"), values):
+        if kind.name in ("kwh", "import_kwh"):
+            meters = part.partition_by(shared.owners(table))
+            series += [m.select(c.key for c in values).to_numpy().ravel() for m in meters]
+            names.add(kind.name)
+    if len(names) != 1:  # A sheet with both kinds has told them apart.
+        return None
+    if (cumulative := registers.climbs(series)) == (names == {"kwh"}):
+        table.note("cumulative" if cumulative else "not_cumulative", columns=shared.listed(values))
+    return cumulative
 
 
 def _ends(table: Table, slots: Slots, values: list[Column]) -> bool:
@@ -149,7 +167,7 @@ def _intervals(
         coarse = np.fmax.reduce(days[own].reshape(len(own), -1, stride), axis=2)
         days[own] = np.nan
         days[own, ::stride] = coarse
-    if kind.name in shared.ENERGIES:
+    if kind.name in ENERGIES:
         table.note("energy")
         per_hour = 60 / (slots.step_minutes * strides[:, None])
         days = np.where(np.isin(days, table.options.sentinels), days, days * per_hour)

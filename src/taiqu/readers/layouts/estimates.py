@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from taiqu.readers.columns import Column
-from taiqu.readers.faults import problem
-from taiqu.readers.glossary import CELLS, folded
+from taiqu.readers.faults import estimates_problem, problem_pieces
+from taiqu.readers.headers.glossary import CELLS, folded
 from taiqu.readers.numbers import tidy
 from taiqu.readers.piece import Piece
+from taiqu.readers.questions import unrelated
 from taiqu.readers.stamps import by_distinct
-from taiqu.readers.table import Table
+from taiqu.readers.table.columns import Column
+from taiqu.readers.table.rows import Table
 
 
 def refuse_forecasts(table: Table) -> None:
@@ -21,7 +22,7 @@ def refuse_forecasts(table: Table) -> None:
         if (found := re.fullmatch(r"(.+)_p[19]0", header)) and found[1] in headers:
             sourced = f"{found[1]}_source" in headers
             if not sourced:
-                raise table.refusal("forecast", column=header)
+                raise unrelated("forecast", table.sheet.place, column=header)
 
 
 class Estimates:
@@ -48,7 +49,7 @@ class Estimates:
 
     def pieces(self) -> Iterator[Piece]:
         if self._count:
-            yield problem("estimated_values", self._count)
+            yield from problem_pieces([estimates_problem(self._count)])
 
 
 def _is_estimated(mark: Column, cells: pl.Series) -> pl.Series:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from taiqu.core.tables import TEXT, TIME
-from taiqu.readers.glossary import folded, term_of
+from taiqu.readers.headers.glossary import folded, plain_word
 from taiqu.readers.piece import Piece
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import Timeline
-from taiqu.readers.zones import in_zone
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import Timeline
+from taiqu.readers.table.zones import in_zone
 
 
 def holds_events(table: Table) -> bool:
@@ -35,5 +35,5 @@ def read(table: Table) -> Iterator[Piece]:
 
 def _event(cell: str) -> str:
     """Its plain name, whatever the phase, or else the cell as it is."""
-    bare = re.sub(r"^[abc]相|\([abc]相?\)$|(事件|记录|告警| event)$", "", folded(cell))
-    return term_of("events", bare) or cell
+    bare = re.sub(r"^(电能?表)?([abc]相)?|\([abc]相?\)$|(事件|记录|告警| event)$", "", folded(cell))
+    return plain_word("events", bare) or cell

@@ -5,111 +5,85 @@ from dataclasses import replace
 
 import polars as pl
 
-from taiqu.core.tables import CHANNELS
-from taiqu.readers.columns import Column, unit_option
-from taiqu.readers.faults import shown
-from taiqu.readers.glossary import UNITLESS, Meaning, quantity_in, with_unit
+from taiqu.readers.headers.glossary import ENERGIES, REGISTERS, UNITLESS, Meaning, with_unit
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
 from taiqu.readers.layouts.kinds import Kinds
 from taiqu.readers.numbers import unless_sentinel
-from taiqu.readers.piece import EXPORT_KW, Piece
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import STEP, Timeline
+from taiqu.readers.piece import Piece
+from taiqu.readers.questions import column_choices
+from taiqu.readers.table.columns import Column, unit_option
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import STEP, Timeline
 
 
 def with_units(table: Table, timeline: Timeline, columns: Sequence[Column]) -> list[Column]:
     """The value columns, each with a unit. One that has none yields to a twin that has."""
-    if Kinds.in_rows(table) and (load := table.columns.get("load")):
-        return [load]
-    found = [column for column in columns if column.name not in UNITLESS]
-    stated = unit_option(table.options) or quantity_in(table.sheet.titles)
+    known = [column for column in columns if column.name not in UNITLESS]
     for column in (column for column in columns if column.name in UNITLESS):
-        twins = (
-            ("kvar",) if column.name == "reactive" else ("kw", "kwh", "import_kwh", "supply_kwh")
-        )
-        if any(c.name in twins and c.meaning.phase == column.meaning.phase for c in found):
+        twins = ("kvar",) if column.name == "reactive" else ("kw", "kwh", *REGISTERS, "supply_kwh")
+        if any(c.name in twins and c.meaning.phase == column.meaning.phase for c in known):
             continue
+        stated = table.columns.stated() or unit_option(table.options)
         unit = stated and stated.unit
         if column.name == "reactive":  # It takes the prefix of the active power beside it.
-            power = next((c for c in found if c.name == "kw"), None)
+            power = next((c for c in known if c.name == "kw"), None)
             unit = (power.meaning.unit if power else None) or unit
         meaning = with_unit(replace(column.meaning, rank=1), unit) if unit else Meaning(None)
         if meaning.name:
-            found.append(column.meant(meaning))
-        elif column.name == "load" or not found:
+            known.append(column.meant(meaning))
+        elif column.name == "load" or not known:
             raise ask_unit(table, timeline, column)
-    return found
+    return known
 
 
 def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
     """The one column of numbers in a table whose headers name none, if its unit is known."""
     columns = table.columns
     numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
-    if not numeric:
-        is_log = not columns.ids and (columns.unknown() or columns.get("unused", "note", "event"))
-        if is_log or (columns.ids and table.listing.columns):
-            return []
-        raise table.refusal("no_values", columns=shared.listed(columns.all))
+    if not numeric or (columns.ids and table.listing.of_meters and timeline.count == 1):
+        return []
     if timeline.dates_only and sum(column.header[-1].isdigit() for column in numeric) >= 20:
         raise table.refusal("odd_points", count=len(numeric), columns=shared.listed(numeric))
     stated = [column for column in numeric if column.meaning.unit]
     if len(stated or numeric) == 1:
         column = (stated or numeric)[0]
-        given = unit_option(table.options) or quantity_in(table.sheet.titles)
+        given = columns.stated() or unit_option(table.options)
         if unit := column.meaning.unit or (given and given.unit):
             return [column.meant(Meaning(unit.kind, unit, rank=1))]
     raise ask_unit(table, timeline, (stated or numeric)[0])
 
 
 def ask_unit(table: Table, timeline: Timeline, column: Column) -> Exception:
-    code = "ask_column_daily" if timeline.dates_only and timeline.count > 1 else "ask_column"
-    return table.refusal(code, column=shown(column.header))
+    if not timeline.dates_only or timeline.count == 1:
+        names = ("kw", "w", "mw", "kwh", "kvar", "volts", "amps", "import_kwh", "ignore")
+        return table.question("ask_column", column_choices(column.header, names), column)
+    if "meter" in table.columns.ids:
+        choices = column_choices(column.header, ("kwh", "import_kwh", "ignore"))
+        return table.question("ask_column_per_meter", choices, column)
+    names = ("supply_kwh", "supply_mwh", "sales_kwh", "import_kwh", "ignore")
+    return table.question("ask_column_daily", column_choices(column.header, names), column)
 
 
 def read(table: Table, timeline: Timeline, values: Sequence[Column]) -> Iterator[Piece]:
-    kinds = Kinds(table, needs_repeats=True)
-    estimates = Estimates(table, values)
-    _check_ids(table, values, kinds)
-    plain = all(column.plain and column.name not in shared.ENERGIES for column in values)
-    steps = bool(kinds.type) or any(column.name in shared.ENERGIES for column in values)
-    chunks = timeline.intervals(values, [*kinds.labels, *estimates.labels], steps)
+    kinds, estimates = Kinds(table, in_day_rows=False), Estimates(table, values)
+    energies = [column for column in values if column.name in ENERGIES]
+    plain = not energies and all(column.plain for column in values)
+    # Power goes in last, so that it wins over energy for the same interval.
+    values = [*energies, *(column for column in values if column not in energies)]
+    chunks = timeline.intervals(values, [*kinds.labels, *estimates.labels], bool(energies))
     for rows in estimates.blanked(chunks):
-        rows = shared.owned(table, rows)
-        for part, meanings in kinds.split(rows, [column.meaning for column in values]):
+        for part, meanings in kinds.split(shared.owned(table, rows), values):
             channels = {}
-            # Power goes in last, so that it wins over energy for the same interval.
-            pairs = sorted(zip(values, meanings, strict=True), key=lambda p: p[1].name != "kwh")
-            for column, meaning in pairs:
-                value = kinds.converted(pl.col(column.key), meaning)
-                if meaning.name in shared.ENERGIES:
+            for column, meaning in zip(values, meanings, strict=True):
+                value = pl.col(column.key)
+                if meaning.name in ENERGIES:
                     table.note("energy")
                     value = unless_sentinel(
                         value, value * 60 / pl.col(STEP), table.options.sentinels
                     )
-                channel = shared.channel_of(meaning)
-                if channel not in (*CHANNELS, EXPORT_KW):
-                    raise table.refusal("ask_column", column=shown(column.header))
-                channels[channel] = (
-                    value if plain else shared.on_primary_side(table, value, channel)
-                )
+                channels[shared.channel_of(meaning)] = value
             yield shared.readings(
                 table, part.select(*shared.owners(table), "time", **channels), plain
             )
     yield from estimates.pieces()
-
-
-def _check_ids(table: Table, values: Sequence[Column], kinds: Kinds) -> None:
-    """Most stamps coming again with other values means that the meters' column was not found."""
-    columns = table.columns
-    if "meter" in columns.ids or kinds.labels or table.sheet.sample.height < 4:
-        return
-    if (rows := table.first_rows(values)) is None:
-        return
-    keys = [*columns.ids, "time"]
-    rows = rows.head(200_000).unique([*keys, *(column.key for column in values)])
-    if rows.select(keys).n_unique() < 0.6 * len(rows):
-        unknown = [c for c in columns.unknown() if c.index not in table.used]
-        texts = [column for column in unknown if not columns.is_numeric(column)]
-        header = shown((texts or unknown)[0].header) if unknown else "HEADER"
-        raise table.refusal("ask_meter", column=header)

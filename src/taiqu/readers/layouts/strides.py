@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, Ints
-from taiqu.readers.columns import Column
-from taiqu.readers.faults import shown
-from taiqu.readers.table import Table
+from taiqu.readers.questions import column_choices
+from taiqu.readers.table.columns import Column
+from taiqu.readers.table.rows import Table
 
 POINTS_OF_FLAG = {1: 96, 2: 48, 3: 24, 254: 288, 255: 1440, 96: 96, 48: 48, 24: 24, 288: 288}
 FEWEST_VALUES = 6  # So many on one stride do not fall there by chance.
@@ -28,8 +28,11 @@ def spread(
         if points is None or points == per_day:
             continue  # The values will tell: sites flag hourly meters as 1, too.
         if per_day % points:
-            about = {"column": flag.header, "value": shown(f"{code:g}"), "count": per_day}
-            raise table.refusal("bad_points", points=points, **about)
+            choices, about = (
+                column_choices(flag.header, ["ignore"]),
+                {"value": f"{code:g}", "count": per_day},
+            )
+            raise table.question("bad_points", choices, flag, points=points, **about)
         stride, own = per_day // points, np.flatnonzero(codes.eq_missing(code).to_numpy())
         known = ~np.isnan(days[own])
         between = known.sum(axis=1) > known[:, ::stride].sum(axis=1)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from taiqu.readers.glossary import WEATHER, folded
+from taiqu.readers.headers.glossary import WEATHER, folded
 from taiqu.readers.layouts.values import without_sentinels
 from taiqu.readers.piece import Piece
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import Timeline
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import Timeline
 
 TAKEN = ("area", "meter", "time", "key", "slot", "group", "route")  # By the store's own columns.
 

@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from taiqu.readers.columns import Column, unit_option
 from taiqu.readers.faults import shown
-from taiqu.readers.glossary import WEATHER, Meaning, quantity_in
-from taiqu.readers.ids import clean_ids
-from taiqu.readers.layouts import registers
+from taiqu.readers.headers.glossary import ENERGIES, REVERSE, WEATHER, Meaning, hints_at
+from taiqu.readers.ids import RUINED, clean_ids
+from taiqu.readers.layouts import periods, registers
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.long import ask_unit
 from taiqu.readers.numbers import unless_sentinel
-from taiqu.readers.piece import Piece
-from taiqu.readers.table import Table
-from taiqu.readers.timeline import STEP, Timeline, started, waits_of, with_steps
+from taiqu.readers.piece import PERIOD_KWH, Piece
+from taiqu.readers.questions import column_choices, unit_choices
+from taiqu.readers.sheet import ROW
+from taiqu.readers.table.columns import Column, unit_option
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import STEP, Timeline, started, waits_of, with_steps
 
+DIRECTION = r"(?i)[ _-]*((?<![a-z])(im|ex)port(ed)?(?![a-z])|[正反]向(有功)?)[ _-]*"
 LOAD_WORDS = "(?i)load|power|total|demand|负荷|功率"  # Only to pick the example in a question.
 
 
@@ -28,53 +32,64 @@ def meter_columns(table: Table, timeline: Timeline, has_weather: bool) -> list[C
         return []
     found = [column for column in columns.unknown() if columns.is_numeric(column)]
     stated = [column for column in found if column.meaning.unit]
-    given = quantity_in(table.sheet.titles) or unit_option(table.options)
+    given = columns.stated() or unit_option(table.options)
     outnumber = given and len(found) > max(2, len(columns.each(*WEATHER, "weather")))
     if stated and (has_weather or not given):
         found = stated if has_weather or 2 * len(stated) >= len(found) else found
     elif has_weather and not outnumber:
         return []
     if len(found) == 1 and not re.fullmatch(r"(?!column\d).*\d.*", found[0].header):
-        return [] if not has_weather else [_meant(found[0], given)]
+        return _directed(table, [_meant(found[0], given)]) if has_weather else []
     if found and not given and not all(column.meaning.unit for column in found):
-        if not timeline.within_hour:
+        if not timeline.within_hour and not all(c.header[-1].isdigit() for c in found):
             raise ask_unit(table, timeline, found[0])
         likely = max(found, key=lambda column: bool(re.search(LOAD_WORDS, column.header)))
-        raise table.refusal("ask_wide", columns=shared.listed(found), column=shown(likely.header))
-    return [_meant(column, given) for column in found]
+        choices = unit_choices(*([] if timeline.within_hour else [["kwh"]]))
+        choices += column_choices(likely.header, ["kw"]) if timeline.within_hour else []
+        raise table.question("ask_wide", choices, likely, *found, columns=shared.listed(found))
+    return _directed(table, [_meant(column, given) for column in found])
 
 
 def read(table: Table, timeline: Timeline, meters: Sequence[Column]) -> Iterator[Piece]:
     table.note("wide", count=len(meters))
-    if registers.is_cumulative(table, meters):
-        table.note("cumulative", columns=shared.listed(meters))
-        for rows in timeline.rows(meters):
-            stacked = _stacked(table, rows, meters).rename({"value": "import_kwh"})
-            yield registers.piece(stacked, timeline.dates_only)
-        return
-    if not timeline.within_hour and (timeline.count > 1 or any(c.name == "kwh" for c in meters)):
-        raise table.refusal("not_intervals", column=shown(meters[0].header))
-    table.note("stamps_end" if timeline.ends else "stamps_start")
-    for name in dict.fromkeys(column.name for column in meters):
+    cumulative = registers.is_cumulative(table, meters)
+    for name in dict.fromkeys(str(column.name) for column in meters):
         own = [column for column in meters if column.name == name]
-        waits = None
-        if timeline.ends or name == "kwh":
-            waits = pl.concat(
-                waits_of(_stacked(table, rows, own), ["meter"], ["value"])
-                for rows in timeline.rows(own)
-            )
-        for rows in timeline.rows(own):
-            stacked, value = _stacked(table, rows, own), pl.col("value")
-            if waits is not None:
-                stacked = with_steps(stacked, ["meter"], waits, timeline.step_minutes, ["value"])
-                stacked = started(stacked) if timeline.ends else stacked
-            if name == "kwh":
-                table.note("energy")
-                value = unless_sentinel(value, value * 60 / pl.col(STEP), table.options.sentinels)
-            channel = value.alias(shared.channel_of(own[0].meaning))
-            yield shared.readings(
-                table, stacked.select(*table.columns.ids, "meter", "time", channel)
-            )
+        if name in ENERGIES and cumulative:
+            table.note("cumulative", columns=shared.listed(own))
+            for rows in timeline.rows(own):
+                stacked = _stacked(table, rows, own).rename({"value": registers.AS_REGISTER[name]})
+                yield registers.piece(table, stacked, timeline.dates_only)
+        elif name in ENERGIES and timeline.dates_only:
+            covered = periods.Periods(table, timeline, own)
+            for rows in timeline.rows(own):
+                stacked, owners = _stacked(table, rows, own), [*table.columns.ids, "meter"]
+                energy = {PERIOD_KWH[name]: pl.col("value")}
+                yield periods.piece(table, stacked, covered.bounds(stacked), owners, energy)
+        elif timeline.within_hour or (timeline.count == 1 and name not in ENERGIES):
+            yield from _curves(table, timeline, own)
+        else:
+            raise table.refusal("not_intervals", column=shown(own[0].header))
+
+
+def _curves(table: Table, timeline: Timeline, own: Sequence[Column]) -> Iterator[Piece]:
+    table.note("stamps_end" if timeline.ends else "stamps_start")
+    waits, is_energy = None, own[0].name in ENERGIES
+    if timeline.ends or is_energy:
+        waits = pl.concat(
+            waits_of(_stacked(table, rows, own), ["meter"], ["value"])
+            for rows in timeline.rows(own)
+        )
+    for rows in timeline.rows(own):
+        stacked, value = _stacked(table, rows, own), pl.col("value")
+        if waits is not None:
+            stacked = with_steps(stacked, ["meter"], waits, timeline.step_minutes, ["value"])
+            stacked = started(stacked) if timeline.ends else stacked
+        if is_energy:
+            table.note("energy")
+            value = unless_sentinel(value, value * 60 / pl.col(STEP), table.options.sentinels)
+        channel = value.alias(shared.channel_of(own[0].meaning))
+        yield shared.readings(table, stacked.select(*table.columns.ids, "meter", "time", channel))
 
 
 def _meant(column: Column, given: Meaning | None) -> Column:
@@ -84,14 +99,37 @@ def _meant(column: Column, given: Meaning | None) -> Column:
     return column.meant(meaning)
 
 
-def _stacked(table: Table, rows: pl.DataFrame, meters: Sequence[Column]) -> pl.DataFrame:
+def _directed(table: Table, meters: list[Column]) -> list[Column]:
+    """Each column under its meter's id. A meter may have a second column for its export."""
     headers = [
         re.sub(r"\s*[(（\[][^()（）]*[)）\]]$", "", c.header)
         if table.columns.all[c.index].meaning.unit
         else c.header
         for c in meters
     ]
-    ids = clean_ids(pl.Series(headers), table.sheet.place, headers[0], totals=False)
+    bare = [re.sub(DIRECTION, " ", header).strip(" _-") for header in headers]
+    outward = [b != h and hints_at("export", h) for b, h in zip(bare, headers, strict=True)]
+    inward = {name for name, out in zip(bare, outward, strict=True) if not out}
+    paired = inward & {name for name, out in zip(bare, outward, strict=True) if out}
+    ids = [name if name in paired else header for name, header in zip(bare, headers, strict=True)]
+    directed = []
+    for column, meter, out in zip(
+        meters, clean_ids(pl.Series(ids, dtype=pl.String), totals=False), outward, strict=True
+    ):
+        if out and (meter not in paired or column.name not in REVERSE):
+            choices = column_choices(column.header, ["ignore"])
+            raise table.question("ask_export_meter", choices, column)
+        if meter == RUINED:
+            about = {ROW: [1], "column": [shown(column.header)], "value": [column.header]}
+            table.faults.add("ruined_id", table.sheet.place, pl.DataFrame(about))
+        elif meter:
+            column = column.renamed(REVERSE[str(column.name)]) if out else column
+            directed.append(replace(column, header=meter))
+    return directed
+
+
+def _stacked(table: Table, rows: pl.DataFrame, meters: Sequence[Column]) -> pl.DataFrame:
+    ids = pl.Series([column.header for column in meters])
     return pl.concat(
         [rows.select(*table.columns.ids, "time")] * len(meters), rechunk=True
     ).with_columns(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from taiqu.core.grid import STEPS_MINUTES
-from taiqu.readers.glossary import Unit, folded, unit_of
+from taiqu.readers.headers.glossary import Unit, folded, unit_of
 
 NUMBERED_COUNTS = (24, 48, 96, 144, 288, 1440)
 # Excel holds a time of day as a moment on its first day.
@@ -18,7 +18,7 @@ _CLOCK = re.compile(
 )
 _COMPACT = re.compile(r"(?P<prefix>[a-z]*)_?(?P<hour>[0-2]\d)(?P<minute>[0-5]\d)")
 _NUMBERED = re.compile(
-    r"(|[pquierhtv]|hh|he|hour|period|point|interval|val|value|kwh?|第|点|时段|功率|电压|电流|电量|示值)"
+    r"(|[pquierhtvc]|hh|he|hour|period|point|interval|val|value|kwh?|第|点|时段|功率|电压|电流|电量|示值)"
     r"[_ ]?(\d{1,4})点?"
 )
 

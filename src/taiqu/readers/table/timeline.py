@@ -9,13 +9,13 @@ import polars as pl
 from taiqu.core.arrays import MINUTE_US
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.tables import QUANTITIES
-from taiqu.readers.columns import Column
+from taiqu.readers.questions import zone_choices
 from taiqu.readers.stamps import LATE, OFFSET
-from taiqu.readers.table import Table
-from taiqu.readers.zones import Localiser, clock_change, in_zone, zone_of_offsets
+from taiqu.readers.table.columns import Column
+from taiqu.readers.table.rows import Table
+from taiqu.readers.table.zones import Localiser, clock_change, in_zone, zone_of_offsets
 
 STEP = "#step"  # In minutes.
-YEARS = (1000, 9000)
 TIME = pl.col("time")
 
 
@@ -47,6 +47,8 @@ class Timeline:
         """Whether the stamps of intervals name their ends."""
         when, given = self._table.columns.when, self._table.options.stamps
         named = {column.name for column in when.columns} if when else set()
+        if "start" in named and self._table.columns.get("end"):
+            return False
         if given:
             return given == "end"
         if named & {"start", "end"} or not self.within_hour:
@@ -95,7 +97,12 @@ class Timeline:
     def _survey(self) -> tuple[pl.DataFrame, bool, bool]:
         """How many rows have each stamp, whether the newest come first, and whether each day's
         closing midnight is written under that day's own date."""
-        counts, falls, rises, wraps = [pl.DataFrame(schema={"len": pl.UInt32})], 0, 0, False
+        counts, falls, rises, wraps = (
+            [pl.DataFrame(schema={"len": pl.get_index_type()})],
+            0,
+            0,
+            False,
+        )
         for number, stamps in enumerate(self._table.stamps()):
             stamps = stamps.drop_nulls("time")
             if number == 0:
@@ -108,10 +115,7 @@ class Timeline:
         found = pl.concat(counts, how="diagonal")
         if not len(found):
             self._table.first_rows(self._table.columns.all[-1:])  # Names a row, if there is one.
-            raise self._table.refusal("no_rows")
-        years = found["time"].dt.year()
-        if not years.is_between(*YEARS).all() or years.has_nulls():
-            raise self._table.refusal("bad_year", first=years.min(), last=years.max())
+            raise self._table.no_rows()
         return found, falls > rises, wraps
 
     def _own_zone(self, counts: pl.DataFrame) -> str | None:
@@ -119,7 +123,7 @@ class Timeline:
             return getattr(counts["time"].dtype, "time_zone", None)
         counts = counts.drop_nulls(OFFSET)
         if (zone := zone_of_offsets(counts["time"], counts[OFFSET])) is None:
-            raise self._table.refusal("odd_offsets")
+            raise self._table.question("odd_offsets", zone_choices("Asia/Shanghai", "UTC"))
         self._table.note("zone", zone=zone)
         return zone
 
@@ -153,7 +157,7 @@ def _counted(stamps: pl.DataFrame) -> pl.DataFrame:
         if (last := minutes.max()) - (first := minutes.min()) < len(stamps):
             counts = np.bincount(minutes - first)
             times = pl.Series(np.arange(first, last + 1) * MINUTE_US).cast(stamps["time"].dtype)
-            found = pl.DataFrame({"time": times, "len": counts.astype(np.uint32)})
+            found = pl.DataFrame({"time": times, "len": counts}).cast({"len": pl.get_index_type()})
             return found.filter(pl.col("len") > 0)
     return stamps.group_by(pl.all()).len()
 
@@ -162,7 +166,8 @@ def check_clock_changes(table: Table, counts: pl.DataFrame, step_minutes: int) -
     """China keeps no daylight saving, so its files are never asked."""
     if not table.columns.chinese and len(counts) and (change := clock_change(counts, step_minutes)):
         kind, time, zone = change
-        raise table.refusal(f"ask_zone_{kind}", time=f"{time:%Y-%m-%d %H:%M}", zone=zone)
+        choices = zone_choices(zone, "UTC") if kind == "skipped" else zone_choices(zone)
+        raise table.question(f"ask_zone_{kind}", choices, time=f"{time:%Y-%m-%d %H:%M}", zone=zone)
 
 
 def waits_of(rows: pl.DataFrame, keys: list[str], values: list[str]) -> pl.DataFrame:

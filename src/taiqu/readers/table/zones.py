@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import polars as pl
 
-from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import TIME
+from taiqu.readers.questions import question, zone_choices
 
 # One zone for each common rule of daylight saving, and for the offsets that are not whole hours.
 CHANGING = (
@@ -110,6 +110,6 @@ class Localiser:
         if times.has_nulls():
             valued = pl.any_horizontal(False, *(pl.col(name).fill_null(0) != 0 for name in values))
             if len(lost := rows.filter(times.is_null(), valued)):
-                about = {"time": lost["time"].cast(TIME)[0], "zone": self._zone}
-                raise InputError(Message("read.no_such_time", file=self._place, **about))
+                time, choices = lost["time"].cast(TIME)[0], zone_choices("UTC")
+                raise question("no_such_time", self._place, choices, time=time, zone=self._zone)
         return rows.with_columns(time=times).drop_nulls("time")

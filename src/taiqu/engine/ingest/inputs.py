@@ -1,0 +1,218 @@
+"""Read every input, ask all questions at once, and account for each file, sheet and member."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Language, Message
+from taiqu.core.questions import Choice, Question, QuestionError
+from taiqu.core.settings import ReadingOptions, Settings
+from taiqu.core.tables import PROBLEMS, TEXT, conform
+from taiqu.engine.cache import sweep
+from taiqu.engine.execution.workers import Workers
+from taiqu.engine.ingest.intake import Account, Intake
+from taiqu.engine.ingest.sources import Source
+from taiqu.readers import check_options
+from taiqu.readers.questions import SKIP, unrelated
+
+INPUTS = {
+    "file": TEXT,
+    "part": TEXT,  # A sheet, or a member of a zip.
+    "status": TEXT,  # `read` or `passed_over`.
+    "tables": TEXT,
+    "rows_used": pl.Int64(),
+    "rows_set_aside": pl.Int64(),
+    "reason_record": TEXT,
+}
+MEASURED = ("readings", "registers", "daily", "monthly")
+GENERAL_OPTIONS = ("role", "timezone")  # Answers that hold for all files.
+# These files could not be opened, so they may hold anything.
+UNOPENED = ("read.damaged", "read.password", "read.unopened_kind", "read.too_", "fleet.unreadable")
+MOST_NAMED = 5  # Files for each reason, in the summary.
+
+
+@dataclass(frozen=True)
+class Inputs:
+    intakes: list[Intake]  # Those that gave a table.
+    table: pl.DataFrame  # See `INPUTS`.
+    problems: pl.DataFrame
+    notes: list[Message]  # On what was passed over.
+
+
+class NothingUsableError(InputError):
+    """With a line for each input."""
+
+    def __init__(self, *causes: Message) -> None:
+        super().__init__(causes[0])
+        self.args = causes
+
+    def lines(self, lang: Language = "en") -> list[str]:
+        return [line for cause in self.args for line in InputError(cause).lines(lang)]
+
+
+def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: Workers) -> Inputs:
+    options = ReadingOptions(**settings.model_dump(include=set(ReadingOptions.model_fields)))
+    check_options(options)
+    # The same file given twice is read once.
+    by_key = {
+        i.folder.name: i for s in sources if not s.refusal for i in [Intake(s, options, work)]
+    }
+    sweep(work / "intake", by_key)
+    intakes = list(by_key.values())
+    _read([intake for intake in intakes if not intake.folder.exists()], workers)
+    accounts = [(i.source.name, account) for i in intakes for account in i.accounts]
+    for name, refusal in ((source.name, source.refusal) for source in sources if source.refusal):
+        refusal = unrelated("skipped", name) if options.skips(name) else refusal
+        accounts.append((name, Account.of_refusal(name, refusal)))
+    accounts.sort(key=lambda pair: pair[0])
+    problems = _problems(intakes, accounts)
+    if not any(
+        piece["valued"] for i in intakes for piece in i.pieces if piece["table"] in MEASURED
+    ):
+        _read([i for i in intakes if any(a.unasked for a in i.accounts)], workers, ask_all=True)
+        _refuse(accounts, problems, any(i.numbers("answers") for i in intakes))
+    if not any(intake.numbers("meters") for intake in intakes):
+        _ask_if_archive_is_lost(intakes, accounts)
+    tabled = [i for i in intakes if any(account.tables for account in i.accounts)]
+    return Inputs(tabled, _table(accounts), problems, list(_notes(accounts)))
+
+
+def _read(intakes: Sequence[Intake], workers: Workers, ask_all: bool = False) -> None:
+    files = (intake.source.content for intake in intakes)
+    workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
+    try:
+        asked = workers.values(
+            [partial(i.read, ask_all) for i in intakes], Message("fleet.reading")
+        )
+    except BrokenExecutor as error:
+        raise InputError(Message("fleet.worker_lost")) from error
+    if any(asked):
+        raise QuestionError(*_gathered([question for own in asked for question in own]))
+
+
+def _gathered(questions: Sequence[Question]) -> Iterator[Question]:
+    """Files whose names differ only in a date or number are asked once, and tomorrow's never."""
+    alike: dict[tuple[str, str, str], list[Question]] = defaultdict(list)
+    for question in questions:
+        pattern = re.sub(r"\d{4,}([-_.年月]\d\d?(?!\d))*[月日]?", "*", question.file or "")
+        answers = [dict(choice.settings) for choice in question.choices if choice != SKIP]
+        general = all(answer.keys() <= set(GENERAL_OPTIONS) for answer in answers) and answers
+        headers = [list(row) for row in question.sample_rows[:1] if not general]
+        alike["" if general else pattern, question.code, repr([answers, headers])].append(question)
+    patterns = [key[:2] for key in alike]
+    for (pattern, code, _), own in alike.items():
+        # A pattern must not also catch files that need another answer, or any file at all.
+        vague = patterns.count((pattern, code)) > 1 or not re.search(r"[^\W\d_].*\.", pattern)
+        for question in own if vague and pattern else own[:1]:
+            name = str(question.file) if vague else pattern
+            message = question.message
+            if len(own) > 1 and not (vague and pattern):
+                message = Message(
+                    message.code,
+                    **message.values
+                    | {"file": Message("read.and_others", file=question.file, count=len(own) - 1)},
+                )
+            yield replace(
+                question, message=message, choices=[_for_file(c, name) for c in question.choices]
+            )
+
+
+def _for_file(choice: Choice, pattern: str) -> Choice:
+    if choice.settings.keys() <= set(GENERAL_OPTIONS):
+        return choice
+    return replace(choice, settings={"file": {pattern: choice.settings}})
+
+
+def _refuse(
+    accounts: Sequence[tuple[str, Account]], problems: pl.DataFrame, answered: bool
+) -> None:
+    """With no values to compute from, say what became of each input."""
+    records = [account.reason for _, account in accounts if account.reason and not account.brief]
+    records += problems["message_record"].head(2 * MOST_NAMED).to_list()
+    if not records and not answered:
+        records = [
+            account.reason for _, account in accounts if account.reason and len(accounts) == 1
+        ]
+    if records:
+        raise NothingUsableError(
+            *map(Message.from_record, list(dict.fromkeys(records))[: 4 * MOST_NAMED])
+        )
+
+
+def _ask_if_archive_is_lost(
+    intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]
+) -> None:
+    """Without an archive each multiplier is 1, which is wrong if a faulty file holds it."""
+    if not any(piece.get("scaled") for intake in intakes for piece in intake.pieces):
+        return
+    questions = [
+        Question(
+            Message("read.ask_lost_archive", cause=cause, file=a.place),
+            [_for_file(SKIP, a.place)],
+            a.place,
+        )
+        for _, a in accounts
+        if a.reason
+        and (cause := Message.from_record(a.reason)).code.startswith((*UNOPENED, "read.no_ids"))
+    ]
+    if questions:
+        raise QuestionError(*questions[:MOST_NAMED])
+
+
+def _problems(intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]) -> pl.DataFrame:
+    frames = [
+        f.with_columns(file=pl.lit(i.source.name)) for i in intakes for f in i.frames("problems")
+    ]
+    faulty = [
+        {"code": "unusable_file", "count": 1, "file": file, "message_record": account.reason}
+        for file, account in accounts
+        if account.at_fault
+    ]
+    return pl.concat(
+        conform(frame, PROBLEMS) for frame in (pl.DataFrame(faulty, PROBLEMS), *frames)
+    )
+
+
+def _table(accounts: Sequence[tuple[str, Account]]) -> pl.DataFrame:
+    def part(file: str, place: str) -> str | None:
+        return re.sub(r"^/|^ \[(.*)\]$", r"\1", place.removeprefix(file)) or None
+
+    rows = [
+        (
+            file,
+            part(file, account.place),
+            "read" if account.tables else "passed_over",
+            ", ".join(account.tables) or None,
+            account.rows_used,
+            account.rows_set_aside,
+            account.reason,
+        )
+        for file, account in accounts
+    ]
+    return pl.DataFrame(rows, INPUTS, orient="row")
+
+
+def _notes(accounts: Sequence[tuple[str, Account]]) -> Iterator[Message]:
+    """Files of other kinds share a line. Each table that was passed over has its own."""
+    by_code: dict[str, list[Message]] = defaultdict(list)
+    for _, account in accounts:
+        if account.reason and not account.brief:
+            reason = Message.from_record(account.reason)
+            by_code[reason.code].append(reason)
+    for reasons in by_code.values():
+        yield from (Message("read.passed_over", cause=reason) for reason in reasons[:MOST_NAMED])
+        if len(reasons) > MOST_NAMED:
+            yield Message("read.more_passed_over", count=len(reasons) - MOST_NAMED)
+    tabled = {file for file, account in accounts if account.tables}
+    names = (
+        account.place if file in tabled else file for file, account in accounts if account.brief
+    )
+    if others := list(dict.fromkeys(names)):
+        files = ", ".join(others[:MOST_NAMED]) + ", …" * (len(others) > MOST_NAMED)
+        yield Message("read.others_passed_over", files=files)

@@ -1,0 +1,1 @@
+"""What headers and the words in cells mean. Only whole terms match."""

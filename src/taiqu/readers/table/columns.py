@@ -1,0 +1,328 @@
+"""A sheet's columns by meaning, and which of them say who and when."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from taiqu.core.messages import InputError, Message
+from taiqu.core.settings import ReadingOptions
+from taiqu.readers.faults import shown
+from taiqu.readers.headers import glossary
+from taiqu.readers.headers.glossary import (
+    CURVES,
+    ENDS,
+    ENERGIES,
+    METERED,
+    PATTERN_RANK,
+    REGISTERS,
+    REVERSE,
+    TOTALS,
+    Meaning,
+    key_of,
+    unit_of,
+)
+from taiqu.readers.numbers import is_blank, parse_numbers, tidy
+from taiqu.readers.sheet import COMPACT_DATE, Sheet, is_date
+from taiqu.readers.stamps import clock_text
+
+STAMPS = ("start", "time", "end", "date", "month", "clock")  # In order of preference.
+# Found only in the tables of Chinese utilities' own systems.
+CODED_HEADERS = {"phaseflag", "datapointflag", "datawholeflag", "datadate", "papr", "tppq", "lllr"}
+SAMPLE_ROWS, SAMPLE_COLUMNS = 5, 8
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    header: str
+    meaning: Meaning
+    # The columns that sum to this one. If the sheet has no total, this is the first of them.
+    parts: tuple["Column", ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Its name in a chunk."""
+        return str(self.index)
+
+    @property
+    def name(self) -> str | None:
+        return self.meaning.name
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is headed as in the plain tables."""
+        return self.meaning.rank == 0
+
+    @property
+    def by_option(self) -> bool:
+        return self.meaning.rank < 0
+
+    def meant(self, meaning: Meaning) -> "Column":
+        return replace(self, meaning=meaning)
+
+    def renamed(self, name: str) -> "Column":
+        return self.meant(replace(self.meaning, name=name, rank=1))
+
+
+@dataclass(frozen=True)
+class When:
+    """A stamp in one column, or spread over several."""
+
+    main: Column  # The day or, in a monthly table, the month.
+    before: tuple[Column, ...] = ()  # The year and the month.
+    after: tuple[Column, ...] = ()  # The time of day, or the hour and the minute.
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.before, self.main, *self.after]
+
+
+class Columns:
+    def __init__(self, sheet: Sheet, options: ReadingOptions) -> None:
+        self.sheet = sheet
+        named = {key_of(header): option_of(name) for header, name in options.column.items()}
+        meanings = [
+            sheet.meanings.get(index) or named.get(key_of(header)) or glossary.meaning_of(header)
+            for index, header in enumerate(sheet.headers)
+        ]
+        self.all = list(map(Column, range(len(meanings)), sheet.headers, meanings))
+        self.all = _with_tariffs(_with_title_units(self.all, sheet.titles))
+        self.coded = bool(CODED_HEADERS & set(map(key_of, sheet.headers)))
+        self.chinese = self.coded or bool(re.search("[一-鿿]", "".join(sheet.headers)))
+        self.unit = self._unit_column()
+        meter, name = self.get("meter"), self.get("name")
+        if meter is None or (key_of(meter.header) == "id" and not meter.by_option):
+            meter = self.get("customer") or meter
+        # Beside a meter, a bare `name` is the customer's.
+        area = self.get("area") or (None if meter and name and name.plain else name)
+        self.ids = {name: c for name, c in {"area": area, "meter": meter}.items() if c}
+        self.when = self._when()
+        self.ids = {name: c for name, c in self.ids.items() if not self._counts_rows(c)}
+
+    def get(self, *names: str) -> Column | None:
+        """The best column for the first of these names that has one."""
+        for name in names:
+            if found := self.named(name):
+                return found[0]
+        return None
+
+    def named(self, *names: str) -> list[Column]:
+        """Every column for these names, the best first."""
+        found = (column for column in self.all if column.name in names)
+        return sorted(
+            found, key=lambda column: (names.index(str(column.name)), column.meaning.rank)
+        )
+
+    def each(self, *names: str) -> list[Column]:
+        """The best column for each name and phase."""
+        best: dict[tuple[str | None, str], Column] = {}
+        for column in self.named(*names):
+            best.setdefault((column.name, column.meaning.phase), column)
+        return sorted(best.values(), key=lambda column: column.index)
+
+    def unknown(self) -> list[Column]:
+        """Columns with a header that the glossary lacks."""
+        taken = [*(self.when.columns if self.when else ()), self.unit]
+        return [c for c in self.all if c.name is None and c.header and c not in taken]
+
+    def stated(self) -> Meaning | None:
+        """What a column of units, or else the title, says that the values are."""
+        units = map(unit_of, self.cells(self.unit).unique()) if self.unit else ()
+        if len(kinds := {unit.kind for unit in units if unit}) == 1:
+            return Meaning(kind := kinds.pop(), glossary.Unit(kind))
+        return glossary.quantity_in(self.sheet.titles)
+
+    def cells(self, column: Column) -> pl.Series:
+        """The first cells that are not blank, as tidy text."""
+        text = tidy(self.sheet.sample[column.key])
+        return text.filter(~is_blank(text))
+
+    def is_numeric(self, column: Column) -> bool:
+        """Judged by the first rows; a column that starts empty may hold numbers later."""
+        sample = self.sheet.sample[column.key]
+        if sample.dtype != pl.String:
+            return sample.dtype.is_numeric()
+        if 2 * sample.cast(pl.Float64, strict=False).count() > sample.count():
+            return True
+        cells = self.cells(column)
+        counts = (parse_numbers(cells, mark, column.meaning.unit).count() for mark in ".,")
+        return 2 * max(counts) >= len(cells)
+
+    def mostly(self, column: Column, pattern: str) -> bool:
+        cells = self.cells(column)
+        return 2 * cells.str.contains(pattern).sum() > len(cells)
+
+    def sample_rows(
+        self, about: Sequence[Column] = (), rows: pl.DataFrame | None = None
+    ) -> list[list[str]]:
+        """For a question. Text under an unknown header is hidden, since it may be a name."""
+        rows = self.sheet.sample if rows is None else rows
+        context = [*self.ids.values(), *(self.when.columns if self.when else ())]
+        wanted = {c.index: c for c in (*about, *context, *self.each(*METERED, *TOTALS))}
+        wanted = {n: c for n, c in wanted.items() if c.key in rows.columns}
+        columns = [wanted[index] for index in sorted(list(wanted)[:SAMPLE_COLUMNS])]
+        cells = [
+            [
+                "…" if c.name is None and c not in context and _is_prose(cell) else shown(cell)
+                for cell in rows[c.key].head(SAMPLE_ROWS)
+            ]
+            for c in columns
+        ]
+        return [[shown(c.header) for c in columns], *map(list, zip(*cells, strict=True))]
+
+    def _unit_column(self) -> Column | None:
+        for column in self.named("unit") + [c for c in self.all[:40] if c.name is None]:
+            cells = self.sheet.sample[column.key].drop_nulls().head(20)
+            if cells.dtype == pl.String and len(cells):
+                units = [unit_of(cell) for cell in cells if column.name or len(cell.strip()) > 1]
+                if 2 * sum(bool(unit and unit.kind in CURVES) for unit in units) > len(cells):
+                    return column
+        return None
+
+    def _when(self) -> When | None:
+        named = sorted(self.named(*STAMPS), key=lambda column: not column.by_option)
+        clocks = [c for c in named if c.name not in ("date", "month") and self._holds_clocks(c)]
+        stamps = [
+            c
+            for c in named
+            if c not in clocks and c.name != "clock"
+            if c.meaning.rank < PATTERN_RANK or self._holds_dates(c)
+        ]
+        if not stamps:  # Under any header, or none.
+            others = (c for c in self.all[:20] if c.name in (None, "unused", "note", "clock"))
+            stamps = [c for c in others if not c.by_option and self._holds_dates(c)][:1]
+            if not stamps or self._is_archive():
+                return None
+        main, before = stamps[0], self._before(stamps[0])
+        # Excel and databases add 00:00 to any date.
+        clock = r"[ t](0?[1-9]|[12]\d):" if main.name == "date" else ":"
+        if main.name == "month" or self.cells(main).str.contains(clock).any():
+            return When(main, before)
+        after = clocks[:1] or self._unnamed_clock([*before, main])
+        if after and (minute := self.get("minute")) and not self.mostly(after[0], ":"):
+            after.append(minute)
+        return When(main, before, tuple(after))
+
+    def _before(self, main: Column) -> tuple[Column, ...]:
+        """The columns that complete a bare day or month."""
+        if not self.mostly(main, r"^\d\d?(\.0)?[月日号]?$|^\d\d?月\d\d?日$|^[a-z]{3,9}$"):
+            return ()
+        larger = self.get("year" if main.name == "month" or self.mostly(main, "月") else "month")
+        if larger is None or larger == main:
+            return ()
+        return (*self._before(larger), larger) if larger.name == "month" else (larger,)
+
+    def _unnamed_clock(self, day: list[Column]) -> list[Column]:
+        """A column of times of day counts if it tells rows apart, unlike the time of a peak."""
+        sample, keys = self.sheet.sample, [c.key for c in (*self.ids.values(), *day)]
+        for column in (c for c in self.all[:20] if c.name is None and c not in day):
+            if self.mostly(column, ":") and self._holds_clocks(column):
+                apart = sample.n_unique([*keys, column.key]) > sample.n_unique(keys)
+                if apart or self.cells(column).n_unique() == 1:
+                    return [column]
+        return []
+
+    def _is_archive(self) -> bool:
+        """Whether dates under an unknown header are only a detail of a meter or an area."""
+        listing = self.get("role", "multiplier", "ct", "capacity_kva", "installed")
+        valued = self.get(*CURVES, "load", "import_kwh", "import_end", "supply_kwh", "input_kwh")
+        return bool(listing or len(self.ids) == 2) and not valued and len(self.all) < 24
+
+    def _holds_clocks(self, column: Column) -> bool:
+        kind = self.sheet.sample[column.key].dtype
+        if kind.is_temporal():
+            return kind == pl.Time
+        cells = clock_text(self.cells(column))
+        return 2 * cells.str.contains(r"^(上午|下午)? ?\d\d?([:时点]|\.0$|$)").sum() > len(cells)
+
+    def _holds_dates(self, column: Column) -> bool:
+        cells = self.cells(column).head(20)
+        compact = len(cells) > 0 and all(map(COMPACT_DATE.fullmatch, cells))
+        return compact or 2 * sum(map(is_date, cells)) > len(cells)
+
+    def _counts_rows(self, column: Column) -> bool:
+        """Whether a bare `id` only numbers rows that the other columns tell apart."""
+        keys = [*(self.when.columns if self.when else ()), *self.each("area")]
+        if column.by_option or key_of(column.header) != "id" or not keys:
+            return False
+        sample = self.sheet.sample
+        numbers = sample[column.key].cast(pl.Int64, strict=False)
+        stamps = sample.select(c.key for c in keys)
+        return (
+            len(sample) > 2 and (numbers.diff() == 1).sum() + 1 == len(sample) == stamps.n_unique()
+        )
+
+
+def unit_option(options: ReadingOptions) -> Meaning | None:
+    if options.unit is None:
+        return None
+    if (unit := unit_of(options.unit)) is None or unit.kind not in CURVES:
+        raise InputError(Message("read.unknown_unit", unit=options.unit))
+    return Meaning(unit.kind, unit, rank=1)
+
+
+def option_of(name: str) -> Meaning:
+    if (meaning := glossary.option_meaning(name)) is None:
+        raise InputError(Message("read.unknown_name", name=name))
+    return meaning
+
+
+def _is_prose(cell: object) -> bool:
+    return cell is not None and not re.fullmatch(
+        r"(?a)[\w.,:+/-]*\d[\w.,:+/%-]*", str(cell).strip()
+    )
+
+
+def _with_title_units(columns: list[Column], titles: str) -> list[Column]:
+    """A unit in the title counts for the columns of its kind whose headers state none."""
+    if not (units := glossary.units_in(titles)):
+        return columns
+    # Beside energies, it is their unit and not that of the dial.
+    dials = (*ENDS, *REGISTERS) if any(c.name in (*ENERGIES, *TOTALS) for c in columns) else ENDS
+
+    def stated(column: Column) -> Column:
+        meaning, plain = column.meaning, glossary.plain_unit(column.name)
+        if meaning.unit or meaning.rank <= 0 or column.name in dials or not plain:
+            return column
+        return column.meant(replace(meaning, unit=units.get(plain.kind)))
+
+    return list(map(stated, columns))
+
+
+def _with_tariffs(columns: list[Column]) -> list[Column]:
+    """With the tariff columns as parts of their total."""
+    tariffs: dict[str, dict[str, Column]] = {}
+    total = None
+    for column in columns:
+        if tariff := column.meaning.tariff:
+            name = _total_name(column, total, tariffs)
+            tariffs.setdefault(name, {}).setdefault(tariff, column)
+        elif column.name in (*ENERGIES, *REGISTERS, *ENDS):
+            total = column
+    if not tariffs:
+        return columns
+    columns = [c.meant(Meaning("unused")) if c.meaning.tariff else c for c in columns]
+    for name, by_tariff in tariffs.items():
+        parts = tuple(by_tariff.values())
+        totals = [c for c in columns if c.name == name and not c.meaning.phase]
+        if totals:
+            total = min(totals, key=lambda column: column.meaning.rank)
+            columns[total.index] = replace(total, parts=parts)
+        elif len(parts) > 1:
+            meaning = replace(parts[0].meaning, name=name, tariff="")
+            columns[parts[0].index] = replace(parts[0], meaning=meaning, parts=parts)
+    return columns
+
+
+def _total_name(column: Column, before: Column | None, taken: dict[str, dict[str, Column]]) -> str:
+    """Bare tariff headers follow their total, and come twice: forward, and then reverse."""
+    name, terms = str(column.name), glossary.terms_of(column.header)
+    if terms is None or terms.has("import", "export"):
+        return name
+    if before and terms.groups <= {"active", "filler"}:
+        name = str(before.name)
+    elif before and before.name == REVERSE.get(name):
+        name = REVERSE[name]
+    return REVERSE.get(name, name) if column.meaning.tariff in taken.get(name, ()) else name
