@@ -182,7 +182,7 @@ def _revisions(folder: Folder) -> list[Message]:
 
     table = revised(*(scan_table(place / "loss.parquet") for place in places))
     table.write_parquet(folder.staged / "revisions.parquet")
-    return [Message("fleet.revised", count=len(table))]
+    return [Message("fleet.revised", count=len(table))] if len(table) else []
 
 
 def _present(
