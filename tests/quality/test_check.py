@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from small_fleet import SmallFleet
 from support import START, assert_same_results, batch_of, long_table
 
 import taiqu
@@ -86,10 +87,12 @@ def test_a_finding_that_spans_months_is_one_row_and_counted_once():
     kw = loads(100)
     kw[1, 24 * 20 : 24 * 90] = np.nan
     kw[2, ::50] = -9999
-    dials = registers(loads(100)).filter(meter="m3")
+    readings = registers(loads(100)).filter(meter="m3")
     glitch = pl.when(pl.col("time") == datetime(2025, 2, 1)).then(0).otherwise("import_kwh")
     late = pl.col("time") + pl.when(meter="m4").then(timedelta(minutes=2)).otherwise(timedelta(0))
-    assert found(METERS, curves(kw).with_columns(late), dials.with_columns(import_kwh=glitch)) == {
+    assert found(
+        METERS, curves(kw).with_columns(late), readings.with_columns(import_kwh=glitch)
+    ) == {
         ("silent_meter", "m1"): 70,
         ("sentinel", "m2"): 48,
         ("register_glitch", "m3"): 1,
@@ -116,8 +119,8 @@ def test_a_listed_meter_that_sends_nothing_lowers_read_success():
 
 
 def test_read_success_comes_from_registers_where_there_are_no_curves():
-    dials = registers(loads(3)).remove(meter="m1", time=START + timedelta(2))
-    results = check(METERS, dials)
+    readings = registers(loads(3)).remove(meter="m1", time=START + timedelta(2))
+    results = check(METERS, readings)
     assert results["read_success"]["due", "read"].rows() == [(5, 5), (5, 4), (5, 5)]
     assert results["readings"].is_empty()
 
@@ -128,6 +131,39 @@ def test_an_area_that_goes_off_line_is_reported():
     assert check(table)["problems"]["code", "area", "start", "count"].rows() == [
         ("silent_area", "b", START + timedelta(3), 3)
     ]
+
+
+@pytest.mark.parametrize(("table", "due"), [("readings", 24), ("registers", 1)])
+def test_a_silent_area_is_due_until_the_archive_removes_it(table, due):
+    fleet = SmallFleet(areas=3, days=6)
+    in_area, end = pl.col("meter") > "a2", START + timedelta(3, hours=table == "registers")
+    rows = getattr(fleet, table).remove(in_area, pl.col("time") >= end)
+    meters = fleet.meters.with_columns(removed=pl.when(in_area).then(fleet.today))
+    results = check(meters, rows)
+    counts = results["read_success"].filter(area="a2")["due", "read"].rows()
+    assert counts == [(4 * due, 4 * due)] * 3 + [(4 * due, 0)] * 2
+    assert results["unread"]["area", "due", "read"].rows() == [("a2", due, 0)] * 8
+    assert results["problems"]["code", "area", "meter", "count"].rows() == [
+        ("silent_area", "a2", None, 2)
+    ]
+
+
+def test_meters_read_for_bills_are_due_only_on_those_days():
+    readings = registers(loads(70)).filter(pl.col("time").dt.day() == 10)
+    results = check(METERS, readings.remove(meter="m1", time=datetime(2025, 2, 10)))
+    assert results["unread"]["meter", "date"].rows() == [("m1", date(2025, 2, 9))]
+
+
+def test_a_part_day_is_shown_but_not_yet_due():
+    results = check(METERS, curves(loads(3)[:, :50]))
+    assert (len(results["readings"]), len(results["read_success"])) == (250, 2)
+    assert results["problems"].is_empty() and "2025-01-07. Later" in results.summary("en")
+
+
+def test_copied_days_and_reverse_energy_are_reported():
+    kw = loads()
+    kw[1, 48:72], kw[2, [12, 36, 60]] = kw[1, 24:48], -3
+    assert found(METERS, curves(kw)) == {("copied_day", "m1"): 1, ("reverse_energy", "m2"): 3}
 
 
 def test_slots_between_hourly_readings_are_no_gaps():
@@ -329,7 +365,7 @@ def test_scraps_of_data_fail_no_area(seed):
             start = START + timedelta(minutes=int(random.choice([0, 7, 1439, 3000])))
             tables.append(long_table([meter], step, start, **{str(name): values}))
     rows = pl.concat(tables, how="diagonal")
-    dials = rows.select("meter", "time", "import_kwh").drop_nulls()
+    readings = rows.select("meter", "time", "import_kwh").drop_nulls()
     archive = pl.DataFrame(meters[:57], ["meter", "area", "role", "multiplier"], orient="row")
-    success = check(archive, dials, rows.drop("import_kwh"))["read_success"]
+    success = check(archive, readings, rows.drop("import_kwh"))["read_success"]
     assert success["rate"].is_between(0, 1).all() and success["area"].n_unique() > 10

@@ -1,6 +1,5 @@
 """Which area, and so which slot, each row of an input belongs to."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ from taiqu.core.grid import local_clock
 from taiqu.core.tables import TEXT
 from taiqu.engine.cache import rename, scan
 from taiqu.engine.ingest.intake import Intake
+from taiqu.engine.slots import SLOTS, slot_of
 from taiqu.engine.store.packed import Packed
 
-SLOTS = 2**14  # Areas are hashed to slots; a batch is a range of slots.
 EVERYWHERE = SLOTS  # The slot of weather that names no area.
 METERED = ("readings", "registers")
 PAIR = ["area", "meter"]
@@ -22,13 +21,9 @@ PAIR = ["area", "meter"]
 def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
     """Each id's slot. The first slots are the sample for pooled models, so the seed moves them."""
     slots = [
-        EVERYWHERE if name is None else _hash(f"{seed} {name}") % SLOTS for name in ids.to_list()
+        EVERYWHERE if name is None else slot_of(name, seed) for name in ids.to_list()
     ]
     return pl.DataFrame({"id": ids, "slot": slots}, {"id": TEXT, "slot": pl.UInt16})
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
 
 def route_table(pairs: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
