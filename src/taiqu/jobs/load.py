@@ -147,5 +147,5 @@ LOAD = Step(
     _run,
     publishes=("load",),
     settings=(),
-    span=lambda context: context.load_span or context.span,
+    span=lambda context: context.load_span,
 )

@@ -111,7 +111,7 @@ CHECK = Step(
     _run,
     publishes=("readings", "problems", "read_success", "unread"),
     settings=(),
-    span=lambda context: context.load_span or context.span,
+    span=lambda context: context.load_span,
     finish=_finish,
 )
 STEPS: tuple[Step, ...] = (CHECK,)
