@@ -8,7 +8,9 @@ import pytest
 from small_fleet import SmallFleet
 from support import START, long_table
 
+from taiqu.core.messages import Message
 from taiqu.core.questions import QuestionError
+from taiqu.quality.set_aside import files_by_area, with_file_named
 
 FLEET = SmallFleet()
 METER, TIME, POWER = pl.col("meter"), pl.col("time"), "有功功率(kW)"
@@ -145,3 +147,18 @@ def test_head_meters_are_found_by_their_sum(ingested, role):
     answer = asked(ingested, meters, FLEET.registers)["ask_head"].choices[0]
     found = ingested(meters, FLEET.registers, **answer.settings).store.meters.sort("meter")
     assert found["role"].to_list() == FLEET.meters["role"].to_list()
+
+
+def test_a_reason_names_the_file_whose_rows_were_set_aside():
+    problems = pl.DataFrame(
+        {"code": "unreadable", "area": None, "meter": ["a0h", None], "file": ["a.csv", "b.csv"]}
+    ).cast(pl.String)
+    files = files_by_area(problems, FLEET.meters, FLEET.meters.select("area").unique())
+    unread, other = Message("loss.head_unread").record(), Message("loss.no_head").record()
+    days = pl.DataFrame(
+        {"area": ["a0", "a1", "a1", "a2"], "reason_record": [unread, unread, other, None]}
+    )
+    own, maybe, *rest = with_file_named(days, files, ["loss.head_unread"])["reason_record"]
+    assert "this area in a.csv" in Message.from_record(own).text()
+    assert "b.csv was set aside, and may be" in Message.from_record(maybe).text()
+    assert rest == [other, None]

@@ -72,8 +72,8 @@ def area_builders(
     channels = [name for name in CHANNELS if name in tables["readings"].columns]
     readings = MeterRows.of(tables["readings"], channels, listing)
     given = [name for name in periods.COLUMNS if name in tables["registers"].columns]
-    dials = tables["registers"].cast(dict.fromkeys(given, pl.Float64))
-    registers = MeterRows.of(dials, ["import_kwh", "export_kwh", *given], listing)
+    numeric = tables["registers"].cast(dict.fromkeys(given, pl.Float64))
+    registers = MeterRows.of(numeric, ["import_kwh", "export_kwh", *given], listing)
     columns = {
         name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
     }

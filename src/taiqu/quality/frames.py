@@ -19,7 +19,7 @@ from taiqu.quality import conventions
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
 from taiqu.quality.conventions.heads import head_question
-from taiqu.quality.weather import impossible_weather
+from taiqu.quality.limits.weather import impossible_weather
 from taiqu.readers import read_frame
 
 AREA, METER = pl.col("area"), pl.col("meter")

@@ -20,7 +20,7 @@ from taiqu.engine.store.tables import FILE_FACTOR, FILE_SIDE, TOTALS, Store
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
 from taiqu.quality.conventions import Settled, apply, heads, settle
-from taiqu.quality.totals import impossible_totals
+from taiqu.quality.limits.totals import impossible_totals
 
 SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 32, 400, 300_000
 REGISTER_DAYS, CURVE_DAYS = 70, 7

@@ -15,7 +15,7 @@ from taiqu.core.tables import PROBLEMS, TEXT, TIME
 from taiqu.engine.ingest.day_counts import NOON_MINUTES, first_slots
 from taiqu.engine.ingest.routing import METERED
 from taiqu.engine.store.tables import Store
-from taiqu.quality.totals import ends_in_part_period
+from taiqu.quality.limits.totals import ends_in_part_period
 
 PLAUSIBLE = Span(date(1971, 1, 1), date(2099, 12, 31))  # Clocks and databases reset to 1970.
 LONGEST_SPAN_YEARS = 50

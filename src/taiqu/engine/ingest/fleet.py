@@ -29,6 +29,7 @@ from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.sources import Source
 from taiqu.engine.records.database import Records
 from taiqu.engine.store.tables import Store
+from taiqu.quality.set_aside import files_by_area
 
 MARGIN_DAYS = 2  # A register stamped so far outside the days that are used may open or close one.
 
@@ -80,6 +81,7 @@ def ingest(
     store = with_events(stored.store, events, settings.as_of)
 
     problems = _problems(inputs.problems, archive.problems, stored.problems)
+    store = store.with_table("set_aside", files_by_area(problems, store.meters, store.areas))
     notes = [*inputs.notes, *archive.notes, *stored.notes]
     if counts := Counter(problems["code"]):
         codes = ", ".join(f"{code} × {count}" for code, count in counts.items())
@@ -87,8 +89,8 @@ def ingest(
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
     last_day = max(span.last for span in stored.extent.tables.values())
     tables = archive.tables | {"given_answers": given_answers(intakes), "inputs": inputs.table}
-    inputs = list(map(_described, intakes))
-    return Fleet(store, context, inputs, problems, notes, last_day, tables, archive.records)
+    described = list(map(_described, intakes))
+    return Fleet(store, context, described, problems, notes, last_day, tables, archive.records)
 
 
 def _stored(

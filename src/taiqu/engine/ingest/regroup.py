@@ -14,9 +14,8 @@ from taiqu.engine.ingest.day_counts import OWNER_DAYS, day_totals, first_slots, 
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.routing import METERED, Router
 from taiqu.engine.store.packed import Packed, remove_packed
-from taiqu.quality.conventions.daily import SECONDARY
-from taiqu.quality.weather import impossible_weather
-from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS, SIDE_UNKNOWN
+from taiqu.quality.limits.weather import impossible_weather
+from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS, SECONDARY, SIDE_UNKNOWN
 
 MOST_PARTS = 4  # More parts than this that span all slots are merged: a batch opens few files.
 INDEX = {

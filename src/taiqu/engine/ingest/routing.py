@@ -20,9 +20,7 @@ PAIR = ["area", "meter"]
 
 def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
     """Each id's slot. The first slots are the sample for pooled models, so the seed moves them."""
-    slots = [
-        EVERYWHERE if name is None else slot_of(name, seed) for name in ids.to_list()
-    ]
+    slots = [EVERYWHERE if name is None else slot_of(name, seed) for name in ids.to_list()]
     return pl.DataFrame({"id": ids, "slot": slots}, {"id": TEXT, "slot": pl.UInt16})
 
 

@@ -13,9 +13,8 @@ from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
 from taiqu.engine.cache import rows_digest
 from taiqu.engine.ingest.regroup import read_rows
 from taiqu.engine.ingest.routing import EVERYWHERE, METERED
-from taiqu.quality.conventions.daily import SECONDARY
 from taiqu.readers.numbers import unless_sentinel
-from taiqu.readers.piece import SIDE_UNKNOWN
+from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN
 
 TOTALS = ("daily", "monthly")
 # Columns of the index, where a file is on another side than presumed, or in another unit.

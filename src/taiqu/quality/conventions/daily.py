@@ -8,9 +8,9 @@ from taiqu.core.grid import local_clock
 from taiqu.core.settings import Settings
 from taiqu.core.tables import NUMBER, conform
 from taiqu.readers.numbers import is_sentinel, unless_sentinel
-from taiqu.readers.piece import EXPORT_KW, SIDE_UNKNOWN
+from taiqu.readers.piece import EXPORT_KW, SECONDARY, SIDE_UNKNOWN
 
-FILE, SECONDARY = "file", "secondary"
+FILE = "file"
 FEWEST_HOURS = 21  # From a day's first value to its last, to compare the day with the registers.
 FEWEST_SHARE = 0.9  # Of the values of the meter's fullest day.
 KW_PER_AMP = 0.21  # At 220 V; near enough to tell a current from one that is ten times larger.

@@ -18,7 +18,6 @@ from taiqu.core.settings import Settings
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.quality.conventions.daily import (
     FILE,
-    SECONDARY,
     SERIES,
     TIME,
     curve_days,
@@ -27,7 +26,7 @@ from taiqu.quality.conventions.daily import (
     sample_rows,
 )
 from taiqu.readers.numbers import unless_sentinel
-from taiqu.readers.piece import EXPORT_KW, SIDE_UNKNOWN
+from taiqu.readers.piece import EXPORT_KW, SECONDARY, SIDE_UNKNOWN
 
 AGREEMENT = 0.8  # The share of meters that must show one side.
 # The smallest multiplier that each quantity can show, and how far a day may miss, as a logarithm.

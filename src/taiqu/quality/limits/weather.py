@@ -3,7 +3,7 @@
 import polars as pl
 import polars.selectors as cs
 
-from taiqu.quality.placeholders import is_placeholder
+from taiqu.quality.limits.placeholders import is_placeholder
 
 TEMPERATURE_C = (-70, 60)
 LIMITS = {

@@ -6,7 +6,7 @@ import polars as pl
 
 from taiqu.core.settings.check import CheckSettings
 from taiqu.core.tables import WHEN
-from taiqu.quality.placeholders import is_placeholder
+from taiqu.quality.limits.placeholders import is_placeholder
 
 ENERGIES = ("supply_kwh", "sales_kwh")
 TIMES_MEDIAN = 5  # So that a wrong capacity, or the totals of a whole region, lose nothing.

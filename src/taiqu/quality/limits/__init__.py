@@ -1,0 +1,1 @@
+"""Weather and totals against what is physically possible."""
