@@ -18,9 +18,11 @@ from taiqu.api import (
     supply,
 )
 from taiqu.core.messages import InputError
+from taiqu.core.questions import QuestionError
 
 __all__ = [
     "InputError",
+    "QuestionError",
     "__version__",
     "backtest",
     "check",
