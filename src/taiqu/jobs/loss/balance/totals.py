@@ -20,18 +20,33 @@ from taiqu.jobs.loss.balance.step import (
     MONTHLY,
     lacks_meters,
 )
+from taiqu.quality.set_aside import with_file_named
 
 SUPPLY, SALES, CLASS = pl.col("supply_kwh"), pl.col("sales_kwh"), pl.col("loss_class")
 SHOWN = (
     *("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh", "loss_rate", "loss_class"),
     *("reason_record", "estimated_supply_kwh", "customers", "unread_customers", "basis"),
 )
+# The reasons that a row or a file which was set aside can be behind.
+UNREAD = tuple(
+    f"loss.{code}"
+    for code in (
+        "head_unread",
+        "customers_unread",
+        "too_estimated",
+        "supply_absent",
+        "sales_absent",
+    )
+)
 FEWEST_DAYS = 10  # With fewer, their totals may share a divisor by chance.
 COARSEST_STEP_KWH = 6  # A register's last digit, behind a 3000/5 current transformer.
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    return loss_tables(batch.tables, context.settings.loss)
+    tables = loss_tables(batch.tables, context.settings.loss)
+    if (files := batch.tables.get("set_aside")) is None:
+        return tables
+    return {name: with_file_named(rows, files, UNREAD) for name, rows in tables.items()}
 
 
 def loss_tables(tables: Tables, settings: LossSettings) -> Tables:
@@ -202,7 +217,7 @@ LOSS = Step(
     _run,
     publishes=("loss", "loss_monthly", "loss_offices", "monthly_report"),
     after=(BALANCE,),
-    reads=("balance", "balance_monthly", "daily", "monthly"),
+    reads=("balance", "balance_monthly", "daily", "monthly", "set_aside"),
     settings=(*LIMIT_KEYS, "loss.small_area_margin_kwh", "loss.small_area_share"),
     lacks=lacks_totals,
     finish=_finish,
