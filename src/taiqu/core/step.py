@@ -90,7 +90,7 @@ class Step:
     # `events` or `visits`; in TOTALS also `daily`, `monthly`, or a table of an earlier step.
     reads: tuple[str, ...] = ()
     # What `run` and `fit` read beyond COMMON_KEYS, such as `repair` or `loss.high_above`.
-    settings: tuple[str, ...] | None = None
+    settings: tuple[str, ...] = ()
     span: Callable[[Context], Span] = lambda context: context.span  # The days that it covers.
     lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
@@ -105,8 +105,7 @@ class Step:
 
     @property
     def setting_keys(self) -> tuple[str, ...]:
-        declared = Settings.model_fields if self.settings is None else self.settings
-        return (*COMMON_KEYS, *declared)
+        return (*COMMON_KEYS, *self.settings)
 
     def narrowed(self, context: Context) -> Context:
         """The context of `run` and `fit`. Their results are cached under just these settings."""
