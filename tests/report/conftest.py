@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 from chromium import browser  # noqa: F401
+from report_support import daily_totals, forecasts, meters, redrawn, stored, studies, supply_days
 
 import taiqu
 from taiqu.simulate import Scenario, simulate
@@ -12,6 +13,18 @@ ODD_IDS = ["</script><script>window.ran=1</script>", "=1+1", "../a&b?c#d %"]
 def demo(tmp_path_factory):
     results = taiqu.demo(out=tmp_path_factory.mktemp("demo"), areas=5, lang="en", workers=1)
     assert not results.failed, results.manifest["failures"]
+    return results
+
+
+@pytest.fixture(scope="session")
+def handmade(tmp_path_factory):
+    """Five areas in two offices, with a real balance and every other table written by hand."""
+    balance = taiqu.loss(*daily_totals(), as_of="2025-03-10", lang="en", workers=1)
+    kept = ("areas", "loss", "loss_monthly", "loss_offices", "monthly_report")
+    tables = {name: balance.read(name) for name in kept} | {"supply_daily": supply_days()}
+    folder = tmp_path_factory.mktemp("handmade")
+    results = stored(folder, balance.manifest, tables | forecasts() | studies() | meters())
+    redrawn(results, folder)
     return results
 
 
@@ -38,16 +51,24 @@ def odd(tmp_path_factory):
     return results
 
 
-@pytest.fixture
-def page(browser):  # noqa: F811
-    """A tab that fails its test on any console error, and on any request but for the page."""
-    tab, faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
-    tab.set_default_timeout(120_000)
+@pytest.fixture(scope="module")
+def tab(browser):  # noqa: F811
+    """One tab for all tests, since most of a test's time would go on loading Plotly."""
+    tab, faults = browser.new_page(), []
+    tab.set_default_timeout(60_000)
     tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))
     tab.on("request", lambda sent: sent.is_navigation_request() or faults.append(sent.url))
     tab.on("framenavigated", lambda to: to.url.startswith("file:") or faults.append(to.url))
-    yield tab
-    assert tab.evaluate("window.ran") is None
-    tab.close()
+    return tab, faults
+
+
+@pytest.fixture
+def page(tab):
+    """Fails its test on any console error, and on any request but for the page."""
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1366, "height": 768})
+    yield page
+    assert page.evaluate("window.ran") is None
     assert faults == []

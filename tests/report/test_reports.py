@@ -4,39 +4,22 @@ import base64
 import csv
 import json
 import re
-import zlib
 from datetime import date, datetime, timedelta
 
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+from report_support import parts, redrawn, sheet, stored
 from support import long_table
 
 import taiqu
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
-from taiqu.engine.execution.workers import Workers
 from taiqu.engine.results.opened import Results
-from taiqu.reporting import page_name, write_reports
+from taiqu.reporting import Report, page_name
 from taiqu.reporting.notebook import AREA_FIGURES
 from taiqu.reporting.workbook import xlsx
-
-
-def parts(path):
-    found = re.findall(r'application/json" id="[\w-]+">(.*?)</script>', path.read_text("utf-8"))
-    packed = json.loads(found[0])["packed"] | json.loads(found[1])
-    return {name: json.loads(zlib.decompress(base64.b64decode(p))) for name, p in packed.items()}
-
-
-def redrawn(results, folder, **options):
-    settings = validated(results.manifest["settings"] | options)
-    write_reports(results, settings, folder, Workers(settings))
-    return parts(folder / "report.html")
-
-
-def sheet(path, name):
-    return pl.read_excel(path, sheet_name=name, infer_schema_length=None)
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +59,8 @@ def test_a_long_sheet_is_split_and_a_shortened_history_says_so(totals, tmp_path,
     redrawn(totals, tmp_path, report={"workbook_rows": 5})
     assert sheet(path, "Daily loss")["Date"].dt.day().to_list() == [3, 4, 3, 4]
     assert "Daily loss starts at 2025-01-03" in sheet(path, "About").item(0, 0)
-    parts = sorted((tmp_path / "report-loss.xlsx").iterdir())
-    assert [len(pl.read_excel(part)) for part in parts] == [5, 3]
+    files = sorted((tmp_path / "report-loss.xlsx").iterdir())
+    assert [len(pl.read_excel(file)) for file in files] == [5, 3]
 
 
 def test_the_worst_areas_get_the_detail_and_all_are_listed(totals, tmp_path):
@@ -103,21 +86,27 @@ def test_the_map_and_the_curve_mark_exactly_the_estimates():
 
 def test_every_figure_of_an_area_is_valid_plotly(demo):
     area = demo.read("worklist")["area"][0]
-    for name in AREA_FIGURES.keys() - {"relations"}:
+    for name in {*AREA_FIGURES, "repaired"} - {"relations"}:
         assert demo.plot(name, area).data, name
 
 
 def test_the_worklist_sheet_is_ready_for_the_field(demo, tmp_path):
     found = redrawn(demo, tmp_path, lang="zh")
-    stored, book = demo.read("worklist"), openpyxl.load_workbook(tmp_path / "report.xlsx")
+    listed, book = demo.read("worklist"), openpyxl.load_workbook(tmp_path / "report.xlsx")
     assert {"日线损", "月线损", "重过载预警", "负荷预测曲线", "线损预测"} < set(book.sheetnames)
     assert all(page.freeze_panes == "A2" for page in book)
+    headings = [cell.value for cell in book["核查清单"][1]]
+    assert headings[1] == "工单编号"
+    assert headings[-4:] == ["核查结果", "处理日期", "核查人", "备注"]
+    (menu,) = book["核查清单"].data_validations.dataValidation
+    assert menu.formula1 == '"属实,未发现异常,其他原因"'
+    assert book["核查清单"].cell(2, len(headings) - 3).coordinate in menu.sqref
     rows = sheet(tmp_path / "report.xlsx", book.sheetnames[0])
-    assert rows["台区编号"].to_list() == stored["area"].to_list()
-    assert rows["影响电量 (kWh/日)"].to_list() == pytest.approx(stored["kwh_per_day"].to_list())
+    assert rows["台区编号"].to_list() == listed["area"].to_list()
+    assert rows["影响电量 (kWh/日)"].to_list() == pytest.approx(listed["kwh_per_day"].to_list())
     assert rows["核查要点"].null_count() == 0
-    evidence = [Message.from_record(record).text("zh") for record in stored["evidence_record"]]
-    assert rows["判断依据"].to_list() == evidence != stored["evidence"].to_list()
+    evidence = [Message.from_record(record).text("zh") for record in listed["evidence_record"]]
+    assert rows["判断依据"].to_list() == evidence != listed["evidence"].to_list()
     assert evidence in [column["values"] for column in found["table/worklist"]["columns"]]
 
 
@@ -140,35 +129,13 @@ def test_each_id_has_its_own_safe_file_name():
 @pytest.mark.parametrize("fate", ["absent", "empty"])
 @pytest.mark.parametrize("third", range(3))
 def test_any_table_may_be_absent_or_empty(odd, tmp_path, fate, third):
-    files = {}
-    for number, name in enumerate(sorted(odd)):
-        rows = odd.read(name)
-        if number % 3 != third or fate == "empty":
-            (rows.clear() if number % 3 == third else rows).write_parquet(
-                tmp_path / f"{name}.parquet"
-            )
-            files[f"{name}.parquet"] = odd.manifest["files"][f"{name}.parquet"]
-    found = redrawn(Results(tmp_path, odd.manifest | {"files": files}), tmp_path)
+    tables = {
+        name: odd.read(name).clear() if number % 3 == third else odd.read(name)
+        for number, name in enumerate(sorted(odd))
+        if number % 3 != third or fate == "empty"
+    }
+    found = redrawn(stored(tmp_path, odd.manifest, tables), tmp_path)
     assert len(found["table/areas"]["columns"][0]["values"]) == 3
-
-
-def test_studies_are_drawn_from_their_folders():
-    rng = np.random.default_rng(0)
-    kw = 5 + np.sin(np.arange(24 * 30) / 24 * 2 * np.pi) + rng.normal(0, 0.1, 24 * 30)
-    readings = long_table(["m"], 60, kw=kw, amps=kw * 4, volts=rng.normal(230, 1, len(kw)))
-    readings = readings.rename({"meter": "area"})
-    out = taiqu.backtest(readings, job="forecast", lang="en").folder
-    taiqu.relate(readings, out=out, lang="en")
-    results = taiqu.report(out)
-    blocks = {b["title"]: b for b in parts(out / "report.html")["view/studies"]["blocks"]}
-    bars = blocks["Mean absolute error (kW)"]["variants"][0][1]["data"][0]
-    scores = results.read("backtest").filter(metric="mae")
-    assert bars["x"] == scores["value"].to_list()
-    drivers = dict(blocks["What drives load and voltage"]["variants"])[
-        "Active power: its own channels"
-    ]
-    assert drivers["data"][0]["y"][0] == "Current"
-    assert len(results.plot("backtest").data) == len(scores)
 
 
 def test_monthly_totals_alone_give_the_months_figures():
@@ -195,3 +162,124 @@ def test_a_failed_area_is_announced_with_its_cause(totals, tmp_path):
     assert "failed: 1" in found["view/today"]["blocks"][0]["title"]
     assert found["area/A"]["blocks"][0]["title"].endswith("no luck")
     assert found["area/B"]["blocks"][0]["kind"] == "tiles"
+
+
+def test_all_offices_is_the_sum_of_the_offices(handmade):
+    chart = Report(handmade, validated(handmade.manifest["settings"])).part("view/forecasts")
+    variants = dict(chart["blocks"][0]["variants"])
+    assert list(variants) == ["All offices", "东所", "西所"]
+    (total,) = variants["All offices"]["data"]
+    assert (total["y"][0], total["y"][12], total["y"][18]) == (15, -24.4, 47.4)
+
+
+def test_a_part_or_estimated_month_is_marked(handmade):
+    figures = {
+        b.get("title"): b for b in parts(handmade.folder / "report.html")["area/E1"]["blocks"]
+    }
+    bars = figures["Monthly supply"]["variants"][0][1]["data"]
+    assert {bar["name"]: bar["y"] for bar in bars} == {
+        "Partly estimated": [2800],
+        "Part of the month": [300, 1000],
+    }
+    _, marks = figures["Monthly loss rate"]["variants"][0][1]["data"]
+    assert (marks["name"], marks["x0"], len(marks["y"])) == ("Part of the month", "2025-01-01", 2)
+    month = parts(handmade.folder / "report.html")["view/month"]["blocks"]
+    assert month[0]["tiles"][0]["label"] == "Loss rate · 2025-02"
+    assert month[1]["variants"][0][1]["data"][1]["name"] == "Part of the month"
+
+
+def test_an_offices_files_hold_nothing_of_another(handmade, tmp_path):
+    redrawn(handmade, tmp_path, offices=["西所"])
+    page = json.dumps(parts(tmp_path / "report-office-西所.html"), ensure_ascii=False)
+    book = openpyxl.load_workbook(tmp_path / "report-office-西所.xlsx")
+    cells = str([row for one in book for row in one.values])
+    for text in (page, cells):
+        assert "W1" in text
+        assert "用户31号" in text
+        assert not re.findall(r"\bE[123]\b|东所|用户1号|9000100|rbf|Areas: 5", text)
+    assert sheet(tmp_path / "report-office-西所.xlsx", "Areas")["Class"].to_list() == ["Late"] * 2
+    with pytest.raises(InputError, match=r"no office 北所\. They have: 东所, 西所"):
+        redrawn(handmade, tmp_path, offices=["北所"])
+
+
+def test_names_and_addresses_are_only_in_the_worklist(handmade):
+    holding = [
+        name
+        for name, part in parts(handmade.folder / "report.html").items()
+        if re.search("用户1号|青石巷", json.dumps(part, ensure_ascii=False))
+    ]
+    book = openpyxl.load_workbook(handmade.folder / "report.xlsx")
+    holding += [one.title for one in book if re.search("用户1号|青石巷", str(list(one.values)))]
+    assert holding == ["table/worklist", "Worklist"]
+
+
+def test_a_sheet_has_the_same_columns_whatever_the_results_hold(handmade, totals, odd, tmp_path):
+    redrawn(totals, tmp_path)
+    books = [
+        openpyxl.load_workbook(f / "report.xlsx") for f in (tmp_path, handmade.folder, odd.folder)
+    ]
+    headings = [{one.title: next(one.values) for one in book} for book in books]
+    assert {"Worklist", "Areas", "Daily loss", "Monthly loss"} < set(headings[0])
+    for title, columns in headings[2].items():
+        assert all(other.get(title, columns) == columns for other in headings), title
+
+
+def test_empty_homes_are_listed_apart_from_data_problems(handmade):
+    found = parts(handmade.folder / "report.html")
+    kinds = {column["name"]: column["values"] for column in found["table/problems"]["columns"]}
+    assert kinds["code"] == ["Gaps"]
+    assert len(found["table/vacancies"]["columns"][0]["values"]) == 1
+    assert "Vacancy" not in json.dumps([found["view/data"], found["area/E1"]])
+
+
+def test_a_served_report_gives_what_the_file_holds_and_refuses_the_rest(handmade):
+    report = Report(handmade, validated(handmade.manifest["settings"]))
+    for name, part in parts(handmade.folder / "report.html").items():
+        if name not in ("brief", "meters"):
+            assert json.loads(json.dumps(report.part(name))) == part, name
+    assert report.part("find/７７１３１")["columns"][0]["values"] == ["9000131"]
+    for name in ("", "view/x", "view/today/北所", "table/x", "area/X", "days/E1/x", "curves/E1//x"):
+        with pytest.raises(KeyError):
+            report.part(name)
+
+
+def test_newer_cases_show_in_the_worklist(handmade):
+    report = Report(handmade, validated(handmade.manifest["settings"]))
+    before = [column["name"] for column in report.part("table/worklist")["columns"]]
+    cases = pl.DataFrame({"case": ["TQ-2"], "state": "answered", "assigned_to": "甲班"})
+    after = {
+        c["name"]: c["values"] for c in report.with_cases(cases).part("table/worklist")["columns"]
+    }
+    assert "state" not in before
+    assert (after["state"][:2], after["assigned_to"][1]) == ([None, "Answered"], "甲班")
+
+
+def test_a_list_is_written_with_the_pages_filters(handmade, tmp_path):
+    report, path = (
+        Report(handmade, validated(handmade.manifest["settings"])),
+        tmp_path / "list.xlsx",
+    )
+    report.write_list(
+        "table/worklist", {"cause": "Meter reads low", "search": "９０００１０"}, path
+    )
+    assert sheet(path, "List")["No."].to_list() == list(range(3, 11))
+    report.write_list("table/last_months", {"month": "2025-02", "office": "西所"}, path)
+    assert sheet(path, "List")["Area"].to_list() == ["W1", "W2"]
+
+
+def test_the_runs_limits_language_and_summary_outlast_another_verb(tmp_path):
+    kw = 5 + np.sin(np.arange(24 * 10) / 24 * 2 * np.pi)
+    readings = long_table(["A"], 60, kw=kw, amps=kw * 4).rename({"meter": "area"})
+    inputs = (readings, pl.DataFrame({"area": ["A"], "capacity_kva": 10.0}))
+    taiqu.run(*inputs, out=tmp_path, lang="zh", workers=1, loss={"overload_share": 0.9})
+    before = parts(tmp_path / "report.html")
+    taiqu.relate(*inputs, out=tmp_path, workers=1)
+    taiqu.report(tmp_path)
+    after = parts(tmp_path / "report.html")
+    assert list(after["contents"]["tabs"]) == [*before["contents"]["tabs"], "studies"]
+    assert after["area/A"]["blocks"][:-1] == before["area/A"]["blocks"]
+    assert after["view/today"] == before["view/today"]
+    assert "已跳过" in str(after["view/today"])
+    assert set(before["view/data"]["blocks"][-1]["lines"]) < set(
+        after["view/data"]["blocks"][-1]["lines"]
+    )

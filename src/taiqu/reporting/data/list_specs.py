@@ -53,10 +53,11 @@ def _worklist(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _worklist_meters(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     """The last day's registers of the meters that the worklist names."""
+    rows = rows.with_columns(read_on="date")
     if "worklist" not in stored or "meter_days" not in stored:
         return rows.clear()
     named = stored.scan("worklist").select("area", "meter")
-    last = rows.filter(stored.recent("meter_days", 1))
+    last = rows.filter(stored.recent("loss", 1))
     return last.join(named, on=["area", "meter"], how="semi").sort("area", "meter")
 
 
@@ -172,7 +173,7 @@ LISTS: Mapping[str, ListSpec] = {
     ),
     "worklist_meters": ListSpec(
         "meter_days",
-        ("area", "meter", "multiplier", "date", "import_end", "export_end"),
+        ("area", "meter", "multiplier", "read_on", "import_end", "export_end"),
         _worklist_meters,
     ),
     "findings": ListSpec(

@@ -75,7 +75,7 @@ async function ordersScreen(query) {
       title: say("order"),
       case: finding.case,
       sections: [
-        [...rowFacts(columns, row, ORDER_PLACE), ...rowFacts(meters, meter, ["multiplier", "date", "import_end", "export_end"])],
+        [...rowFacts(columns, row, ORDER_PLACE), ...rowFacts(meters, meter, ["multiplier", "read_on", "import_end", "export_end"])],
         rowFacts(columns, row, ORDER_FINDING),
       ],
       figure: area?.blocks?.find((block) => block.kind === "finding" && block.rank === finding.rank)?.figure,
