@@ -19,7 +19,7 @@ def drawn(page, title):
 
 
 def column(page, number):
-    return page.locator(f"tbody td:nth-child({number})")
+    return page.locator(f"tr:not(.below) td:nth-child({number})")
 
 
 def opened(page, results, link=""):
@@ -34,9 +34,12 @@ def opened(page, results, link=""):
 def rows(page, name):
     """A list's rows, each as its values by heading."""
     expect(page.locator(f"[data-list={name}]")).to_be_attached()
-    return page.locator(f"[data-list={name}] tbody tr").evaluate_all(
-        """all => all.map(({ cells }) =>
-            Object.fromEntries([...cells].map(c => [c.dataset.heading, c.textContent])))"""
+    return page.locator(f"[data-list={name}] tbody tr:not(.below)").evaluate_all(
+        """all => all.map((row) => {
+            const under = row.nextSibling?.querySelectorAll(".below span") ?? [];
+            const cells = [...row.cells, ...under];
+            return Object.fromEntries(cells.map((c) => [c.dataset.heading, c.textContent]));
+        })"""
     )
 
 
@@ -107,7 +110,9 @@ def test_areas_are_filtered_searched_and_sorted(page, demo):
 def test_a_finding_leads_to_its_evidence(page, demo):
     finding = demo.read("worklist").drop_nulls("meter").row(0, named=True)
     opened(page, demo, "#worklist")
-    page.locator("tbody tr").nth(finding["rank"] - 1).locator("a[href*=finding]").click()
+    page.locator("tbody tr:not(.below)").nth(finding["rank"] - 1).locator(
+        "a[href*=finding]"
+    ).click()
     drawn(page, finding["area"])
     card = page.locator(".finding.followed")
     expect(card).to_be_in_viewport()

@@ -52,7 +52,9 @@ class Wording:
         metric, _, quantity = code.rpartition("_")
         if column == "metric" and quantity in QUANTITIES:
             return f"{self.term('metric', metric)} · {self.term('driver', quantity)}"
-        return self.term("cause", code) if column == "group" else code
+        if column == "group":  # Of hit rates: a cause, or a band of confidence such as 0.95-0.99.
+            return self("confidence_band", band=code) if number else self.term("cause", code)
+        return code
 
     def for_script(self) -> dict[str, str]:
         """Every topic's `page_` entries, and the outcomes of a case, for the page's script."""

@@ -61,6 +61,13 @@ def _worklist_meters(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     return last.join(named, on=["area", "meter"], how="semi").sort("area", "meter")
 
 
+def _cases(_: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Those that still need work first, and the newest first among them."""
+    rows = rows.with_columns(recorded_outcome="outcome")
+    order = (pl.col("state") == "open", pl.col("state") == "answered", "opened")
+    return rows.sort(*order, pl.col("kwh_per_day").abs(), "case", descending=True, nulls_last=True)
+
+
 def _hit_rates(_: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     rows = rows.sort(pl.col("group").is_not_null(), maintain_order=True)
     return rows.with_columns(pl.col("group").fill_null("all"))
@@ -191,9 +198,7 @@ LISTS: Mapping[str, ListSpec] = {
             *("assigned_to", "loss_rate_before", "loss_rate_after", "recovered_kwh", "note"),
             "remark",
         ),
-        lambda _, rows: rows.rename({"outcome": "recorded_outcome"}).sort(
-            "opened", "case", descending=[True, False]
-        ),
+        _cases,
     ),
     "hit_rate": ListSpec(
         "hit_rate",

@@ -12,7 +12,10 @@ from taiqu.reporting.words import CODED, Wording
 
 Blocks = list[Json | None]
 SHORT_ROWS = 10
-PROSE = ("evidence", "action", "reason", "message", "shortlist", "note", "remark", "working")
+PROSE = (
+    *("evidence", "action", "reason", "message", "shortlist", "note", "remark", "working"),
+    *("customer_name", "address"),
+)
 MENUS = (
     *("loss_class", "cause", "check", "warning", "code", "role", "source", "metric", "pattern"),
     *("state", "verdict", "change", "job", "month", "status", "manager"),

@@ -8,6 +8,7 @@
 //   orders, statements, day_links                  what its rows lead to
 
 const PAGE_ROWS = 50;
+const WIDE_COLUMNS = 11;
 const PRINTED_ROWS = 5000;
 const AREA_COLUMNS = ["area", "area_before", "predicted_area"];
 const collator = new Intl.Collator(document.documentElement.lang, { numeric: true });
@@ -92,7 +93,10 @@ async function tableBlock(block, context) {
   if (!source?.columns.length) return null;
   const { columns } = source;
   const table = byName(columns);
-  const shown = (block.show ?? Object.keys(table)).map((name) => table[name]).filter(Boolean);
+  const wanted = (block.show ?? Object.keys(table)).map((name) => table[name]).filter(Boolean);
+  // In a wide table, long text gets a line of its own under each row.
+  const below = wanted.filter((column) => column.prose && wanted.length > WIDE_COLUMNS);
+  const shown = wanted.filter((column) => !below.includes(column));
   const formats = shown.map(formatter);
   const size = block.first ?? block.rows ?? PAGE_ROWS;
   const id = block.id ?? "list";
@@ -104,7 +108,7 @@ async function tableBlock(block, context) {
   const actions = element("span", { className: "actions" });
   let rows;
 
-  function line(number) {
+  function lines(number) {
     const row = rowOf(columns, number);
     const cells = shown.map((column, n) => {
       const value = row[column.name];
@@ -113,13 +117,19 @@ async function tableBlock(block, context) {
     });
     const controls = row.case && !block.first && !block.statements ? hooks.caseControls(row.case, row) : [];
     if (controls.length) cells.push(element("td", { className: "actions" }, ...controls));
-    return element("tr", {}, ...cells);
+    const texts = below.filter(({ name }) => row[name]).map(({ name, heading }) => {
+      const text = element("span", {}, row[name]);
+      text.dataset.heading = heading;
+      return text;
+    });
+    const under = element("tr", { className: "below" }, element("td", { colSpan: cells.length }, ...texts));
+    return [element("tr", {}, ...cells), ...(texts.length ? [under] : [])];
   }
 
   function showPage() {
     const page = Math.min(Number(choices.page) || 1, Math.ceil(rows.length / size) || 1);
     const [start, end] = [(page - 1) * size, Math.min(page * size, rows.length)];
-    body.replaceChildren(...rows.slice(start, end).map(line));
+    body.replaceChildren(...rows.slice(start, end).flatMap(lines));
     const turn = (label, to, disabled) =>
       element("button", { disabled, onclick: () => (choose({ page: to }), showPage()) }, label);
     const narrowed = Object.entries(choices).some(([name, value]) => value && name !== "sort");
@@ -137,7 +147,7 @@ async function tableBlock(block, context) {
   // Paper gets every row, and says how they were chosen.
   function showAll() {
     const most = block.first ?? block.printed ?? PRINTED_ROWS;
-    body.replaceChildren(...rows.slice(0, most).map(line));
+    body.replaceChildren(...rows.slice(0, most).flatMap(lines));
     const { search, sort, page, ...equal } = choices;
     const said = Object.entries(equal).filter(([name, value]) => value && table[name]);
     const texts = said.map(([name, value]) => say("filter", { heading: table[name].heading, value }));
