@@ -22,9 +22,9 @@ import taiqu
 from taiqu.core.settings import validated
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.results.opened import Results
+from taiqu.reporting import Report
 from taiqu.reporting.data.lists import FleetLists
 from taiqu.reporting.data.tables import ResultTables
-from taiqu.reporting.page.tabs import fleet_page
 from taiqu.reporting.workbook.sheets import write_workbook
 from taiqu.simulate import Scenario, simulate
 
@@ -32,10 +32,11 @@ MODELS = Scenario(areas=16, meters=100, days=30, months=24, gap_share=0.05)
 AREAS_PER_OFFICE = 400
 EVERY_AREA = (
     *("areas", "loss", "loss_monthly", "read_success", "worklist", "operating", "problems"),
-    *("forecast", "forecast_peaks", "supply", "outlook"),
+    *("forecast", "forecast_peaks", "supply", "outlook", "meters", "findings", "cases"),
+    *("meter_errors", "technical_loss", "phase_balance", "phase_moves", "unread"),
 )
-DETAILED = ("meters", "meter_days", "repaired", "load", "baseline", "supply_daily", "phases")
-EVERY_OFFICE = ("loss_offices", "forecast_offices", "supply_offices")
+DETAILED = ("meter_days", "repaired", "load", "baseline", "supply_daily", "phases")
+EVERY_OFFICE = ("loss_offices", "forecast_offices", "supply_offices", "monthly_report")
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 
 
@@ -50,9 +51,12 @@ def copied(rows: pl.LazyFrame, copies: pl.DataFrame, key: str = "area") -> pl.La
         copies.lazy()
         .join(rows, on="model", maintain_order="left_right")
         .with_columns(
-            (cs.float() - cs.by_name("scale", "capacity_kva", require_all=False)) * pl.col("scale")
+            (cs.float() - cs.by_name("scale", "capacity_kva", "multiplier", require_all=False))
+            * pl.col("scale")
         )
-        .with_columns((own_id + pl.col(name)).alias(name) for name in ("meter",) if name in names)
+        .with_columns(
+            (own_id + pl.col(name)).alias(name) for name in ("meter", "case") if name in names
+        )
         .select(names)
     )
 
@@ -75,6 +79,8 @@ def write_city(models: Results, count: int, folder: Path) -> Results:
     for name in (*EVERY_AREA, *EVERY_OFFICE):
         rows = models.scan(name)
         rows = copied(rows, city) if name in EVERY_AREA else copied(rows, offices, "office")
+        if name == "monthly_report":
+            rows = pl.concat([models.scan(name).filter(level="fleet"), rows.filter(level="office")])
         if name == "worklist":
             rows = rows.with_columns(
                 rank=pl.col("kwh_per_day").abs().rank("ordinal", descending=True)
@@ -134,25 +140,25 @@ def respond(path: Path) -> None:
         step("list all areas", lambda: page.click("nav a[href='#areas']"), f"{done} th[tabindex]")
         step("sort by name", lambda: page.click("th:nth-child(2)"), "th[aria-sort]")
         step("search", lambda: page.fill("main input", "no such area"), ".empty")
+        page.fill("header input", "0012")
+        step("find a meter", lambda: page.press("header input", "Enter"), "[data-list=meters]")
         page.click("nav a[href='#worklist']")
         step("open an area", lambda: page.click("td a[href*=finding]"), f"{done} .finding")
         print(
             "areas with detail:",
-            page.evaluate("Object.keys(contents.packed).filter(n => n.startsWith('area/')).length"),
+            page.evaluate("Object.keys(frame.packed).filter(n => n.startsWith('area/')).length"),
         )
         browser.close()
 
 
 def measure(city: Results) -> None:
-    listings = FleetLists(ResultTables(city, validated(city.manifest["settings"])))
-    idle = Workers(listings.stored.settings)
+    settings = validated(city.manifest["settings"])
+    report, idle = Report(city, settings), Workers(settings)
     print(f"{len(city.manifest['areas']):,} areas")
+    timed("report.html", lambda path: report.write_page(path, idle), city.folder / "report.html")
     timed(
-        "report.html",
-        lambda path: fleet_page(listings, idle).write(path),
-        city.folder / "report.html",
+        "report.xlsx", lambda path: write_workbook(report.lists, path), city.folder / "report.xlsx"
     )
-    timed("report.xlsx", lambda path: write_workbook(listings, path), city.folder / "report.xlsx")
     respond(city.folder / "report.html")
 
 

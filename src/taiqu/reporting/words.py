@@ -16,6 +16,7 @@ CODED = {
     **dict.fromkeys(("driver", "target"), "quantity"),
     **dict.fromkeys(("outcome", "recorded_outcome"), "outcome"),
     "code": "problem",
+    "tables": "table",
     "billing_method": "billing",
     "change_kind": "kind",
     **{
@@ -46,6 +47,8 @@ class Wording:
 
     def term(self, column: str, code: str) -> str:
         """A value of a coded column. One with no wording, such as a weather column, stays."""
+        if ", " in code:
+            return ", ".join(self.term(column, one) for one in code.split(", "))
         stem, number = code.rstrip(digits), code[len(code.rstrip(digits)) :]
         if templates := catalogue().get(f"term.{CODED[column]}_{stem}{'N' * bool(number)}"):
             return templates[self.lang].format(number=number)

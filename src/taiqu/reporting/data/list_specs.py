@@ -7,7 +7,7 @@ import polars as pl
 
 from taiqu.core.messages import Message
 from taiqu.reporting.data import loading
-from taiqu.reporting.data.tables import ResultTables
+from taiqu.reporting.data.tables import ResultTables, whole_month
 
 WHO = ("area", "name", "office")
 CUSTOMER = ("customer", "customer_name", "address")
@@ -151,7 +151,7 @@ def _office_problems(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _office_month_days(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
-    whole = pl.col("days") >= pl.col("month").dt.days_in_month()
+    whole = whole_month(rows.collect_schema())
     months = stored.named(rows.drop_nulls("loss_rate")).group_by("office", "month")
     return months.agg(areas=pl.len(), whole=whole.sum())
 

@@ -1,6 +1,6 @@
 """Result tables as the reports read them. A table that is absent reads as an empty one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
@@ -18,6 +18,7 @@ from taiqu.reporting.words import Wording
 
 AREA = pl.col("area")
 EMPTY = pl.DataFrame()
+SHORTEST_MONTH_DAYS = 28
 NOTES_ON_FILES = ("fleet.written", "fleet.kept_edited", "fleet.older_files")
 
 
@@ -190,6 +191,13 @@ def nonempty(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Those of the columns that exist and hold anything."""
     columns = [rows[name] for name in names if name in rows.columns]
     return pl.DataFrame([s for s in columns if s.null_count() < len(s) or not len(s)])
+
+
+def whole_month(columns: Container[str]) -> pl.Expr:
+    """Picks the rows of `loss_monthly` that cover their month, or a billing period in its place."""
+    days, month = pl.col("days"), pl.col("month")
+    billed = pl.col("first_day") < month if "first_day" in columns else pl.lit(False)
+    return (days >= month.dt.days_in_month()) | (billed & (days >= SHORTEST_MONTH_DAYS))
 
 
 def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFrame:

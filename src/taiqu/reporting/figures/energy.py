@@ -8,7 +8,7 @@ from taiqu.core.tables import SCHEMAS, conform
 from taiqu.jobs.loss import class_limits
 from taiqu.reporting.columns import spelled
 from taiqu.reporting.data.area import AreaData
-from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.data.tables import gapless, whole_month
 from taiqu.reporting.figures import charts, studies
 from taiqu.reporting.figures.charts import BLUE, GREEN, GREY, ORANGE, RED, SKY, Chart, Json
 from taiqu.reporting.figures.fleet import CLOCK, STAMPS, month_marks, read_success_of
@@ -82,7 +82,7 @@ def outlook(area: AreaData) -> Chart | None:
             charts.line(rows["month"], rows["loss_rate"], words.heading("loss_rate"), BLUE)
         )
         estimated = pl.any_horizontal(pl.col("estimated_sales_kwh", "estimated_supply_kwh") != 0)
-        part = pl.col("days") < pl.col("month").dt.days_in_month()
+        part = ~whole_month(rows.columns)
         traces += month_marks(rows.with_columns(date="month"), part, estimated, words)
     if len(ahead) and ahead["loss_rate"].is_not_null().any():
         traces.append(charts.ranged(ahead, "month", "loss_rate", words("ranged_forecast")))

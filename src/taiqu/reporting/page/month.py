@@ -17,7 +17,6 @@ RANKING = (  # The workbook has the other columns too.
     *("change_on_year", "loss_rate_to_date", "pass_rate", "computable_rate", "areas"),
     *("new_abnormal_areas", "recovery_rate"),
 )
-WHOLE_MONTH = pl.col("days") >= pl.col("month").dt.days_in_month()
 
 
 def month(totals: Totals) -> blocks.Blocks:
@@ -26,7 +25,7 @@ def month(totals: Totals) -> blocks.Blocks:
     chart = blocks.figure(fleet.monthly_loss(totals))
     if months.is_empty():  # Results of format 1 have no monthly report.
         return [chart, fleet_list(totals, "offices_month"), fleet_list(totals, "last_months")]
-    whole = months.filter(WHOLE_MONTH)
+    whole = months.filter(~pl.col("month").is_in(totals.part_months))
     last = (whole if len(whole) else months).row(0, named=True)
     preset = {"month": f"{last['month']:%Y-%m}"}
     ranked = not office and totals.stored.offices
