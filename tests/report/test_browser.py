@@ -200,7 +200,7 @@ def test_late_areas_are_counted_and_each_tile_opens_its_own_rows(page, handmade)
     expect(tile(page, "Loss rate · 03-10").locator("strong")).to_have_text("–")
     tile(page, "Late").click()
     assert {r["Reason"] for r in rows(page, "areas")} == {
-        "No figures yet. Its last are for 2025-03-09."
+        "Its last figures are for 2025-03-09."
     }
 
 

@@ -104,7 +104,8 @@ def test_no_english_code_shows_in_chinese(fleet, request, tmp_path):
     }
     assert len(texts) > 500
     # What she types stays as it is: file names, options, and a method's name after its Chinese one.
-    typed = r"\S+\.(csv|xlsx|parquet|toml|json|md)|--[\w-]+( [a-z]+)?|（[a-z-]+）|taiqu( [a-z]+)?|frame\d"
+    files = r"\S+\.(csv|xlsx|parquet|toml|json|md)|frame\d"
+    typed = rf"{files}|--[\w-]+( [a-z]+)?|（[a-z-]+）|taiqu( [a-z]+)?"
     units = r"kWh?|kVA"
     english = {
         text for text in texts if re.search("[a-z]{2}", re.sub(f"{typed}|{units}", "", text))

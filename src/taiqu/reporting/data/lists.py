@@ -9,12 +9,14 @@ import polars as pl
 import polars.selectors as cs
 
 from taiqu.engine.results.outward import RECORD
+from taiqu.jobs.loss.balance.groups import STILL_DUE
 from taiqu.reporting.data.list_specs import LISTS, WHO
 from taiqu.reporting.data.tables import EMPTY, ResultTables, by_key, count, ensured, nonempty
 
 BAD_CLASSES = ("high", "negative")
-LATE = "late"  # The class shown for an area with no row on the fleet's last day.
+LATE = "late"  # The class shown for an area that is due on the last day, and has no row.
 FINDINGS_PER_PLACE = 3  # Among the detailed areas, findings get three places to another list's one.
+BALANCES = {"day": ("loss", "date", "%Y-%m-%d"), "month": ("loss_monthly", "month", "%Y-%m")}
 CASE_LISTS = ("worklist", "cases")  # Those that an answer from the field changes.
 AREA_COLUMNS = (
     *(*WHO, "manager", "figures_for", "loss_class", "loss_rate", "supply_kwh", "loss_kwh"),
@@ -100,23 +102,27 @@ class FleetLists:
 
 
 def _latest_balance(stored: ResultTables) -> pl.DataFrame:
-    """Each area's balance on the fleet's last day, or else in its last month. It may be late."""
-    name, when = ("loss", "date") if "loss" in stored else ("loss_monthly", "month")
+    """Each area's balance on the fleet's last day, or else in its last month, or why it has none."""
+    period = "day" if "loss" in stored else "month"
+    name, when, stamp = BALANCES[period]
     if name not in stored:
         return EMPTY
-    stamp, last = "%Y-%m-%d" if when == "date" else "%Y-%m", stored.last(name, when)
+    last = stored.last(name, when)
     columns = ("area", "loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days", "reason")
     rows = stored.read(name, pl.col(when) == last).select(cs.by_name(columns, require_all=False))
-    if len(late := stored.directory.select("area").join(rows, on="area", how="anti")):
-        seen = stored.scan(name).group_by("area").agg(seen=pl.max(when).dt.to_string(stamp))
-        late = late.join(seen.collect(engine="streaming"), on="area", how="left")
-        reasons = {
-            day: stored.words("last_figure", when=day) for day in late["seen"].drop_nulls().unique()
-        }
+    if len(absent := stored.directory.select("area").join(rows, on="area", how="anti")):
+        due = pl.when(basis="totals").then(pl.col(when).dt.offset_by(STILL_DUE[period]))
+        earlier = stored.scan(name, areas=absent["area"].to_list()).group_by("area")
+        seen = earlier.agg(seen=pl.max(when).dt.to_string(stamp), due=due.max())
+        absent = absent.join(seen.collect(engine="streaming"), on="area", how="left")
+        reasons = {one: stored.words("last_figure", when=one) for one in set(absent["seen"]) if one}
         never = stored.words("never_a_figure")
-        reason = pl.col("seen").replace_strict(reasons, default=never, return_dtype=pl.String)
-        late = late.select("area", loss_class=pl.lit(LATE), reason=reason)
-        rows = pl.concat([rows, late], how="diagonal")
+        absent = absent.select(
+            "area",
+            loss_class=pl.when(pl.col("due") >= last).then(pl.lit(LATE)),
+            reason=pl.col("seen").replace_strict(reasons, default=never, return_dtype=pl.String),
+        )
+        rows = pl.concat([rows, absent], how="diagonal")
     return rows.with_columns(figures_for=pl.lit(last.strftime(stamp)))
 
 

@@ -5,7 +5,7 @@ from datetime import date
 import polars as pl
 
 from taiqu.reporting.data.list_specs import CLASS_COUNTS, ENERGIES
-from taiqu.reporting.data.lists import FleetLists
+from taiqu.reporting.data.lists import BALANCES, FleetLists
 from taiqu.reporting.data.tables import EMPTY
 
 
@@ -26,7 +26,7 @@ class Totals:
     @property
     def last_date(self) -> date | None:
         """The fleet's last day of loss figures, or the start of its last month."""
-        name, when = ("loss", "date") if self.period == "day" else ("loss_monthly", "month")
+        name, when, _ = BALANCES[self.period]
         return self.stored.last(name, when) if name in self.stored else None
 
     def balance(self, period: str) -> pl.DataFrame:

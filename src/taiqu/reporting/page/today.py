@@ -67,7 +67,7 @@ def _offices(totals: Totals) -> Json | None:
     counts = (
         totals["areas"]
         .group_by("office")
-        .agg(areas=pl.len(), late_areas=(pl.col("loss_class") == LATE).sum())
+        .agg(areas=pl.count("loss_class"), late_areas=(pl.col("loss_class") == LATE).sum())
     )
     day = totals["office_loss"].filter(period=totals.period, date=last)
     rows = counts.join(day, on="office", how="left", nulls_equal=True).with_columns(
@@ -127,6 +127,6 @@ def _classes(totals: Totals) -> Iterator[Json]:
     for name in (*CLASS_COLOURS, LATE):
         count, kind = int((classes == name).sum()), words.term("loss_class", name)
         if count or name != LATE:
-            note, alert = words("of_areas", count=len(classes)), name in (*BAD_CLASSES, LATE)
+            note, alert = words("of_areas", count=classes.count()), name in (*BAD_CLASSES, LATE)
             link = {"view": "areas", "query": {"areas.loss_class": kind}}
             yield blocks.tile(kind, f"{count:,}", note, alert and count > 0, **link)
