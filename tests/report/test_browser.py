@@ -199,9 +199,7 @@ def test_late_areas_are_counted_and_each_tile_opens_its_own_rows(page, handmade)
     expect(tile(page, "High loss").locator("strong")).to_have_text("0")
     expect(tile(page, "Loss rate · 03-10").locator("strong")).to_have_text("–")
     tile(page, "Late").click()
-    assert {r["Reason"] for r in rows(page, "areas")} == {
-        "Its last figures are for 2025-03-09."
-    }
+    assert {r["Reason"] for r in rows(page, "areas")} == {"Its last figures are for 2025-03-09."}
 
 
 def test_a_new_request_replaces_the_old_filter_and_the_link_keeps_the_order(page, handmade):

@@ -243,6 +243,14 @@ def test_a_served_report_gives_what_the_file_holds_and_refuses_the_rest(handmade
             report.part(name)
 
 
+def test_a_list_that_is_cut_short_says_so_and_is_served_whole_by_office(handmade, monkeypatch):
+    monkeypatch.setattr("taiqu.reporting.report.LISTED_ROWS", 40)
+    report = Report(handmade, validated(handmade.manifest["settings"]))
+    assert report.part("table/worklist")["note"].startswith("The first 40 of 60 rows")
+    west = report.part("table/worklist/西所")
+    assert (west["columns"][0]["values"], west["note"]) == (list(range(31, 61)), "")
+
+
 def test_newer_cases_show_in_the_worklist(handmade):
     report = Report(handmade, validated(handmade.manifest["settings"]))
     before = [column["name"] for column in report.part("table/worklist")["columns"]]

@@ -4,7 +4,7 @@
 |---|---|
 | `contents` | The tabs and offices |
 | `view/TAB`, `view/TAB/OFFICE` | A tab |
-| `table/LIST` | One of the fleet's lists |
+| `table/LIST`, `table/LIST/OFFICE` | One of the fleet's lists. It has a note if it is cut short. |
 | `area/ID` | An area's view |
 | `days/...`, `curves/...` | A month of an area's registers, and a meter's curves |
 | `find/TEXT` | The meters that match a search |
@@ -107,15 +107,21 @@ class Report:
         return tab_view(tab, Totals(self.lists, office or None))
 
     def _table(self, name: str) -> Json | None:
-        if (name != "areas" and name not in LISTS) or not self.lists.computed(name):
+        listed, _, office = name.partition("/")
+        if (listed != "areas" and listed not in LISTS) or not self.lists.computed(listed):
             return None
-        if name not in self._tables:
-            rows = self.lists.scan(name)
-            whole = count(rows)
-            shown = self.stored.collect(rows if name == "areas" else rows.head(LISTED_ROWS))
-            note = self.words("first_rows", shown=len(shown), count=whole)
-            self._tables[name] = self._columns(shown, note if len(shown) < whole else "")
-        return self._tables[name]
+        if name in self._tables:
+            return self._tables[name]
+        rows = self.lists.scan(listed)
+        if office and "office" in rows.collect_schema():
+            rows = rows.filter(office=office)
+        shown = self.stored.collect(rows if listed == "areas" else rows.head(LISTED_ROWS))
+        whole = count(rows) if len(shown) == LISTED_ROWS else len(shown)
+        note = self.words("first_rows", shown=len(shown), count=whole)
+        part = self._columns(shown, note if len(shown) < whole else "")
+        if not office:
+            self._tables[name] = part
+        return part
 
     def _columns(self, rows: pl.DataFrame, note: str = "") -> Json:
         return {"columns": blocks.columns(nonempty(rows, rows.columns), self.words), "note": note}

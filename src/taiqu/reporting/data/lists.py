@@ -102,7 +102,7 @@ class FleetLists:
 
 
 def _latest_balance(stored: ResultTables) -> pl.DataFrame:
-    """Each area's balance on the fleet's last day, or else in its last month, or why it has none."""
+    """Each area's balance on the fleet's last day or in its last month, or why it has none."""
     period = "day" if "loss" in stored else "month"
     name, when, stamp = BALANCES[period]
     if name not in stored:

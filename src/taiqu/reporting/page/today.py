@@ -62,7 +62,13 @@ def _low(chart: Chart) -> Chart:
 
 def _offices(totals: Totals) -> Json | None:
     """Every office on the last day, those with no figures yet too."""
-    if totals.office or len(totals.stored.offices) < 2 or not (last := totals.last_date):
+    last = totals.last_date
+    if (
+        totals.office
+        or len(totals.stored.offices) < 2
+        or not last
+        or totals["office_loss"].is_empty()
+    ):
         return None
     counts = (
         totals["areas"]

@@ -89,7 +89,9 @@ function cell(column, value, text, href) {
 }
 
 async function tableBlock(block, context) {
-  const source = block.columns ? { columns: block.columns } : await part(block.source);
+  let source = block.columns ? { columns: block.columns } : await part(block.source);
+  // The fleet's list is cut short, so it may lack some of the office's rows.
+  if (frame.served && context.office && source?.note) source = await part(`${block.source}/${context.office}`);
   if (!source?.columns.length) return null;
   const { columns } = source;
   const table = byName(columns);
