@@ -92,7 +92,7 @@ def write_city(models: Results, count: int, folder: Path) -> Results:
     (folder / "manifest.json").write_text(json.dumps(manifest), "utf-8")
 
     stored = ResultTables(Results(folder), validated(manifest["settings"]))
-    worst = FleetLists(stored).areas.head(stored.settings.report.detailed_areas).select("area")
+    worst = FleetLists(stored)["areas"].head(stored.settings.report.detailed_areas).select("area")
     for name in DETAILED:
         (parts := folder / f"{name}.parquet").mkdir()
         rows = models.scan(name).drop(cs.ends_with("_method", "_raw", "_p10", "_p90"))
