@@ -43,7 +43,8 @@ DATE_HEADER = re.compile(
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
 Grid = Sequence[Sequence[str]]
-Chunks = Callable[[Collection[int], Collection[int]], Iterator[tuple[str, pl.DataFrame]]]
+Chunk = tuple[str, pl.DataFrame]
+Chunks = Callable[[Collection[int], Collection[int]], Iterator[Chunk]]
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Read every input, ask all questions at once, and account for each file, sheet and member."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -65,7 +66,7 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
     }
     sweep(work / "intake", by_key)
     intakes = list(by_key.values())
-    _read([intake for intake in intakes if not intake.folder.exists()], workers)
+    _read(intakes, [i for i in intakes if not i.folder.exists()], workers, ask_all=False)
     accounts = [(i.source.name, account) for i in intakes for account in i.accounts]
     for name, refusal in ((source.name, source.refusal) for source in sources if source.refusal):
         refusal = unrelated("skipped", name) if options.skips(name) else refusal
@@ -75,7 +76,8 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
     if not any(
         piece["valued"] for i in intakes for piece in i.pieces if piece["table"] in MEASURED
     ):
-        _read([i for i in intakes if any(a.unasked for a in i.accounts)], workers, ask_all=True)
+        unasked = [i for i in intakes if any(account.unasked for account in i.accounts)]
+        _read(intakes, unasked, workers, ask_all=True)
         _refuse(accounts, problems, any(i.numbers("answers") for i in intakes))
     if not any(intake.numbers("meters") for intake in intakes):
         _ask_if_archive_is_lost(intakes, accounts)
@@ -83,50 +85,59 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
     return Inputs(tabled, _table(accounts), problems, list(_notes(accounts)))
 
 
-def _read(intakes: Sequence[Intake], workers: Workers, ask_all: bool = False) -> None:
-    files = (intake.source.content for intake in intakes)
+def _read(
+    intakes: Sequence[Intake], unread: Sequence[Intake], workers: Workers, ask_all: bool
+) -> None:
+    files = (intake.source.content for intake in unread)
     workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
     try:
-        asked = workers.values(
-            [partial(i.read, ask_all) for i in intakes], Message("fleet.reading")
-        )
+        asked = workers.values([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
     except BrokenExecutor as error:
         raise InputError(Message("fleet.worker_lost")) from error
-    if any(asked):
-        raise QuestionError(*_gathered([question for own in asked for question in own]))
+    if questions := [question for own in asked for question in own]:
+        raise QuestionError(*_gathered(questions, [intake.source.name for intake in intakes]))
 
 
-def _gathered(questions: Sequence[Question]) -> Iterator[Question]:
-    """Files whose names differ only in a date or number are asked once, and tomorrow's never."""
-    alike: dict[tuple[str, str, str], list[Question]] = defaultdict(list)
+def _gathered(questions: Sequence[Question], names: Sequence[str]) -> Iterator[Question]:
+    """Files whose names differ only in a date or a number are asked once."""
+    alike: dict[tuple[str, ...], list[Question]] = defaultdict(list)
     for question in questions:
-        pattern = re.sub(r"\d{4,}([-_.年月]\d\d?(?!\d))*[月日]?", "*", question.file or "")
         answers = [dict(choice.settings) for choice in question.choices if choice != SKIP]
-        general = all(answer.keys() <= set(GENERAL_OPTIONS) for answer in answers) and answers
-        headers = [list(row) for row in question.sample_rows[:1] if not general]
-        alike["" if general else pattern, question.code, repr([answers, headers])].append(question)
-    patterns = [key[:2] for key in alike]
-    for (pattern, code, _), own in alike.items():
-        # A pattern must not also catch files that need another answer, or any file at all.
-        vague = patterns.count((pattern, code)) > 1 or not re.search(r"[^\W\d_].*\.", pattern)
-        for question in own if vague and pattern else own[:1]:
-            name = str(question.file) if vague else pattern
-            message = question.message
-            if len(own) > 1 and not (vague and pattern):
-                message = Message(
-                    message.code,
-                    **message.values
-                    | {"file": Message("read.and_others", file=question.file, count=len(own) - 1)},
-                )
-            yield replace(
-                question, message=message, choices=[_for_file(c, name) for c in question.choices]
+        if answers and all(map(_is_general, answers)):
+            alike["", question.code, repr(answers)].append(question)
+        else:
+            headers = repr(question.sample_rows[:1])
+            alike[_pattern(str(question.file)), question.code, repr(answers), headers].append(
+                question
             )
+    kin = Counter(map(_pattern, names))
+    for (pattern, *_), own in alike.items():
+        first, places = own[0], [str(question.file) for question in own]
+        # A pattern also answers for tomorrow's file, but must not catch one that differs.
+        count = max((n for name, n in kin.items() if pattern.startswith(name)), default=0)
+        fits = len(places) >= count or first.code == "read.ask_date_order"
+        patterns = [pattern] if fits and re.search(r"[^\W\d_].*\.", pattern) else places
+        choices = [_for_files(c, places if c == SKIP else patterns) for c in first.choices]
+        values = first.message.values
+        if len(own) > 1:
+            values = values | {
+                "file": Message("read.and_others", file=first.file, count=len(own) - 1)
+            }
+        yield replace(first, message=Message(first.code, **values), choices=choices)
 
 
-def _for_file(choice: Choice, pattern: str) -> Choice:
-    if choice.settings.keys() <= set(GENERAL_OPTIONS):
+def _pattern(place: str) -> str:
+    return re.sub(r"\d{4,}([-_.年月]\d\d?(?!\d))*[月日]?", "*", place)
+
+
+def _is_general(settings: Mapping[str, Any]) -> bool:
+    return settings.keys() <= set(GENERAL_OPTIONS)
+
+
+def _for_files(choice: Choice, patterns: Sequence[str]) -> Choice:
+    if _is_general(choice.settings):
         return choice
-    return replace(choice, settings={"file": {pattern: choice.settings}})
+    return replace(choice, settings={"file": {name: dict(choice.settings) for name in patterns}})
 
 
 def _refuse(
@@ -154,7 +165,7 @@ def _ask_if_archive_is_lost(
     questions = [
         Question(
             Message("read.ask_lost_archive", cause=cause, file=a.place),
-            [_for_file(SKIP, a.place)],
+            [_for_files(SKIP, [a.place])],
             a.place,
         )
         for _, a in accounts

@@ -1,7 +1,6 @@
 """Which layout a sheet has. Each layout is a module that turns a `Table` into pieces."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -10,7 +9,7 @@ import polars as pl
 from taiqu.core.messages import InputError
 from taiqu.core.questions import Question, QuestionError
 from taiqu.core.settings import ReadingOptions
-from taiqu.readers.headers.glossary import METERED, TOTALS, WEATHER
+from taiqu.readers.headers.glossary import METERED, TOTALS, WEATHER, hints_at
 from taiqu.readers.headers.slots import slots_of
 from taiqu.readers.layouts import (
     answers,
@@ -41,35 +40,43 @@ def read_sheet(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
     try:
         yield from _read(sheet, options)
     except QuestionError as error:
-        asked = _with_later_questions(sheet, options, list(error.questions))
-        is_data = unknown.shows_data(reshaped(Columns(sheet, options), options))
+        asked, assumed = list(error.questions), options
+        latest = asked
+        for _ in range(MOST_ROUNDS):  # Reading on, as if they were answered, finds the next ones.
+            for question in latest:
+                assumed = assumed.updated(question.choices[0].settings)
+            known = [question.message for question in asked]
+            if not (latest := [q for q in _questions(sheet, assumed) if q.message not in known]):
+                break
+            asked = asked + latest
+        unnamed = assumed.model_copy(update={"column": options.column})
+        is_data = unknown.shows_data(Table(reshaped(Columns(sheet, unnamed), unnamed), unnamed))
         raise (QuestionError if is_data else UnrecognisedError)(*asked) from None
 
 
-def _with_later_questions(
-    sheet: Sheet, options: ReadingOptions, asked: list[Question]
-) -> list[Question]:
-    """Reading on, as if each were answered, finds the questions that would come next."""
-    latest = asked
-    for _ in range(MOST_ROUNDS):
-        for question in latest:
-            options = options.updated(question.choices[0].settings)
-        with suppress(InputError):
-            try:
-                for _ in islice(_read(sheet, options), 3):
-                    pass
-            except QuestionError as error:
-                known = [question.message for question in asked]
-                if latest := [q for q in error.questions if q.message not in known]:
-                    asked = asked + latest
-                    continue
-        break
-    return asked
+def _questions(sheet: Sheet, options: ReadingOptions) -> Sequence[Question]:
+    """Those that come up before the first few pieces."""
+    try:
+        list(islice(_read(sheet, options), 3))
+    except InputError as error:
+        return error.questions if isinstance(error, QuestionError) else ()
+    return ()
+
+
+def _table(columns: Columns, options: ReadingOptions) -> Table:
+    table = Table(columns := reshaped(columns, options), options)
+    valued = columns.get(*METERED, *TOTALS, *WEATHER, "event") or slots_of(table.sheet.headers)
+    valued = valued or any(hints_at("energy", column.header) for column in columns.unknown())
+    lists_meters = "meter" in columns.ids and columns.get("role", "multiplier", "address")
+    if columns.when and lists_meters and not valued and Timeline(table).count == 1:
+        columns.when = None  # An archive with the date of its export.
+        return Table(columns, options)
+    return table
 
 
 def _read(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
     is_answers = answers.holds_answers(columns := Columns(sheet, options))
-    table = Table(columns if is_answers else reshaped(columns, options), options)
+    table = Table(columns, options) if is_answers else _table(columns, options)
     pieces = answers.read(table) if is_answers else _pieces(table)
     # The last two are filled while the first is read.
     for piece in chain(pieces, table.listing.pieces(), table.faults.pieces()):
@@ -120,7 +127,7 @@ def _stamped(table: Table, timeline: Timeline) -> Iterator[Piece]:
                 yield from layout.read(table, timeline, own)
     if has_weather:
         yield from weather.read(table, timeline, alone=not values)
-    elif not values:  # An archive with its export date, or some other list.
+    elif not values:  # Archives of several days, or some other list.
         _read_archive(table, valued=False)
 
 
@@ -133,11 +140,11 @@ def _read_archive(table: Table, valued: bool) -> None:
     if valued or (values and not rated):
         raise table.refusal("no_time", columns=listed(columns.all))
     unknown.check_archive_ids(table)
+    if columns.ids:
+        unknown.check_multiplier(table, [])
     if not lists:
         raise unrelated(
             "unknown_table", table.sheet.place, columns=listed(columns.unknown() or columns.all)
         )
-    if "meter" in columns.ids:
-        unknown.check_multiplier(table, [])
     if not sum(map(len, table.rows())) and not table.faults.first():
         raise table.no_rows()

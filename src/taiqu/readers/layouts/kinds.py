@@ -10,7 +10,7 @@ from taiqu.readers.headers.glossary import CURVES, REGISTERS, UNITLESS, Meaning,
 from taiqu.readers.numbers import tidy, unless_sentinel
 from taiqu.readers.questions import column_choices, unit_choices
 from taiqu.readers.table.columns import Column, unit_option
-from taiqu.readers.table.reshape import kind_labels, kind_of
+from taiqu.readers.table.kind_rows import kind_labels, kind_of
 from taiqu.readers.table.rows import Table
 
 PHASES = {

@@ -34,14 +34,20 @@ def with_units(table: Table, timeline: Timeline, columns: Sequence[Column]) -> l
             known.append(column.meant(meaning))
         elif column.name == "load" or not known:
             raise ask_unit(table, timeline, column)
-    return known
+    forward = next((column.meaning.unit for column in known if column.name == "kw"), None)
+    return [
+        c.meant(replace(c.meaning, unit=forward))
+        if c.name == "kw_out" and c.meaning.rank > 0 and not c.meaning.unit
+        else c
+        for c in known
+    ]
 
 
 def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
     """The one column of numbers in a table whose headers name none, if its unit is known."""
     columns = table.columns
     numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
-    if not numeric or (columns.ids and table.listing.of_meters and timeline.count == 1):
+    if not numeric:
         return []
     if timeline.dates_only and sum(column.header[-1].isdigit() for column in numeric) >= 20:
         raise table.refusal("odd_points", count=len(numeric), columns=shared.listed(numeric))

@@ -1,35 +1,36 @@
 """Columns that the glossary lacks, and that would decide figures: ids, multipliers and energies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import polars as pl
 
-from taiqu.readers.headers.glossary import METERED, RATIOS, REVERSE, TOTALS, hints_at
+from taiqu.core.messages import InputError
+from taiqu.readers.headers.glossary import METERED, RATIOS, REVERSE, TOTALS, WEATHER, hints_at
 from taiqu.readers.headers.slots import slots_of
 from taiqu.readers.layouts.values import listed
 from taiqu.readers.numbers import parse_ratios
 from taiqu.readers.questions import column_choices
 from taiqu.readers.table.columns import Column, Columns
-from taiqu.readers.table.reshape import kind_labels
+from taiqu.readers.table.kind_rows import kind_labels
 from taiqu.readers.table.rows import Table
+from taiqu.readers.table.timeline import Timeline
 
 MOST_CANDIDATES = 12
 REPEATED_SHARE = 0.02  # Of rows. A file may repeat fewer by accident, or when clocks go back.
 
 
-def shows_data(columns: Columns) -> bool:
+def shows_data(table: Table) -> bool:
     """Whether anything marks a table as meter data or an archive, and not as some other list."""
+    columns, known = table.columns, (*METERED, *TOTALS, *RATIOS, *WEATHER, "role", "event")
+    if columns.get(*known) or slots_of(table.sheet.headers) or (columns.ids and not columns.when):
+        return True
     others = columns.unknown()
-    if columns.get(
-        *METERED, *TOTALS, *RATIOS, "role", "event", "temp_c", "temp_max_c", "installed"
-    ):
-        return True
-    if slots_of(columns.sheet.headers) or (columns.when is None and columns.ids):
-        return True
     if any(c.meaning.unit or hints_at("value", c.header) or c.header.isdecimal() for c in others):
         return True
-    through_day = r"[1-9]\d?:\d\d|:[1-5]\d"
-    return bool(columns.when and columns.mostly(columns.when.columns[-1], through_day))
+    with suppress(InputError):
+        return bool(others and columns.when) and Timeline(table).is_curve
+    return True
 
 
 def check_ids(table: Table, values: Sequence[Column]) -> None:
@@ -83,14 +84,18 @@ def check_multiplier(table: Table, values: Sequence[Column]) -> None:
     columns, own = table.columns, {column.index for column in values}
     if columns.get("multiplier") or (columns.get("ct") and columns.get("pt")):
         return
-    others = [c for c in columns.unknown() if c.index not in own]
-    hinted = [c for c in others if hints_at("multiplier", c.header)]
-    by_value = not values and not columns.get("ct") and bool(columns.get("role", "is_head"))
-    for column in hinted + [c for c in others[:MOST_CANDIDATES] if by_value and c not in hinted]:
+    others = [column for column in columns.unknown() if column.index not in own]
+    hinted = [column for column in others if hints_at("multiplier", column.header)]
+    lists_meters = "meter" in columns.ids and (not values or columns.get("role", "is_head"))
+    by_value = others[:MOST_CANDIDATES] if lists_meters and not columns.get("ct") else []
+    by_value = [
+        c for c in by_value if c not in hinted and columns.mostly(c, r"^(1|\d*[05])(\.0*)?$")
+    ]
+    for column in hinted + by_value:
         chunks = table.sheet.chunks([column.index], ())
         cells = pl.concat(
-            [pl.Series(dtype=pl.String), *(raw[column.key].cast(pl.String) for _, raw in chunks)]
-        ).drop_nulls()
+            [pl.Series(dtype=pl.String), *(r[column.key].cast(pl.String) for _, r in chunks)]
+        )
         ratios = cells.str.strip_chars().cast(pl.Float64, strict=False)
         ratios = ratios.fill_null(parse_ratios(cells)) if column in hinted else ratios
         large = ratios.filter(ratios != 1)

@@ -1,7 +1,8 @@
 """A sheet's columns by meaning, and which of them say who and when."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -20,6 +21,7 @@ from taiqu.readers.headers.glossary import (
     REVERSE,
     TOTALS,
     Meaning,
+    Unit,
     key_of,
     unit_of,
 )
@@ -88,10 +90,15 @@ class Columns:
             for index, header in enumerate(sheet.headers)
         ]
         self.all = list(map(Column, range(len(meanings)), sheet.headers, meanings))
-        self.all = _with_tariffs(_with_title_units(self.all, sheet.titles))
+        self.all = _with_tariffs(_with_stated_units(self.all, sheet.titles), sheet.meanings)
         self.coded = bool(CODED_HEADERS & set(map(key_of, sheet.headers)))
         self.chinese = self.coded or bool(re.search("[一-鿿]", "".join(sheet.headers)))
         self.unit = self._unit_column()
+        for column in (c for c in self.named("unit") if c != self.unit):  # 单位 is also an office.
+            is_office = self.mostly(column, "(所|局|公司|中心|班)\\d*$")
+            self.all[column.index] = column.meant(
+                Meaning("office" if is_office else None, rank=PATTERN_RANK)
+            )
         meter, name = self.get("meter"), self.get("name")
         if meter is None or (key_of(meter.header) == "id" and not meter.by_option):
             meter = self.get("customer") or meter
@@ -131,7 +138,7 @@ class Columns:
         """What a column of units, or else the title, says that the values are."""
         units = map(unit_of, self.cells(self.unit).unique()) if self.unit else ()
         if len(kinds := {unit.kind for unit in units if unit}) == 1:
-            return Meaning(kind := kinds.pop(), glossary.Unit(kind))
+            return Meaning(kind := kinds.pop(), Unit(kind))
         return glossary.quantity_in(self.sheet.titles)
 
     def cells(self, column: Column) -> pl.Series:
@@ -153,6 +160,9 @@ class Columns:
     def mostly(self, column: Column, pattern: str) -> bool:
         cells = self.cells(column)
         return 2 * cells.str.contains(pattern).sum() > len(cells)
+
+    def has_times_of_day(self) -> bool:
+        return bool(self.when and self.mostly(self.when.columns[-1], r"[1-9]\d?:\d\d|:[1-5]\d"))
 
     def sample_rows(
         self, about: Sequence[Column] = (), rows: pl.DataFrame | None = None
@@ -275,29 +285,38 @@ def _is_prose(cell: object) -> bool:
     )
 
 
-def _with_title_units(columns: list[Column], titles: str) -> list[Column]:
-    """A unit in the title counts for the columns of its kind whose headers state none."""
-    if not (units := glossary.units_in(titles)):
-        return columns
-    # Beside energies, it is their unit and not that of the dial.
+def _with_stated_units(columns: list[Column], titles: str) -> list[Column]:
+    """A header with no unit takes that of the title, or else the one that its like all state."""
+    titled = glossary.units_in(titles)
+    # Beside energies, a title gives their unit and not that of the dial.
     dials = (*ENDS, *REGISTERS) if any(c.name in (*ENERGIES, *TOTALS) for c in columns) else ENDS
+    stated: dict[tuple[str, bool], set[Unit]] = defaultdict(set)
+    for column in columns:
+        if column.name and (unit := column.meaning.unit) and not column.by_option:
+            stated[unit.kind, column.name in dials].add(unit)
 
-    def stated(column: Column) -> Column:
+    def completed(column: Column) -> Column:
         meaning, plain = column.meaning, glossary.plain_unit(column.name)
-        if meaning.unit or meaning.rank <= 0 or column.name in dials or not plain:
+        if meaning.unit or meaning.rank <= 0 or not plain or plain.kind not in CURVES:
             return column
-        return column.meant(replace(meaning, unit=units.get(plain.kind)))
+        alike = stated[plain.kind, column.name in dials]
+        unit = None if column.name in dials else titled.get(plain.kind)
+        return column.meant(
+            replace(meaning, unit=unit or (min(alike) if len(alike) == 1 else None))
+        )
 
-    return list(map(stated, columns))
+    return list(map(completed, columns))
 
 
-def _with_tariffs(columns: list[Column]) -> list[Column]:
+def _with_tariffs(columns: list[Column], settled: Container[int]) -> list[Column]:
     """With the tariff columns as parts of their total."""
     tariffs: dict[str, dict[str, Column]] = {}
     total = None
     for column in columns:
         if tariff := column.meaning.tariff:
-            name = _total_name(column, total, tariffs)
+            name = (
+                str(column.name) if column.index in settled else _total_name(column, total, tariffs)
+            )
             tariffs.setdefault(name, {}).setdefault(tariff, column)
         elif column.name in (*ENERGIES, *REGISTERS, *ENDS):
             total = column

@@ -107,10 +107,13 @@ class Quantities:
         slack = len(parts) * last_digit(rows["sum"]) + TARIFF_SLACK * pl.col("total")
         excess = pl.col("sum") - pl.col("total")
         # Where most sums fall short, the sheet only omits a tariff.
-        odd = (excess > slack) | ((excess < -slack) & ((excess < -slack).mean() <= 0.5))
-        rows = rows.filter(odd).with_columns(column=pl.lit(shown(column.header)))
+        complete = 2 * len(rows.filter(excess < -slack)) <= len(rows)
+        rows = rows.filter((excess.abs() if complete else excess) > slack)
+        rows = rows.with_columns(column=pl.lit(shown(column.header)))
         self._faults.add("tariffs_differ", place, rows, code="tariffs_differ")
-        return frame
+        # Some meters give only their tariffs. Beside an empty total, zeros are no reading.
+        total = pl.col(column.key).fill_null(pl.when(summed > 0).then(summed))
+        return frame.with_columns(total) if complete and len(parts) > 1 else frame
 
     def _parsed(
         self, frame: pl.DataFrame, group: list[Column], unit: Unit | None, place: str

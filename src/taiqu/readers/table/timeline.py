@@ -34,6 +34,7 @@ class Timeline:
         self._usual = self._counts.filter(pl.col("len") >= pl.max("len") / 4)["time"]
         waits = self._usual.diff().dt.total_minutes().drop_nulls()
         self.step_minutes: int | None = waits.mode().min() if len(waits) else None  # type: ignore[assignment]
+        self._regular = 2 * (waits == self.step_minutes).sum() > len(waits) if len(waits) else False
         self.dates_only = (self._counts["time"].dt.time().cast(pl.Int64) == 0).all()
         self.first_days = self.dates_only and (self._counts["time"].dt.day() == 1).all()
         self.count = len(self._counts)
@@ -41,6 +42,11 @@ class Timeline:
     @property
     def within_hour(self) -> bool:
         return self.step_minutes is not None and self.step_minutes <= 65
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether the stamps keep a step, unlike those of a log."""
+        return self.within_hour and self._regular
 
     @cached_property
     def ends(self) -> bool:
