@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from taiqu.core.messages import InputError
+from taiqu.core.messages import InputError, Message
+from taiqu.core.tables import OUTCOMES, SCHEMAS
 from taiqu.readers import sheet
 from taiqu.readers.files import delimited, text, typed
 
@@ -207,3 +208,57 @@ def test_limits(read, tmp_path):
         page.write("A1", "meter")
         page.write("XFD5000", 1)
     assert refusal(read, tmp_path / "far.xlsx") == "too_many_cells"
+
+
+def test_merged_cells_cover_their_rows_and_a_formatted_blank_is_no_data(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_row("B3", ["area", "meter", "role"])
+        page.write_column("C4", ["1", "2", "3", "4"])
+        page.merge_range("B4:B6", "T")
+        page.write("D4", "head")
+        page.merge_range("D5:D7", "customer")
+        page.write_blank("CV1048576", None, book.add_format({"bold": True}))
+    found = read(tmp_path / "a.xlsx")["meters"]
+    assert found["area"].to_list() == ["T", "T", "T", None]
+    assert found["role"].to_list() == ["head"] + ["customer"] * 3
+
+
+def test_sheets_named_by_their_day(read, tmp_path):
+    sheets = {f"2025-01-0{day}": [["台区编号", "供电量"], ["T", day]] for day in (1, 2)}
+    found = read(workbook(tmp_path / "a.xlsx", **sheets))["daily"]
+    assert found["date", "supply_kwh"].rows() == [(date(2025, 1, 1), 1), (date(2025, 1, 2), 2)]
+
+
+def test_the_xml_of_excel_2003(read_text):
+    cells = "</Data></Cell><Cell><Data>"
+    rows = (
+        f"<Row><Cell><Data>{line.replace(',', cells)}</Data></Cell></Row>"
+        for line in ROWS.splitlines()
+    )
+    rows = "\n".join(rows).replace("01 00", "01T00")
+    page = f'<?xml version="1.0"?><Workbook><Worksheet ss:Name="s"><Table>{rows}</Table>'
+    assert values(read_text(page, "a.xls")) == READ
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_of_our_own_report_only_the_answers_are_read(read, tmp_path, lang):
+    def words(*codes):
+        return [Message(code).text(lang) for code in codes]
+
+    worklist, loss, about = words(
+        "report.sheet_worklist", "report.sheet_loss", "report.sheet_about"
+    )
+    headings = words(*(f"heading.{name}" for name in ("area", "meter", *SCHEMAS["answers"])))
+    outcomes = words(*(f"term.outcome_{outcome}" for outcome in OUTCOMES))
+    sheets = {
+        worklist: [
+            headings,
+            *(["T", "m", "C1", word, date(2025, 1, 2), "x", "y"] for word in outcomes),
+        ],
+        loss: [["area", "date", "supply_kwh"], ["T", date(2025, 1, 1), 5]],
+        about: [],
+    }
+    tables = read(workbook(tmp_path / "a.xlsx", **sheets))
+    assert tables.keys() == {"answers", "notes"}
+    assert tables["answers"].rows() == [("C1", o, date(2025, 1, 2), "x", "y") for o in OUTCOMES]

@@ -39,16 +39,14 @@ def check_options(options: ReadingOptions) -> None:
 def read_file(path: Path, options: ReadingOptions, name: str | None = None) -> Iterator[Part]:
     """Every sheet and zip member is in one part, whether it can be read or not."""
     for file in members(path, name or path.name, options.max_unpacked_gb):
-        if isinstance(file, Part):
-            yield file
-            continue
+        place = file.places[0] if isinstance(file, Part) else file.place
         try:
-            if options.skips(file.place):
-                raise unrelated("skipped", file.place)
-            with refusing(file.place, *DAMAGE):
-                yield from _parts(file, options)
+            if options.skips(place):
+                raise unrelated("skipped", place)
+            with refusing(place, *DAMAGE):
+                yield from [file] if isinstance(file, Part) else _parts(file, options)
         except InputError as error:
-            yield refused(error, file.place)
+            yield refused(error, place)
 
 
 def read_frame(frame: Any, name: str, options: ReadingOptions) -> Iterator[Piece]:

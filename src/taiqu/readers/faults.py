@@ -44,12 +44,18 @@ class Faults:
             self._found[code, found[0]] = found
 
     def add_lost_meters(self, place: str, rows: pl.DataFrame) -> None:
-        """Lines of an archive that have an `area`, but no usable meter id."""
+        """Archive lines with an `area` and no usable meter id. A stand-in id names their place."""
         lost = rows.remove(pl.col("area").is_in(MARKS)).drop_nulls("area")
         lost = lost.group_by("area", maintain_order=True).agg(pl.first(ROW), pl.len())
         if len(lost):
             self._found["meter_lost", place, lost[ROW][0]] = [
-                problem("meter_lost", Message("read.meter_lost", file=place, row=row), count, area)
+                problem(
+                    "meter_lost",
+                    Message("read.meter_lost", file=place, row=row),
+                    count,
+                    area,
+                    f"?{place}:{row}",
+                )
                 for area, row, count in lost.iter_rows()
             ]
 
@@ -67,6 +73,13 @@ def problem(
     code: str, message: Message, count: int = 1, area: str | None = None, meter: str | None = None
 ) -> ProblemRow:
     return code, area, meter, count, message.record()
+
+
+def lost_meter_reason(meter: str) -> Message | None:
+    """For a stand-in id from `Faults.add_lost_meters`."""
+    if place := re.fullmatch(r"\?(.+):(\d+)", meter):
+        return Message("read.meter_lost", file=place[1], row=int(place[2]))
+    return None
 
 
 def estimates_problem(count: int, meter: str | None = None) -> ProblemRow:

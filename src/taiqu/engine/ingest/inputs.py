@@ -40,7 +40,7 @@ MOST_NAMED = 5  # Files for each reason, in the summary.
 
 @dataclass(frozen=True)
 class Inputs:
-    intakes: list[Intake]  # Those that gave a table.
+    intakes: list[Intake]  # Those that gave a table, if only of problems.
     table: pl.DataFrame  # See `INPUTS`.
     problems: pl.DataFrame
     notes: list[Message]  # On what was passed over.
@@ -81,7 +81,7 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
         _refuse(accounts, problems, any(i.numbers("answers") for i in intakes))
     if not any(intake.numbers("meters") for intake in intakes):
         _ask_if_archive_is_lost(intakes, accounts)
-    tabled = [i for i in intakes if any(account.tables for account in i.accounts)]
+    tabled = [intake for intake in intakes if intake.pieces]
     return Inputs(tabled, _table(accounts), problems, list(_notes(accounts)))
 
 

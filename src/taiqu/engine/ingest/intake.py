@@ -47,7 +47,7 @@ class Account:
     rows_set_aside: int = 0
     reason: str | None = None  # Why it was passed over, as a message's record.
     at_fault: bool = False
-    unasked: bool = False  # Whether the reason is a question that was not put.
+    unasked: bool = False  # Whether there is a question about it that was not put.
     brief: bool = False  # Whether its name is all that the summary needs to give.
 
     @staticmethod
@@ -55,7 +55,9 @@ class Account:
         unasked = isinstance(error, UnrecognisedError)
         return Account(
             place,
-            reason=error.message.record(),
+            reason=(
+                Message("read.unrecognised", file=place) if unasked else error.message
+            ).record(),
             at_fault=not unasked and not isinstance(error, UnrelatedError),
             unasked=unasked,
             brief=error.message.code in PLAIN_REASONS,

@@ -14,6 +14,7 @@ from taiqu.readers.table.timeline import Timeline
 from taiqu.readers.table.zones import in_zone
 
 READING_DATES = ("抄表日期", "readdate", "cbrq")
+SHORTEST_MONTH_DAYS = 27  # Of a February whose last day is not counted.
 TIME = pl.col("time")
 _MONTH_ONLY = r"^((19|20)\d\d([-/.年]\d\d?月?|\d\d)|[a-z]{3,9}[- ]\d{2,4}|\d\d?[-/.]\d{4})$"
 
@@ -27,11 +28,11 @@ class Periods:
         main = columns.when.main
         self.until = columns.get("end") if main.name == "start" else None
         read_on = main.name == "end" or key_of(main.header) in READING_DATES
-        wait_days = None if timeline.within_hour else _usual_wait_days(table, values)
+        days = None if timeline.within_hour else _usual_days(table, values, self.until)
         if timeline.within_hour:
             self.long = False
-        elif wait_days is not None:
-            self.long = wait_days >= 27
+        elif days is not None:
+            self.long = days >= SHORTEST_MONTH_DAYS
         else:
             self.long = read_on or bool(columns.get("month")) or is_monthly(table, timeline)
         # A bill's only date is that of its closing reading, unless it merely names the month.
@@ -121,10 +122,13 @@ def piece(
     return Piece("registers", pl.concat([firsts, periods.drop("start")], how="diagonal"))
 
 
-def _usual_wait_days(table: Table, values: Sequence[Column]) -> float | None:
-    """Between one meter's rows. None if each has only one."""
-    if (rows := table.first_rows(values)) is None:
+def _usual_days(table: Table, values: Sequence[Column], until: Column | None) -> float | None:
+    """From a period's start to its end, or else to its meter's next row, if it has one."""
+    if (rows := next(table.rows(values, [until] if until else []), None)) is None:
         return None
+    if until:
+        ends = table.parsed_stamps(rows[until.key])["time"].dt.date()
+        return rows.select((pl.lit(ends) - TIME.dt.date()).dt.total_days().median()).item()
     owners = shared.owners(table)
     rows = shared.owned(table, rows).select(*owners, "time").unique().sort("time")
     return rows.select(TIME.diff().over(owners).dt.total_days().median()).item()

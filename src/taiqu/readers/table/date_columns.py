@@ -102,7 +102,7 @@ def _describes(column: Column, columns: Columns) -> bool:
 
 
 def _completed(date: str, titles: str) -> str:
-    """With the year, or the year and month, that a header such as 3月1日 or 1日 leaves to the title."""
+    """With what a header such as 3月1日 or 1日 leaves to the title."""
     titled = re.search(r"(20\d\d)[年/.-](\d\d?)?", re.sub(_PRINTED, "", folded(titles)))
     if titled is None or re.search(r"\d{4}", date):
         return date

@@ -12,7 +12,7 @@ from taiqu.core.questions import Choice, QuestionError
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TIME
 from taiqu.readers.faults import Faults, shown
-from taiqu.readers.headers.glossary import PERSONAL, WEATHER
+from taiqu.readers.headers.glossary import PERSONAL, RATIOS, WEATHER
 from taiqu.readers.ids import RUINED, TOTAL, clean_ids, is_total
 from taiqu.readers.numbers import is_blank, tidy
 from taiqu.readers.questions import question
@@ -214,7 +214,7 @@ class Table:
             if code != UNUSED:
                 self._report(code, found, column)
         if not self.columns.when and len(ids) == 2:
-            self.faults.add_lost_meters(self.place, set_aside)
+            self.faults.add_lost_meters(self.place, set_aside.filter(self._is_meter_line()))
         return frame.remove(odd), set_aside
 
     def _checks(self, frame: pl.DataFrame) -> dict[str, tuple[pl.Expr, Column | None]]:
@@ -237,6 +237,13 @@ class Table:
             if owner == "meter" or not self.columns.get(*WEATHER):
                 checks["no_id"] = pl.all_horizontal(pl.col(names).is_null()), ids[owner]
         return checks
+
+    def _is_meter_line(self) -> pl.Expr:
+        """Unlike a customer who has no meter, or a row of some other list that names meters."""
+        facts = [column.key for column in self.columns.each("role", "is_head", *RATIOS)]
+        if not facts and self.columns.unknown():
+            return pl.lit(False)
+        return pl.any_horizontal(pl.col("meter", *facts).is_not_null())
 
     def _report(self, code: str, rows: pl.DataFrame, column: Column | None) -> None:
         about = (

@@ -38,6 +38,7 @@ class Given:
     spans: pl.DataFrame  # See `customers.reading_spans`.
     aliases: pl.DataFrame
     details: list[pl.DataFrame]  # The tables that may name customers.
+    lost: pl.DataFrame  # The `area` and stand-in `meter` of rows whose own id is unusable.
     past: Past
     seed: int
 
@@ -75,6 +76,10 @@ def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None 
     listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
     rows, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
     lines = sheets.merged_lines(history.without_outdated(rows, past.lines))
+    lost = [
+        pl.DataFrame(schema=KEYS),
+        *(f.filter(code="meter_lost")[PAIR] for f in frames("problems")),
+    ]
     given = Given(
         lines,
         dated_rows,
@@ -85,10 +90,12 @@ def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None 
         customers.reading_spans(customers.stacked(links, dict(customers.LINKS))),
         customers.stacked(frames("meter_aliases"), customers.ALIASES),
         [*links, *listings],
+        pl.concat(lost).unique(),
         past,
         seed,
     )
-    known = history.dated_by_rows(history.compared(past.lines, lines), dated_rows)
+    whole = lines.remove(AREA.is_in(given.lost["area"].implode()))  # Or a meter would seem gone.
+    known = history.dated_by_rows(history.compared(past.lines, whole), dated_rows)
     return assemble(given, known, pl.DataFrame(schema=AMENDMENTS))
 
 
@@ -107,6 +114,7 @@ def assemble(given: Given, known: pl.DataFrame, amendments: pl.DataFrame) -> Arc
         default = given.facts["area"][0] if len(given.facts) == 1 else ONLY_AREA
 
     meters = _with_defaults(_complete(lines, seen.drop("given"), default), seen, given)
+    meters = _with_lost(meters, given.lost)
     place = pl.when(AREA == NO_AREA).then(METER).otherwise(AREA)
     area_ids = (
         pl.concat([meters["area"], given.facts["area"], given.totalled]).drop_nulls().unique()
@@ -223,6 +231,13 @@ def _with_defaults(meters: pl.DataFrame, seen: pl.DataFrame, given: Given) -> pl
         ),
         series=pl.struct(PAIR).hash(),
     )
+
+
+def _with_lost(meters: pl.DataFrame, lost: pl.DataFrame) -> pl.DataFrame:
+    """A stand-in has no multiplier, which makes its area uncomputable."""
+    flags = dict.fromkeys(("unlisted", "conflict", FEED_IN), False)
+    lines = lost.with_columns(role=pl.lit("customer"), series=pl.struct(PAIR).hash(), **flags)
+    return pl.concat([meters, lines], how="diagonal")
 
 
 def _routes(seen: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:

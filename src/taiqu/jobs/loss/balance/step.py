@@ -19,6 +19,7 @@ from taiqu.jobs.loss.balance.billing import months_of_days
 from taiqu.jobs.loss.balance.energy import MISSING, SPLIT, Flow, MeterDays, meter_days
 from taiqu.jobs.loss.balance.trace import trace
 from taiqu.jobs.loss.frames import Columns, stacked
+from taiqu.readers.faults import lost_meter_reason
 
 COUNT = pl.Int32()
 KWH_DIGITS = 6  # Drops the float error of differencing large registers.
@@ -182,9 +183,8 @@ def _reason(
     if code == "no_multiplier":
         meters = area.meters
         lacking = (meters.listed & np.isnan(meters.multiplier)).any(axis=1)
-        return Message(
-            "loss.no_multiplier", meter=meters.ids[lacking & (meters.role != "generator")][0]
-        )
+        meter = meters.ids[lacking & (meters.role != "generator")][0]
+        return lost_meter_reason(meter) or Message("loss.no_multiplier", meter=meter)
     if code == "too_estimated":
         limit = settings.most_estimated_share
         return Message("loss.too_estimated", share=round(share, 3), limit=limit)
