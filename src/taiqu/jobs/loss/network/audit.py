@@ -27,13 +27,14 @@ from taiqu.jobs.loss.network.line_loss import (
     Terms,
     complete,
     fit_resistance,
+    line_loss,
     line_loss_terms,
     loss_allowance,
     usual_resistance,
 )
 from taiqu.jobs.loss.network.phases import wiring
 from taiqu.jobs.loss.network.regression import Balance, BalanceFit, fit_balance, resolution
-from taiqu.jobs.loss.network.verdicts import MOST_GAP_SHARE, MeterErrors, meter_errors
+from taiqu.jobs.loss.network.verdicts import IDLE_DAYS, MOST_GAP_SHARE, MeterErrors, meter_errors
 from taiqu.stats.bands import NORMAL_P90
 
 LEAST_DAYS = 7  # Of intervals in which the head was read.
@@ -42,7 +43,8 @@ VOLTAGE_MINUTES = 60  # An hour's mean of instant voltages is close to that of i
 LEAST_VOLTAGE_SHARE = 0.5  # Of a meter's hours; and of the energy, by such meters.
 LEAST_EXPLAINED_SHARE = 0.2  # Of the drops' variance, for the voltages to be of use.
 LEVEL_SD, HOUR_SD = 0.03, 0.01  # Of an unmetered load, as shares of the metered one.
-TECHNICAL_SD = 0.08  # Of the technical loss from voltages, as a share of itself.
+SAG_MEAN, SAG_SD = -0.1, 0.1
+TECHNICAL_SD = 0.12  # Of the technical loss from voltages, as a share of itself.
 METER_SD_KW = 0.0005  # Of `METER_KW`, from one make to another.
 
 
@@ -63,6 +65,8 @@ class Audit:
     technical_kwh: Floats  # [day]: the lines' loss and the meters' own use.
     errors: MeterErrors
     unmetered: UnmeteredLoad | None  # Sought only with voltages.
+    loads: Loads  # On one clock.
+    lag_hours: float  # How much later the head's curve ran than its customers'.
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,14 +106,14 @@ def _audit(area: Area) -> Audit | None:
 
     if network := _network(area, loads, lag * source.step_hours):
         resistance, measured = network.resistance, network.measured
-        current = loads.kw / restep(network.level, network.grid, source)
+        current = loads.kw / restep(network.level.astype(np.float32), network.grid, source)
     else:
-        resistance = usual_resistance(loads.kw, float(np.median(loss_kw[read])))
+        resistance = usual_resistance(loads.kw, trimmed_mean(loss_kw[read]))
         current, measured = loads.kw, np.zeros(len(loads.rows), bool)
-    line = [
-        replace(term, values=means(term.values, source, grid))
-        for term in line_loss_terms(current, resistance, measured)
-    ]
+    line = line_loss_terms(current, resistance, measured)
+    if network:  # The rise in current as the voltage sags, in case the voltages overstate it.
+        line.append(Terms(line[0].values - line_loss(loads.kw, resistance), SAG_MEAN, SAG_SD))
+    line = [replace(term, values=means(term.values, source, grid)) for term in line]
     kw = means(loads.kw, source, grid)
     own_use_kw = METER_KW * area.meters.listed[loads.rows].sum(axis=0)[grid.day]
     load_kw, hour = float(np.abs(kw).mean(axis=1).sum()), (grid.slot * grid.step_hours).astype(int)
@@ -124,10 +128,11 @@ def _audit(area: Area) -> Audit | None:
             (loss_kw - own_use_kw)[kept],
             kw[:, kept],
             [replace(term, values=term.values[:, kept]) for term in terms],
-            loss_allowance(current, resistance, measured),
-            resolution(loads.kw[:, -LEAST_DAYS * source.per_day :]),
+            loss_allowance(kw, resistance, measured),
+            resolution(loads.kw[:, -LEAST_DAYS * source.per_day :]) * len(grid) / len(source),
             means(loads.gap_variance, source, grid)[kept] * len(grid) / len(source),
-            hour[kept],
+            (grid.slot + grid.per_day * area.days.working[grid.day])[kept],
+            grid.day[kept],
         )
     )
     line_kw = sum(c @ term.values for c, term in zip(fit.coefficients, line, strict=False))
@@ -137,14 +142,19 @@ def _audit(area: Area) -> Audit | None:
     usable = loads.gaps[:, ~np.isnan(loads.head_kw)].mean(axis=1) <= MOST_GAP_SHARE
     if found := wiring(area):
         usable &= ~np.isin(loads.rows, found.rows[~found.belongs])
+    usable &= ((loads.kw != 0) & ~loads.gaps)[:, -IDLE_DAYS * source.per_day :].any(axis=1)
     dates = area.days.dates[grid.day]
-    errors = meter_errors(area.meters.ids[loads.rows], fit, kw[:, kept], dates[kept], usable)
+    errors = meter_errors(area.meters.ids[loads.rows], fit, dates[kept], usable)
     if not network:
-        return Audit("load", technical_kwh, errors, None)
+        return Audit("load", technical_kwh, errors, None, loads, lag * source.step_hours)
     excess_kw = loss_kw - own_use_kw - line_kw
     excess_kw[kept] -= fit.metering
     hidden = _unmetered(area, loads, network, fit, excess_kw, technical_kw, grid)
-    return Audit("voltage", technical_kwh, errors, hidden)
+    return Audit("voltage", technical_kwh, errors, hidden, loads, lag * source.step_hours)
+
+
+def trimmed_mean(v):
+    return float(v.clip(*np.quantile(v, (0.02, 0.98))).mean())
 
 
 def _enough(loads: Loads) -> bool:
@@ -227,7 +237,8 @@ def _unmetered(
     parts = (fit.metering_sd, TECHNICAL_SD * technical_kw.mean(), METER_SD_KW * len(loads.rows))
     sd_kw, load_kw = float(np.linalg.norm(parts)), np.abs(loads.kw).mean(axis=1).sum()
     first, _, last = (part.mean() for part in np.array_split(known, 3))
-    if unmetered.excess_probability(min(first, last), sd_kw, load_kw) < 0.5:
+    least = min(first, last)
+    if least < known.mean() / 3 or unmetered.excess_probability(least, sd_kw, load_kw) < 0.5:
         return None
     hourly = known_means(excess_kw, grid, network.grid)
     read = ~np.isnan(hourly)

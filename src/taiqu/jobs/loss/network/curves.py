@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import Floats, Ints, Mask, ratio
-from taiqu.core.fill import by_rules
+from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import REGISTER, meter_days
 from taiqu.stats.robust import known_median
@@ -15,6 +14,7 @@ PHASES = ("A", "B", "C")
 PHASE_SUFFIXES = ("_a", "_b", "_c")
 FINEST_MINUTES = 15
 LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
+FADING_HOURS = 2  # For so long a customer's load stays about as far from its usual one.
 SUMMING_SHARE = 0.01  # A curve of interval means sums to its register within this share.
 LEVEL_SPREAD = 0.25  # A voltage that is further from the usual one is on another level.
 LIVE_SHARE = 0.6  # Below this share of the usual voltage there is no supply.
@@ -34,7 +34,7 @@ class Loads:
     @property
     def covered_share(self) -> float:
         """Of the customers' energy while the head was read, the share that their curves show."""
-        read = (~np.isnan(self.head_kw)).astype(float)
+        read = (~np.isnan(self.head_kw)).astype(np.float32)
         size = np.abs(self.kw)
         whole = (size @ read).sum()
         return float(((size * ~self.gaps) @ read).sum() / whole) if whole else 0.0
@@ -52,8 +52,10 @@ def means(values: Floats, source: Grid, target: Grid) -> Floats:
 def known_means(values: Floats, source: Grid, target: Grid) -> Floats:
     """Interval means of the values that are known; NaN only where none is."""
     known = ~np.isnan(values)
-    parts = (np.where(known, values, 0), known.astype(values.dtype))
-    return ratio(*(means(part, source, target) for part in parts))
+    total, share = (
+        means(a, source, target) for a in (np.where(known, values, 0), known.astype(values.dtype))
+    )
+    return total / np.where(share > 0, share, np.nan)
 
 
 def has_customer_curves(area: Area) -> bool:
@@ -65,7 +67,7 @@ def loads_of(area: Area) -> Loads:
     role, power = area.meters.role, area.power()
     minutes = int(np.lcm.reduce([curves.grid.step_minutes for curves in power] or [60]))
     grid = area.grid(FINEST_MINUTES if FINEST_MINUTES % minutes == 0 else minutes)
-    kw = np.full((len(role), len(grid)), np.nan)
+    kw = np.full((len(role), len(grid)), np.nan, np.float32)
     for curves in power:
         kw[curves.rows] = means(curves.values, curves.grid, grid)
     if not area.meters.listed.all():
@@ -73,36 +75,56 @@ def loads_of(area: Area) -> Loads:
     has_head = area.meters.listed[role == "head"].any(axis=0)[grid.day]
     head_kw = np.where(has_head, kw[role == "head"].sum(axis=0), np.nan)
     rows = np.flatnonzero(role == "customer")
-    filled, variance = _filled(area, rows, kw[rows], grid)
-    return Loads(grid, rows, filled, np.isnan(kw[rows]), variance, head_kw)
+    kw = kw[rows]
+    gaps = np.isnan(kw)
+    return Loads(grid, rows, kw, gaps, _fill(area, rows, kw, grid), head_kw)
 
 
-def _filled(area: Area, rows: Ints, kw: Floats, grid: Grid) -> tuple[Floats, Floats]:
-    """Estimates from each meter's own curve and registers, and the variance of their sum."""
-    energy, gaps, lengths = meter_days(area), np.isnan(kw), np.diff(grid.edges)
-    if not gaps.any():
-        return kw, np.zeros(len(grid))
-    mean_kw = (energy.imported.kwh - energy.exported.kwh)[rows] / (lengths * grid.step_hours)
-    filled = by_rules(kw, grid, area.days)
-    if (blank := gaps.all(axis=1)).any():
-        filled[blank] = mean_kw[blank][:, grid.day]
-    # What a day's register shows beyond its curve belongs to the day's gaps.
-    counts, registered = grid.daily_sum(gaps), energy.source[rows] == REGISTER
-    rest = mean_kw * lengths - grid.daily_sum(filled)
-    whole = registered & (counts == 0)
-    size = (np.abs(mean_kw) * lengths * whole).sum(axis=1)
-    sums = ((np.abs(rest) * whole).sum(axis=1) <= SUMMING_SHARE * size)[:, None]
-    settled = registered & (sums | (counts > lengths / 2))
-    row, time = np.divmod(np.flatnonzero(gaps), len(grid))
+def _fill(area: Area, rows: Ints, kw: Floats, grid: Grid) -> Floats:
+    """Estimate the gaps in place, from each meter's own curve and registers.
+
+    A gap gets the meter's mean for that time of day, plus the deviations at its two ends, which
+    fade with the distance. Gives the variance of the estimates' sum at each time.
+    """
+    gaps, energy, lengths = np.isnan(kw), meter_days(area), np.diff(grid.edges)
+    run_row, starts, ends = runs(gaps)
+    row, time = run_row.repeat(ends - starts), ranges(starts, ends - starts)
+    kw[row, time] = 0
+    shape = (len(kw), grid.per_day)
+    absent = np.bincount(row * grid.per_day + grid.slot[time], minlength=np.prod(shape))
+    seen = np.bincount(grid.slot, minlength=grid.per_day) - absent.reshape(shape)
+    usual = ratio(np.nansum(grid.to_days(kw), axis=1), seen, 0)
+    guess = usual[row, grid.slot[time]]
+    for edge in (starts - 1, ends):
+        inside = (edge >= 0) & (edge < len(grid))
+        edge = edge.clip(0, len(grid) - 1)
+        deviation = (inside * (kw[run_row, edge] - usual[run_row, grid.slot[edge]])).repeat(
+            ends - starts
+        )
+        hours = np.abs(time - edge.repeat(ends - starts)) * grid.step_hours
+        guess += deviation * np.exp(-hours / FADING_HOURS) / 2
+    kw[row, time] = guess
+
+    # What a day's energy shows beyond its curve belongs to the day's gaps, if the curve is of
+    # interval means or is mostly gaps.
+    day_kw = (energy.imported.kwh - energy.exported.kwh)[rows] / grid.step_hours
     at = row, grid.day[time]
-    filled[row, time] += (rest * settled)[at] / counts[at]
-    variance = np.where(blank, np.square(mean_kw).mean(axis=1), filled.var(axis=1))
-    return filled, np.bincount(time, variance[row] * (1 - settled[at] / counts[at]), len(grid))
+    counts = np.bincount(np.ravel_multi_index(at, day_kw.shape), minlength=day_kw.size)
+    counts, registered = counts.reshape(day_kw.shape), energy.source[rows] == REGISTER
+    rest, whole = day_kw - np.add.reduceat(kw, grid.edges[:-1], axis=1), registered & (counts == 0)
+    sums = (np.abs(rest) * whole).sum(axis=1) <= SUMMING_SHARE * (np.abs(day_kw) * whole).sum(
+        axis=1
+    )
+    settled = (registered & sums[:, None]) | (counts > lengths / 2)
+    kw[row, time] += (rest * settled)[at] / counts[at]
+    variance = np.einsum("mt,mt->m", kw, kw) / len(grid) - seen.any(axis=1) * kw.mean(axis=1) ** 2
+    return np.bincount(time, variance[row].clip(0) * (1 - settled[at] / counts[at]), len(grid))
 
 
 def usual_level(volts: Floats) -> Floats:
     """Each row's median, outages apart; NaN if it has no voltage."""
-    return known_median(np.where(volts > 0, volts, np.nan).astype(np.float32))
+    sample = volts[:, :: 7 if volts.shape[1] > 1000 else 1]
+    return known_median(np.where(sample > 0, sample, np.nan))
 
 
 def phase_volts(area: Area, grid: Grid) -> Floats | None:

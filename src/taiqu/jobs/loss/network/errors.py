@@ -16,7 +16,7 @@ from taiqu.core.arrays import Floats, Mask
 CUSTOMER_PRIOR = np.array([[0.97, 0.027, 0.003], [0.004, 0.08, 0.7]])
 HEAD_PRIOR = np.array([[0.8, 0.17, 0.03], [0.004, 0.02, 0.4]])  # It has current transformers.
 FIRST_SD = 0.02  # Of the normal prior from which expectation propagation starts.
-DAMPING = 0.3
+SWEEPS, DAMPING = 4, 0.3
 DISPERSIONS = 2 ** np.arange(0, 8, 0.25)
 DISPERSION_LOG_SD = 0.7  # The prior on the factor by which a likelihood is overconfident.
 QUANTILE_STEPS = 24
@@ -107,11 +107,13 @@ def _share_within(mean: Floats, sd: Floats, tolerance: float) -> Floats:
 
 def inverse(matrix: Floats) -> Floats:
     """Of a symmetric, positive definite matrix."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if failed:
         return np.linalg.pinv(matrix, hermitian=True)
     lower: Floats = lapack.dpotri(factor, lower=True)[0]
-    return lower + np.tril(lower, -1).T
+    whole = lower + lower.T
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
 
 
 def fit_gains(
@@ -120,7 +122,6 @@ def fit_gains(
     is_head: Mask,
     allowance: Floats,
     sites: Floats | None = None,
-    sweeps: int = 5,
 ) -> tuple[Gains, Floats]:
     """Combine a likelihood exp(shift·g - g·precision·g / 2) with the mixture prior on gains g.
 
@@ -139,7 +140,7 @@ def fit_gains(
     if sites is None:
         sites = np.array([np.full(len(shift), FIRST_SD**-2), np.zeros(len(shift))])
     gains = Gains(shift, shift, allowance, is_head)
-    for _ in range(sweeps):
+    for _ in range(SWEEPS):
         covariance = inverse(precision + np.diag(sites[0]))
         mean, variance = covariance @ (shift + sites[1]), np.diag(covariance)
         cavity = np.maximum(1 / variance - sites[0], 1e-3)

@@ -12,7 +12,7 @@ from taiqu.core.tables import DATE, TEXT
 from taiqu.jobs.loss.balance.energy import CURVE, MISSING, meter_days
 from taiqu.jobs.loss.network.line_loss import Terms, line_loss_terms, usual_resistance
 from taiqu.jobs.loss.network.regression import Balance, fit_balance, resolution
-from taiqu.jobs.loss.network.verdicts import MOST_GAP_SHARE, MeterErrors, meter_errors
+from taiqu.jobs.loss.network.verdicts import IDLE_DAYS, MOST_GAP_SHARE, MeterErrors, meter_errors
 
 LEAST_DAYS, MOST_DAYS = 90, 730
 ESTIMATE_SD = 0.3  # Of a day's estimate, as a share of itself.
@@ -58,9 +58,21 @@ def daily_errors(
     ]
     allowance = np.full(len(kw), PLACE_SD * line[0].values.mean() / load_kw)
     gap_variance = np.nansum(np.square(ESTIMATE_SD * doubt_kw), axis=0)
-    fit = fit_balance(Balance(loss_kw, kw, terms, allowance, resolution(kw), gap_variance, weekday))
+    fit = fit_balance(
+        Balance(
+            loss_kw,
+            kw,
+            terms,
+            allowance,
+            resolution(kw),
+            gap_variance,
+            weekday,
+            (dates - dates[0]).astype(int) // 7,
+        )
+    )
     usable = (doubt_kw != 0).sum(axis=1) <= MOST_GAP_SHARE * (kw != 0).sum(axis=1)
-    return meter_errors(meters, fit, kw, dates, usable)
+    usable &= ((kw != 0) & (doubt_kw == 0))[:, -IDLE_DAYS:].any(axis=1)
+    return meter_errors(meters, fit, dates, usable)
 
 
 def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:

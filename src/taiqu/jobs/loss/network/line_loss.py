@@ -14,13 +14,12 @@ from taiqu.jobs.loss.network.errors import inverse
 
 METER_KW = 0.0015  # What a meter itself draws.
 RIDGE_KW2 = 2.0  # Draws the resistances of a steady customer towards its neighbours'.
-USUAL_RATES = (0.01, 0.08)  # Without voltages, the line loss is first guessed within these.
-OWN_RESISTANCE = 9.0  # A customer's whole path, over the part that two customers share on average.
+USUAL_RATES = (0.02, 0.08)  # Without voltages, the line loss is first guessed within these.
+OWN_RESISTANCE = 16.0  # A customer's whole path, over the part that two customers share on average.
 # How well the parts of the loss are known, as shares of themselves: with voltages, and without.
-WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.15, 0.7), (0.1, 2.0)
+WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.1, 1.2), (0.1, 2.0)
 PAIR_SD = 4.0  # Two customers share a phase, or only the neutral, or nothing.
-ALLOWANCE = (0.1, 0.3)  # Of a customer's own loss, what no term can tell from its meter's gain.
-PLACE_SD = 0.0  # How a customer's share of the line loss differs from the area's, relative to it.
+ALLOWANCE = (0.1, 0.5)  # Of a customer's own loss, what no term can tell from its meter's gain.
 SWING = 0.1  # What loads that vary within an interval add to their own loss.
 LARGEST_CUSTOMERS = (24, 100)  # Those that get terms of their own: with voltages, and without.
 LARGEST_PAIRS = 60
@@ -31,7 +30,7 @@ class Terms:
     """Regressors [term, time], and the normal prior on each one's coefficient."""
 
     values: Floats
-    mean: Floats | float
+    mean: float
     sd: Floats | float
     adapts: bool = False  # Whether the data may rescale `sd`.
 
@@ -104,7 +103,7 @@ def line_loss(kw: Floats, resistance: Floats) -> Floats:
     >>> line_loss(np.array([[10.0], [5.0]]), np.array([[0.002, 0.002], [0.002, 0.004]]))
     array([0.5])
     """
-    return np.asarray(np.einsum("mt,mt->t", kw, resistance @ kw))
+    return np.asarray(np.einsum("mt,mt->t", kw, resistance.astype(kw.dtype) @ kw))
 
 
 def line_loss_terms(
@@ -115,18 +114,18 @@ def line_loss_terms(
     `measured` marks the customers whose resistances come from their voltages. Reactive power,
     which is not modelled, leaves even those some tens of per cent off.
     """
-    squares = np.square(kw)
-    own = np.diag(resistance)[:, None] * squares
-    cross = kw * (resistance @ kw) - own
+    squares, resistance = np.square(kw), resistance.astype(kw.dtype)
+    whole, own = kw * (resistance @ kw), np.diag(resistance)
     guessed = 1 - measured.mean()
-    large = np.argsort(-own.std(axis=1), kind="stable")
+    large = np.argsort(-np.einsum("mt,mt->m", squares, squares) * own**2, kind="stable")
     large = large[: round(np.interp(guessed, (0, 1), LARGEST_CUSTOMERS))]
     whole_sd = float(np.interp(guessed, (0, 1), WHOLE_SD))
+    own_loss = own[large, None] * squares[large]
     terms = [
-        Terms((own + cross).sum(axis=0, keepdims=True), 1, whole_sd),
-        Terms(own.sum(axis=0, keepdims=True), SWING, whole_sd),
-        Terms(own[large], 0, np.where(measured[large], *SQUARE_SD)),
-        Terms(cross[large], 0, np.where(measured[large], *CROSS_SD)),
+        Terms(whole.sum(axis=0, keepdims=True), 1, whole_sd),
+        Terms(own[None] @ squares, SWING, whole_sd),
+        Terms(own_loss, 0, np.where(measured[large], *SQUARE_SD)),
+        Terms(whole[large] - own_loss, 0, np.where(measured[large], *CROSS_SD)),
     ]
     if pairs and len(rows := np.flatnonzero(~measured)) > 1:
         first, second = np.triu_indices(len(rows), 1)
@@ -147,6 +146,11 @@ def loss_allowance(kw: Floats, resistance: Floats, measured: Mask) -> Floats:
     size = np.abs(kw)
     squares = size * size
     usual_kw = ratio(np.einsum("mt,mt->m", squares, size), squares.sum(axis=1), 0)
-    rate = line_loss(kw, resistance).sum() / size.sum()
-    own = np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw
-    return np.hypot(own, PLACE_SD * rate * ~measured)
+    marginal = 2 * ratio(
+        np.einsum("mt,mt->m", squares, np.abs(resistance.astype(kw.dtype) @ kw)),
+        squares.sum(axis=1),
+        0,
+    )
+    return np.hypot(
+        np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw, marginal**2 / 2
+    )

@@ -22,7 +22,7 @@ LEAST_GROWTH = 0.7  # Of the variance from one coarse level to the next.
 
 
 def haar(values: Floats) -> list[Floats]:
-    """The orthonormal Haar transform along the first axis, finest level first.
+    """The orthonormal Haar transform along the last axis, finest level first.
 
     The last entry has the sums of the coarsest blocks. An odd value at the start of a level is
     left out of the coarser ones.
@@ -31,8 +31,8 @@ def haar(values: Floats) -> list[Floats]:
     [32, 16, 8, 8]
     """
     levels = []
-    while len(values) >= 2 * COARSEST_COUNT:
-        first, second = values[len(values) % 2 :: 2], values[len(values) % 2 + 1 :: 2]
+    while (length := values.shape[-1]) >= 2 * COARSEST_COUNT:
+        first, second = values[..., length % 2 :: 2], values[..., length % 2 + 1 :: 2]
         levels.append((first - second) * 0.5**0.5)
         values = (first + second) * 0.5**0.5
     return [*levels, values]
@@ -72,7 +72,7 @@ class NoiseModel:
         )
         for level, growth, known in levels:
             shape = growth + (_floor(level, growth) if len(level) > MANY else 1)
-            typical = np.median(level / shape) / NORMAL_MEDIAN
+            typical = np.partition(level / shape, len(level) // 2)[len(level) // 2] / NORMAL_MEDIAN
             few = len(level) < FEW and bool(variances)
             scale = max(typical, (level / shape).mean(), LEAST_GROWTH * scale) if few else typical
             expected = scale * shape + known
@@ -102,16 +102,16 @@ def _freedom(relative: Floats) -> float:
 
 def _nearby(relative: Floats, finer: Floats) -> tuple[Floats, int]:
     """A weighted sum of each square, its two neighbours and its two halves; and their weight."""
-    padded = np.r_[relative[0], relative, relative[-1]]
+    padded = np.concatenate([relative[:1], relative, relative[-1:]])
     total = relative + (padded[:-2] + padded[2:]) / 2
     if len(finer) < 2 * len(relative):
         return total, 2
-    return total + finer[len(finer) % 2 :].reshape(-1, 2).mean(axis=1), 3
+    return total + (finer[len(finer) % 2 :: 2] + finer[len(finer) % 2 + 1 :: 2]) / 2, 3
 
 
 def _student_scale(nearby: Floats, count: int, freedom: float) -> float:
     """A few accelerated EM steps towards the likeliest squared scale."""
     scale = 1.0
     for _ in range(3):
-        scale *= np.mean(nearby / count * (freedom + count) / (freedom * scale + nearby)) ** 2
+        scale *= ((nearby / (freedom * scale + nearby)).mean() * (freedom + count) / count) ** 2
     return scale

@@ -1,9 +1,9 @@
 """An area's loss as a regression on its meters' readings and on terms for the technical loss.
 
-    loss = Σ gainᵢ readingᵢ + head's gain × the whole load + Σ coefficient × term + noise
+    loss = Σ gainᵢ × readingᵢ + head's gain × the whole load + Σ coefficient × term + noise
 
-The terms have normal priors and are integrated out; the gains have the prior in `errors`; the
-noise is that of `noise`, and is fitted by reweighting.
+The terms have normal priors and are integrated out. The gains have the prior in `errors`. The
+noise is that in `noise`, and is fitted by reweighting.
 """
 
 from collections.abc import Sequence
@@ -20,14 +20,16 @@ ROUNDS = 3
 MOST_CHANGES = 6
 CHANGE_Z, DOUBT_Z = 6.0, 4.0  # A change of gain is taken for real, or leaves the gain in doubt.
 CHANGE_POINTS = 64
-# The share of the residual that is noise in the customers' readings, for each kind of noise.
-READING_NOISE_MEAN, READING_NOISE_SD = 0.15, 0.35
+SUSPECT_Z = 3.0
+ROUNDING_MEAN, ROUNDING_SD = 0.6, 0.3  # Of the bias that it can cause: no load is not rounded.
+READING_NOISE_MEAN, READING_NOISE_SD = 0.15, 0.35  # Its share of the residual, rounding apart.
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its load.
+JITTER = 2e-6  # Covers the rounding in a Gram matrix of 32-bit floats.
 
 
 @dataclass(frozen=True, eq=False)
 class Balance:
-    """Series [time] or [customer, time], in one unit of power or energy, without gaps."""
+    """Series [time] or [customer, time], in kW, without gaps."""
 
     loss: Floats
     readings: Floats
@@ -35,138 +37,168 @@ class Balance:
     allowance: Floats  # [customer]: the standard deviation of line loss that can pass for gain.
     resolution: Floats  # [customer]: the least step of its readings.
     gap_variance: Floats  # Of the estimates among the readings.
-    season: Ints  # The hour of the day, or the day of the week.
+    season: Ints  # Alike for times at which a routine is alike, such as working days' noons.
+    cycle: Ints  # The day or the week, through which a routine keeps its level.
 
 
 @dataclass(frozen=True, eq=False)
 class BalanceFit:
-    gains: Gains  # [customer], relative to the sound meters, each since its last change.
+    gains: Gains  # [customer]: relative to the sound meters, each since its last change.
     since: Ints  # [customer]: the time of that change, or 0.
     steady: Mask  # [customer]: no sign of a later change.
-    head_gain: float
+    head_gain: float  # Shown / true - 1, over the whole time.
     coefficients: list[Floats]  # For each of the terms.
     metering: Floats  # [time]: the loss that the meters' errors make.
     metering_sd: float  # Of its mean.
 
 
+def fit_balance(balance: Balance) -> BalanceFit:
+    """Estimate every meter's gain. A meter whose gain changes gets a regressor for each spell."""
+    regression = _Regression(balance)
+    state = regression.solved(None)
+    times, z = regression.changes(state)
+    for _ in range(MOST_CHANGES):
+        if z.max() < CHANGE_Z:
+            break
+        regression.split(int(z.argmax()), int(times[z.argmax()]))
+        state = regression.solved(replace(state, sites=None))
+        times, z = regression.changes(state)
+    return regression.result(state, z)
+
+
 def resolution(readings: Floats) -> Floats:
-    """Each row's least step, as far as a low quantile of its changes shows it."""
+    """Each row's least step, as far as a low quantile of its changes shows it.
+
+    >>> resolution(np.array([[0.0, 0.5, 0.5, 2.0, 1.5], [1.0, 1.0, 1.0, 1.0, 1.0]]))
+    array([0.5, 0. ])
+    """
     steps = np.abs(np.diff(readings))
-    steps = np.sort(np.where(steps > 1e-6, steps, np.inf), axis=1)
+    steps = np.sort(np.where(steps > 1e-4, steps, np.inf), axis=1)
     low = steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 20]
     return np.where(np.isfinite(low), low, 0)
 
 
-def fit_balance(balance: Balance) -> BalanceFit:
-    """Estimate every meter's gain. A meter whose gain changes gets a regressor for each spell."""
-    problem = _Problem(balance)
-    state = problem.solve(None)
-    for _ in range(ROUNDS - 1):
-        state = problem.solve(state)
-    time, z = problem.changes(state)
-    for _ in range(MOST_CHANGES):
-        if z.max() < CHANGE_Z:
-            break
-        problem.split(int(z.argmax()), int(time[z.argmax()]))
-        state = problem.solve(replace(state, sites=None))
-        state = problem.solve(problem.solve(state))
-        time, z = problem.changes(state)
-    return problem.result(state, z)
-
-
 @dataclass(frozen=True, eq=False)
-class _State:
-    """One round's fit. Residuals and variances are of wavelet coefficients."""
+class _Round:
+    """One fit with fixed weights."""
 
+    precision: Floats  # The likelihood of the gains, with the terms integrated out.
+    shift: Floats
     gains: Gains
     sites: Floats | None
-    mean: Floats
+    mean: Floats  # The posterior of the gains.
     covariance: Floats
-    precision: Floats
-    shift: Floats
-    coefficients: Floats
-    prior_sd: Floats
-    residual: Floats
+    coefficients: Floats  # Of the terms, less their prior means.
+    prior_sd: Floats  # Of the terms, for the next round.
+    residual: Floats  # [wavelet]
     variance: Floats
     spare: float  # The share of the degrees of freedom that the fit leaves.
 
 
-class _Problem:
-    """The regression in wavelets. Gain columns are the customers, the head, then earlier spells."""
+class _Regression:
+    """The regression in wavelets. Gains are the customers', the head's, then earlier spells'."""
 
     def __init__(self, balance: Balance) -> None:
-        self.balance, terms = balance, balance.terms
-        self.customers, line = len(balance.readings), terms[0].values[0]
-        self.series = np.vstack([balance.readings, balance.readings.sum(axis=0) + line])
-        self.owner = np.arange(len(self.series))
+        self.balance, terms, readings = balance, balance.terms, balance.readings
+        self.customers, line = len(readings), terms[0].values[0]
+        self.series = np.vstack([readings, readings.sum(axis=0) + line], dtype=np.float32)
+        self.owner = np.arange(len(self.series))  # [gain]: its meter.
         self.since = np.zeros(len(self.series), int)
         self.edges = np.cumsum([0, *(len(term.values) for term in terms)])
         self.prior_mean = np.concatenate([np.broadcast_to(t.mean, len(t.values)) for t in terms])
         self.prior_sd = np.concatenate([np.broadcast_to(t.sd, len(t.values)) for t in terms])
-        nuisance = np.vstack([term.values for term in terms])
-        self.target = np.concatenate(haar(balance.loss - self.prior_mean @ nuisance))
-        self.nuisance = np.vstack(haar(nuisance.T.copy()))
-        self.metered = np.vstack(haar(self.series.T.copy()))
-        self.noise = NoiseModel(
-            block_means(np.abs(line / np.abs(line).mean()) ** 1.5),
-            block_means(balance.gap_variance),
-            (FINEST_SHARE * np.abs(balance.readings).sum(axis=0).mean()) ** 2,
-        )
+        expected = sum(term.mean * term.values.sum(axis=0) for term in terms if term.mean)
+        rows = [self.series, *(term.values for term in terms), balance.loss - expected]
+        # [gain, then term, then the loss; wavelet]
+        self.design = np.hstack(haar(np.vstack(rows, dtype=np.float32)))
         self.time = np.concatenate(block_means(np.arange(len(line), dtype=float)))
-        noise = np.array([balance.resolution**2, np.square(balance.readings).mean(axis=1)])
-        self.noise_shares = ratio(noise, noise.sum(axis=1, keepdims=True), 0)
 
-    def solve(self, last: _State | None) -> _State:
-        """Weigh the coefficients by the last round's residuals, and fit again."""
-        residual, spare = (last.residual, last.spare) if last else (self.target, 1)
-        variance, slope = self.noise.variance(residual**2 / spare)
-        leverage = np.square(self.metered[:, : self.customers])
-        information = leverage.T @ (1 / variance)
-        # The sandwich estimate of how much less certain the fit is than its weights say.
-        weight = leverage @ ratio(np.ones(self.customers), information, 0) / variance
-        sandwich = weight @ (residual**2 / variance) / spare * weight.sum() / (weight @ slope) ** 2
-        variance = variance * max(sandwich, 0.5)
+        through = np.abs(readings).sum(axis=0, dtype=float)
+        self.noise = NoiseModel(
+            block_means(np.abs(line / np.abs(line).mean(dtype=float)) ** 1.5),
+            block_means(balance.gap_variance),
+            (FINEST_SHARE * through.mean()) ** 2,
+        )
+        # A rounding error enters two intervals with opposite signs, so it fades with the level.
+        sizes = [len(level) for level in self.noise.growth]
+        self.rounding = np.repeat(3 / 2.0 ** np.arange(len(sizes)), sizes) / 12
+        self.leverage = np.square(self.design[: self.customers])
+        self.leverage[:, -sizes[-1] :] = 0  # The readings' means are confounded with the terms.
+        squares = np.einsum("mt,mt->m", readings, readings)
+        self.noise_shares = squares / squares.sum()
 
-        # Noise in a reading enters the loss with a minus sign, so its meter seems to read high.
-        bias = -len(variance) * ratio(self.noise_shares, information, 0).T
-        attenuation = self.metered[:, : self.customers] @ bias
-        target = self.target - READING_NOISE_MEAN * attenuation.sum(axis=1)
-        design = np.hstack([self.metered, self.nuisance, attenuation])
-        prior_sd = np.r_[last.prior_sd if last else self.prior_sd, [READING_NOISE_SD] * 2]
+    @property
+    def metered(self) -> Floats:
+        return self.design[: len(self.owner)]
 
-        design *= variance[:, None] ** -0.5
-        gram, moment = design.T @ design, (target * variance**-0.5) @ design
-        count = self.metered.shape[1]
+    def solved(self, state: _Round | None) -> _Round:
+        for _ in range(ROUNDS):
+            state = self._refitted(state)
+        assert state
+        return state
+
+    def _weights(self, residual: Floats, spare: float) -> tuple[Floats, Floats, Floats]:
+        """Each wavelet's variance; and each gain's bias from rounding, and from other noise.
+
+        Noise in a reading enters the loss with a minus sign, so its meter seems to read high. The
+        second bias is as if all of the residual were noise in proportion to the readings.
+        """
+        variance, slope = self.noise.variance(np.square(residual, dtype=float) / spare)
+        spread = ratio(np.ones(self.customers), self.leverage @ _single(1 / variance), 0)
+        # The sandwich estimate of how much less certain a robust fit is than its weights say.
+        weight = _single(spread) @ self.leverage / variance + 1e-30
+        meat = weight @ (np.square(residual) / variance) / spare
+        sandwich = max(meat * weight.sum() / (weight @ slope) ** 2, 0.5)
+        rounding = self.balance.resolution**2 * (self.rounding @ (slope / variance))
+        biases = spread * [rounding, len(variance) * self.noise_shares]
+        return variance * sandwich, *-biases.clip(max=1)
+
+    def _refitted(self, last: _Round | None) -> _Round:
+        residual, spare = (last.residual, last.spare) if last else (self.design[-1], 1)
+        variance, rounding_bias, noise_bias = self._weights(residual, spare)
+        weighted = self.design * _single(variance**-0.5)
+        gram = (weighted @ weighted.T).astype(float)
+        gram.flat[:: len(gram) + 1] *= 1 + JITTER
+
+        # The loss's row gives way to one more term: the share of `noise_bias` that is real.
+        customers, count = slice(self.customers), len(self.owner)
+        bias = ROUNDING_MEAN * rounding_bias + READING_NOISE_MEAN * noise_bias
+        moment = gram[-1] - bias @ gram[customers]
+        gram[-1] = gram[:, -1] = noise_bias @ gram[customers]
+        gram[-1, -1], moment[-1] = noise_bias @ gram[-1, customers], noise_bias @ moment[customers]
+        prior_sd = np.append(last.prior_sd if last else self.prior_sd, READING_NOISE_SD)
+
         conditional = inverse(gram[count:, count:] + np.diag(prior_sd**-2))
         lean = conditional @ gram[count:, :count]
         precision = gram[:count, :count] - gram[:count, count:] @ lean
         shift = moment[:count] - moment[count:] @ lean
-        gains, sites = self._gains(precision, shift, last.sites if last else None)
+        allowance = np.append(self.balance.allowance**2 + (ROUNDING_SD * rounding_bias) ** 2, 0)[
+            self.owner
+        ]
+        is_head, sites = self.owner == self.customers, last.sites if last else None
+        gains, sites = fit_gains(precision, shift, is_head, allowance, sites)
         covariance = inverse(precision + np.diag(sites[0]))
         mean = covariance @ (shift + sites[1])
         coefficients = conditional @ moment[count:] - lean @ mean
+
         spread = np.diag(conditional) + np.einsum("ij,ij->i", lean @ covariance, lean)
         informed = 1 - spread / prior_sd**2
         used = informed.sum() + (1 - np.diag(covariance) * sites[0]).sum()
-        return _State(
+        fitted = np.concatenate([mean, coefficients[:-1], [-1]])
+        fitted[customers] += bias + coefficients[-1] * noise_bias
+        return _Round(
+            precision,
+            shift,
             gains,
             sites,
             mean,
             covariance,
-            precision,
-            shift,
-            coefficients[:-2],
+            coefficients[:-1],
             self._adapted(coefficients, informed),
-            target - design @ np.r_[mean, coefficients] * variance**0.5,
+            _single(-fitted) @ self.design,
             variance,
-            max(1 - used / len(target), 0.1),
+            max(1 - used / len(variance), 0.1),
         )
-
-    def _gains(
-        self, precision: Floats, shift: Floats, sites: Floats | None
-    ) -> tuple[Gains, Floats]:
-        allowance = np.r_[self.balance.allowance, 0][self.owner] ** 2
-        return fit_gains(precision, shift, self.owner == self.customers, allowance, sites)
 
     def _adapted(self, coefficients: Floats, informed: Floats) -> Floats:
         """The terms' prior standard deviations, by MacKay's rule where they may adapt."""
@@ -177,59 +209,91 @@ class _Problem:
                 prior_sd[first:end] *= np.sqrt((squares + 1) / (informed[first:end].sum() + 1))
         return prior_sd
 
-    def changes(self, state: _State) -> tuple[Ints, Floats]:
+    def changes(self, state: _Round) -> tuple[Ints, Floats]:
         """For each gain, the time at which it most likely changed, and the score test's |z|."""
-        length = self.series.shape[1]
-        part = (self.time * CHANGE_POINTS / length).astype(int)
-        order = np.argsort(part, kind="stable")
-        starts = np.unique(np.searchsorted(part[order], part[order]))
-        weighted = (self.metered / state.variance[:, None])[order]
-        scores = weighted * state.residual[order, None]
+        times = np.linspace(0, self.series.shape[1], CHANGE_POINTS + 1)[1:].round().astype(int)
+        earlier = _single(self.time[:, None] < times)
+        weighted = self.metered * _single(1 / state.variance)
+        scores = weighted * state.residual
         score, meat, information = (
-            np.add.reduceat(values, starts).cumsum(axis=0)
-            for values in (scores, scores**2, weighted * self.metered[order])
+            (values @ earlier).T.astype(float)
+            for values in (scores, np.square(scores), weighted * self.metered)
         )
-        before = ratio(information, information[-1], 0)
-        variance = (1 - before) ** 2 * meat + before**2 * (meat[-1] - meat)
-        z = ratio(np.abs(score - before * score[-1]), np.sqrt(variance.clip(0)), 0)[:-1]
-        z *= (before[:-1] > 0.01) & (before[:-1] < 0.99)
-        times = part[order][starts][1:] * length // CHANGE_POINTS
+        share = ratio(information, information[-1], 0)
+        variance = (1 - share) ** 2 * meat + share**2 * (meat[-1] - meat)
+        z = ratio(np.abs(score - share * score[-1]), np.sqrt(variance.clip(0)), 0)
+        z *= (share > 0.01) & (share < 0.99)
         return times[z.argmax(axis=0)], z.max(axis=0)
 
-    def split(self, column: int, time: int) -> None:
+    def split(self, gain: int, time: int) -> None:
         """Give the readings before `time` a gain of their own."""
-        earlier = self.series[column] * (np.arange(self.series.shape[1]) < time)
-        self.series[column] -= earlier
+        earlier = self.series[gain] * (np.arange(self.series.shape[1]) < time)
+        wavelets = np.concatenate(haar(earlier))
+        self.series[gain] -= earlier
+        self.design[gain] -= wavelets
+        self.design = np.insert(self.design, len(self.owner), wavelets, axis=0)
         self.series = np.vstack([self.series, earlier])
-        self.owner = np.r_[self.owner, self.owner[column]]
-        self.since = np.r_[self.since, self.since[column]]
-        self.since[column] = max(time, self.since[column])
-        coefficients = np.concatenate(haar(earlier))
-        self.metered[:, column] -= coefficients
-        self.metered = np.column_stack([self.metered, coefficients])
+        self.owner = np.append(self.owner, self.owner[gain])
+        self.since = np.append(self.since, self.since[gain])
+        self.since[gain] = max(time, self.since[gain])
 
-    def result(self, state: _State, change_z: Floats) -> BalanceFit:
-        dispersion = state.gains.dispersion()
-        gains, _ = self._gains(state.precision / dispersion, state.shift / dispersion, state.sites)
-        # A load with no meter can resemble a customer by its hours. Then few seasons carry the
-        # evidence, and the variance clustered by season is larger than the plain one.
-        scores = self.metered * (state.residual / state.variance)[:, None]
-        season = self.balance.season[self.time.astype(int)]
-        sums = (season == np.arange(season.max() + 1)[:, None]) @ scores
-        clustering = ratio(np.square(sums).sum(axis=0), np.square(scores).sum(axis=0), 1)
-        clustering = (clustering - np.sqrt(2 / len(sums))).clip(1)  # Less its own noise.
-        head = slice(self.customers, self.customers + 1)
-        scale = max(1 + state.mean[head].item(), 0.1)  # The loss is in the head's own units.
-        gains = replace(
-            gains, estimate=gains.estimate / scale, variance=gains.variance * clustering / scale**2
+    def _checked(self, gains: Gains, state: _Round) -> Gains:
+        """The gains, with each suspect's evidence from its routine discounted if that stands alone.
+
+        A load with no meter may keep a customer's hours, but it cannot share the customer's
+        departures from them. So a gain is estimated from the routine and from the departures
+        apart, and the routine's variance is raised by as much as the two disagree.
+        """
+        estimate, variance, season = (
+            gains.estimate.copy(),
+            gains.variance.copy(),
+            self.balance.season,
         )
-        usual = self.series.mean(axis=1)
+        suspects = (np.abs(gains.estimate) > SUSPECT_Z * gains.sd)[: self.customers]
+        for row in np.flatnonzero(suspects):
+            series = self.series[row]
+            spell = np.arange(len(series)) >= max(self.since[row], np.argmax(series != 0))
+            usual = ratio(np.bincount(season, series), np.bincount(season, spell), 0)
+            usual, cycle = usual[season] * spell, self.balance.cycle
+            level = ratio(np.bincount(cycle, series * usual), np.bincount(cycle, usual**2), 0)
+            own = np.concatenate(haar(series - level[cycle] * usual))
+            weighted = own / state.variance
+            residual = state.residual + (state.mean[row] - estimate[row]) * self.design[row]
+            overlap = weighted @ self.design[row]
+            if overlap <= 0:
+                variance[row] += estimate[row] ** 2
+                continue
+            own_variance = max(weighted @ own / overlap**2, 1.02 * variance[row])
+            departure = weighted @ residual / overlap
+            routine_variance = 1 / (1 / variance[row] - 1 / own_variance)
+            apart = departure * (1 + routine_variance / own_variance)
+            routine_variance = max(routine_variance, apart**2 / 2 - own_variance)
+            share = own_variance / (own_variance + routine_variance)
+            estimate[row] += departure - share * apart
+            variance[row] = share * routine_variance
+        return replace(gains, estimate=estimate, variance=variance)
+
+    def result(self, state: _Round, change_z: Floats) -> BalanceFit:
+        gains, dispersion = state.gains, state.gains.dispersion()
+        if dispersion > 1:
+            likelihood = (state.precision / dispersion, state.shift / dispersion)
+            gains, _ = fit_gains(*likelihood, gains.is_head, gains.allowance, state.sites)
+        gains = self._checked(gains, state)
+        scale = max(1 + state.mean[self.customers], 0.1)  # The loss is in the head's own units.
+        gains = replace(gains, estimate=gains.estimate / scale, variance=gains.variance / scale**2)
+        usual, customers = self.series.mean(axis=1, dtype=float), slice(self.customers)
+        head_size = np.abs(self.series[gains.is_head]).sum(axis=1)
         return BalanceFit(
-            gains[: self.customers],
-            self.since[: self.customers],
-            change_z[: self.customers] < DOUBT_Z,
-            scale - 1,
+            gains[customers],
+            self.since[customers],
+            change_z[customers] < DOUBT_Z,
+            float(state.mean[gains.is_head] @ head_size / head_size.sum()),
             np.split(self.prior_mean + state.coefficients, self.edges[1:-1]),
-            state.mean @ self.series,
+            _single(state.mean) @ self.series,
             float(np.sqrt(dispersion * usual @ state.covariance @ usual)),
         )
+
+
+def _single(values: Floats | Mask) -> Floats:
+    """As 32-bit floats, so that a product with the design does not widen it."""
+    return values.astype(np.float32)

@@ -21,7 +21,9 @@ from taiqu.jobs.loss.network.curves import PHASES
 from taiqu.jobs.loss.network.moves import phase_plan
 from taiqu.jobs.loss.network.phases import wiring
 
-KEYS = ("area", "meter")
+KEYS, VERDICT = ("area", "meter"), pl.col("verdict")
+# With these, a loss as large as a customer is at work, and it may keep a sound customer's hours.
+CLOUDING_CAUSES = ("wrong_area", "meter_stopped", "missing_reads", "technical")
 VERDICT_KEYS = ("loss.meter_tolerance", "loss.naming_confidence")
 LIMIT_KEYS = tuple(
     f"loss.{key}" for key in NetworkSettings.model_fields if key != "meter_tolerance"
@@ -161,34 +163,47 @@ def _run_history(batch: Batch, model: Model, context: Context) -> Tables:
     return {"daily_errors": stacked(parts, ERRORS)}
 
 
+def _with_history(recent: pl.LazyFrame, daily: pl.LazyFrame) -> pl.LazyFrame:
+    """For each meter the recent verdict, or else the daily one, or else the narrower band."""
+    rows = pl.concat([recent, daily.join(recent, on=KEYS, how="semi")], how="diagonal_relaxed")
+    unknown, width = VERDICT == "unknown", pl.col("error_p90") - pl.col("error_p10")
+    order = (*KEYS, unknown, pl.when(unknown).then(width).otherwise(0))
+    return rows.sort(order, nulls_last=True, maintain_order=True).unique(
+        KEYS, keep="first", maintain_order=True
+    )
+
+
+def _doubted(errors: pl.LazyFrame, findings: pl.LazyFrame) -> pl.DataFrame:
+    """The meters whose figures the diagnosis contradicts, or can explain by a hidden customer."""
+    cause, judged = pl.col("cause"), errors.filter(pl.col("error").is_not_null())
+    named = findings.filter(cause.str.starts_with("meter_"), pl.col("until").is_null()).select(KEYS)
+    clouded = findings.filter(cause.is_in(CLOUDING_CAUSES)).select("area")
+    failed = VERDICT == "out_of_tolerance"
+    contradicted = judged.remove(failed).join(named, on=KEYS, how="semi")
+    explained = (
+        judged.filter(failed).join(clouded, on="area", how="semi").join(named, on=KEYS, how="anti")
+    )
+    return pl.concat([contradicted, explained]).select(KEYS).collect()
+
+
 def _finish_errors(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
-    """The long history speaks where the curves could not, and no open finding is contradicted."""
+    """The table is written anew only if it changes: a city's has millions of rows."""
     if "meter_errors" not in tables:
         return Outcome()
-    table, verdict, revised = tables["meter_errors"], pl.col("verdict"), False
-    if revised := "daily_errors" in tables:
-        daily = tables["daily_errors"].join(table, on=KEYS, how="semi")
-        width = pl.col("error_p90") - pl.col("error_p10")
-        rows = pl.concat([table, daily], how="diagonal_relaxed")
-        # The recent verdict comes first; between two unknowns, the narrower band.
-        unknown = verdict == "unknown"
-        order = (unknown, pl.when(unknown).then(width).otherwise(0))
-        rows = rows.sort(*KEYS, *order, nulls_last=True, maintain_order=True)
-        table = rows.unique(KEYS, keep="first", maintain_order=True)
-    if "worklist" in tables:
-        named = tables["worklist"].filter(pl.col("cause").str.starts_with("meter_")).select(KEYS)
-        wrong = table.filter(verdict != "out_of_tolerance", pl.col("error").is_not_null())
-        doubted = wrong.join(named, on=KEYS, how="semi").select(KEYS).collect()
-        if len(doubted):
-            blank = doubted.lazy().with_columns(verdict=pl.lit("unknown"))
-            kept = table.join(blank, on=KEYS, how="anti")
-            table, revised = pl.concat([kept, blank], how="diagonal_relaxed").sort(KEYS), True
-    results = {"meter_errors": table.collect()} if revised else {}
-    counts = results.get("meter_errors", table).lazy().group_by("verdict").len().collect()
-    count = dict(counts.iter_rows())
-    values = {name: count.get(name, 0) for name in ("out_of_tolerance", "within", "unknown")}
+    table = batches = tables["meter_errors"]
+    if "daily_errors" in tables:
+        table = _with_history(table, tables["daily_errors"]).collect().lazy()
+    if "findings" in tables and len(doubted := _doubted(table, tables["findings"])):
+        blank = doubted.lazy().with_columns(verdict=pl.lit("unknown"))
+        kept = table.join(blank, on=KEYS, how="anti")
+        table = pl.concat([kept, blank], how="diagonal_relaxed").sort(KEYS)
+    counts = table.select(**{name: (name == VERDICT).sum() for name in verdicts.VERDICTS})
+    values = counts.collect().row(0, named=True)
     judged = values["out_of_tolerance"] or values["within"]
-    return Outcome(results, [Message("network.meter_errors", **values)] if judged else [])
+    return Outcome(
+        {} if table is batches else {"meter_errors": table.collect()},
+        [Message("network.meter_errors", **values)] if judged else [],
+    )
 
 
 def _lacks_curves(context: Context) -> Message | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taiqu.core.arrays import Dates, Floats, Mask, Texts
+from taiqu.core.arrays import Dates, Mask, Texts
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.frames import Columns
 from taiqu.jobs.loss.network.errors import Gains
@@ -19,9 +19,11 @@ SCHEMA = {
     "probability": NUMBER,
     "since": DATE,
 }
+VERDICTS = ("out_of_tolerance", "within", "unknown")
 MOST_GAP_SHARE = 0.3  # With more estimates, a meter's readings say nothing of it.
 IDLE_DAYS = 7  # A meter that has shown nothing for so long may have stopped.
 STRANGER_MARGIN = 0.3  # A gain near -1 is that of a meter which the area does not feed.
+MOST_MEDIAN_GAIN = 0.05  # Beyond it most meters are not sound, which the fit presumes.
 WITHIN_LIKELIHOOD = 0.8
 WIDEST_SD = 0.2  # With a wider likelihood the band would only repeat the prior.
 DIGITS = 5
@@ -41,22 +43,19 @@ class MeterErrors:
         """`out_of_tolerance` takes this confidence. For `within` the prior is not enough."""
         probability = self.gains.probability_beyond(tolerance)
         within = self.steady & (self.gains.likelihood_within(tolerance) >= WITHIN_LIKELIHOOD)
-        verdict = np.select(
-            [probability >= confidence, within], ["out_of_tolerance", "within"], "unknown"
-        )
+        verdict = np.select([probability >= confidence, within], VERDICTS[:2], VERDICTS[2])
         low, error, high = np.sort([self.gains.error_quantile(p) for p in (0.1, 0.5, 0.9)], axis=0)
         figures = (values.round(DIGITS) for values in (error, low, high))
         values = (self.meters, *figures, verdict, probability.round(3), self.since)
         return dict(zip(SCHEMA, values, strict=True))
 
 
-def meter_errors(
-    meters: Texts, fit: BalanceFit, readings: Floats, dates: Dates, usable: Mask
-) -> MeterErrors:
-    """`readings` is [customer, time] and `dates` is [time], as they were fitted."""
-    active = readings[:, dates > dates[-1] - IDLE_DAYS].any(axis=1)
+def meter_errors(meters: Texts, fit: BalanceFit, dates: Dates, usable: Mask) -> MeterErrors:
+    """`dates` is [time], as fitted; `usable` marks the customers that were read and in use."""
     gain, _ = fit.gains.moments()
     fed = np.abs(1 + gain) > STRANGER_MARGIN
-    rows = usable & active & fed & (fit.gains.sd < WIDEST_SD * np.maximum(gain, 1))
+    rows = usable & fed & (fit.gains.sd < WIDEST_SD * np.maximum(gain, 1))
+    if len(gain) > 2 and np.median(np.abs(gain)) > MOST_MEDIAN_GAIN:
+        rows[:] = False
     since = fit.since[rows]
     return MeterErrors(meters[rows], fit.gains[rows], dates[since], since > 0, fit.steady[rows])
