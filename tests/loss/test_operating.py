@@ -32,6 +32,7 @@ def test_load_is_apparent_power_in_either_direction():
         ("heavy_load", 6, 3, 0.9, 0.8),
         ("heavy_load", 12, 2, 1.1, 0.8),
         ("overload", 12, 2, 1.1, 1),
+        ("reverse_overload", 12, 2, 1.1, 1),
     ]
 
 
