@@ -1,5 +1,6 @@
 """Repair, forecasts and line loss for low-voltage transformer areas."""
 
+import taiqu.desk  # noqa: F401  Now, or its first import would replace the verb of that name.
 from taiqu._version import __version__
 from taiqu.api import (
     backtest,

@@ -69,9 +69,11 @@ def execute(
         kept = still_current(earlier, run_facts(verb, fleet, {}), jobs)
         _keep_other_backtests(folder, kept)
         input_notes = [*first_notes, *reading_notes(fleet), *runner.notes, *_revisions(folder)]
+        used = {source["sha256"] for source in fleet.inputs}
+        passed_over = {s.name: s.sha256 for s in sources if s.sha256 and s.sha256 not in used}
 
         def staged_manifest() -> Manifest:
-            facts = run_facts(verb, fleet, runner.failures)
+            facts = run_facts(verb, fleet, runner.failures) | {"passed_over": passed_over}
             return joined(kept, facts, jobs, input_notes, folder.entries(facts), _staged(folder))
 
         with contained("report", runner.failures), folder.all_or_none() as drafts:

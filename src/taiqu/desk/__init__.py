@@ -1,0 +1,1 @@
+"""The desk: taiqu in the browser, served to this computer only."""

@@ -1,0 +1,163 @@
+// The desk's link to its server, and what every screen shares. It runs after the report's script.
+
+const POLL_MS = { running: 700, otherwise: 4000 };
+const desk = { state: null, files: null, closed: false, timer: 0 };
+const strip = element("div", { className: "strip", role: "status" });
+const toast = element("div", { className: "toast", role: "alert", hidden: true });
+document.querySelector("header").after(strip);
+document.body.append(toast);
+
+async function request(path, options) {
+  const response = await fetch(path, options).catch(() => null);
+  if (response?.ok) return response;
+  const fault = (await response?.json().catch(() => null)) ?? { error: say("desk_gone") };
+  throw Object.assign(new Error(fault.error), { code: fault.code, worded: true });
+}
+
+const withQuery = (path, query = {}) => `${path}?${new URLSearchParams(query)}`;
+const get = async (path, query) => (await request(withQuery(path, query))).json();
+const post = (path, values = {}) => request(path, { method: "POST", body: JSON.stringify(values) });
+const paragraph = (text, className = "") => element("p", { className }, text);
+const row = (...children) => element("div", { className: "row" }, ...children);
+const field = (label, input) => element("label", { className: "field" }, label, input);
+const node = (made) => made && { kind: "node", node: made };
+const panel = (title, ...children) => card({ title, kind: "panel" }, [], ...children);
+
+function notify(text, isError = false) {
+  Object.assign(toast, { textContent: text, hidden: false, onclick: () => (toast.hidden = true) });
+  toast.classList.toggle("error", isError);
+  clearTimeout(toast.timer);
+  toast.timer = setTimeout(toast.onclick, isError ? 20000 : 4000);
+}
+
+// The control is busy until the action ends. An error shows in the open dialog, or else on top.
+async function attempt(control, action) {
+  const inDialog = control.closest("dialog")?.querySelector(".fault");
+  Object.assign(control, { disabled: true, ariaBusy: "true" });
+  inDialog?.replaceChildren();
+  try {
+    await action();
+  } catch (error) {
+    if (inDialog?.isConnected) inDialog.textContent = error.message;
+    else notify(error.message, true);
+  } finally {
+    Object.assign(control, { disabled: false, ariaBusy: null });
+  }
+}
+
+function button(label, action, className = "") {
+  const made = element("button", { type: "button", className }, label);
+  made.onclick = () => attempt(made, action);
+  return made;
+}
+
+function form(label, action, ...children) {
+  const submit = element("button", { className: "primary" }, label);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    attempt(submit, () => action(new FormData(event.target)));
+  };
+  return element("form", { onsubmit }, ...children, row(submit));
+}
+
+function dialog(title, ...children) {
+  const close = element("button", { onclick: () => made.close() }, say("close"));
+  const top = element("div", { className: "top" }, element("h2", {}, title), close);
+  const fault = element("p", { className: "fault", role: "alert" });
+  const made = element("dialog", { onclose: () => made.remove() }, top, ...children, fault);
+  document.body.append(made);
+  made.showModal();
+  return made;
+}
+
+async function download(path, query) {
+  const response = await request(withQuery(path, query));
+  const name = response.headers.get("content-disposition").split("''")[1];
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: decodeURIComponent(name) }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
+async function checkFiles() {
+  desk.files = await get("files").catch((error) => ({ error: error.message }));
+}
+
+const unreadCount = ({ new: added = [], changed = [], gone = [] }) =>
+  added.length + changed.length + gone.length;
+
+// One line under the header, on every tab, when something needs her attention.
+function showStrip() {
+  if (!contents || !desk.state) return;
+  const { run, demo } = desk.state;
+  const toStart = (label) => element("a", { href: link("start") }, label);
+  const notices = [];
+  if (demo) notices.push(row(say("demo_notice"), button(say("leave_demo"), () => setDemo(false))));
+  if (route().view !== "start") {
+    const count = unreadCount(desk.files ?? {});
+    const runNow = () => button(say("run"), startRun);
+    if (run.state === "running") notices.push(row(progressLine(run), toStart(say("details"))));
+    else if (run.state === "asking") notices.push(row(say("asking"), toStart(say("go_answer"))));
+    else if (["refused", "failed"].includes(run.state))
+      notices.push(row(say("stopped"), toStart(say("details"))));
+    else if (count) notices.push(row(say("unread_files", { count }), runNow(), toStart(say("details"))));
+    else if (desk.files?.thresholds_changed) notices.push(row(say("thresholds_changed"), runNow()));
+  }
+  // A button that is replaced while it is pressed loses the click.
+  const text = notices.map((notice) => notice.textContent).join("");
+  if (text !== strip.textContent) strip.replaceChildren(...notices);
+}
+
+// Takes in what has happened on the server: in this tab, in another, or in a nightly run.
+async function sync(redraw = false) {
+  clearTimeout(desk.timer);
+  if (desk.closed) return;
+  try {
+    const state = await get("state");
+    const before = desk.state ?? state;
+    desk.state = state;
+    if (state.lang !== before.lang) return location.reload();
+    const differs = (pick) => JSON.stringify(pick(state)) !== JSON.stringify(pick(before));
+    const moved = redraw || differs(({ run, inputs, version }) => [run.id, run.state, inputs, version[1]]);
+    if (moved) await checkFiles();
+    if (contents && differs(({ version }) => version)) await refresh();
+    else if (contents && moved && route().view === "start") await show({ keepsPlace: true });
+    showProgress();
+    showStrip();
+  } catch (error) {
+    strip.replaceChildren(paragraph(error.message, "fault"));
+  }
+  clearTimeout(desk.timer);
+  desk.timer = setTimeout(sync, POLL_MS[desk.state?.run.state] ?? POLL_MS.otherwise);
+}
+
+async function quit() {
+  if (!confirm(say(desk.state.run.state === "running" ? "quit_running" : "quit_sure"))) return;
+  await post("quit");
+  desk.closed = true;
+  document.body.replaceChildren(paragraph(say("closed"), "empty"));
+}
+
+async function switchLanguage() {
+  await post("set_language", { lang: desk.state.lang === "zh" ? "en" : "zh" });
+  location.reload();
+}
+
+const firstSync = sync();
+const firstFiles = firstSync.then(checkFiles).then(showStrip);
+// Coming back from Explorer, she may have added files.
+addEventListener("focus", async () => {
+  const before = JSON.stringify(desk.files);
+  await checkFiles();
+  if (JSON.stringify(desk.files) !== before) await sync(true);
+});
+
+hooks.fetchPart = (name) => get("part", { name });
+hooks.controls = () => {
+  showStrip(); // The header is drawn anew with each view.
+  return [button(say("other_language"), switchLanguage), button(say("quit"), quit)];
+};
+hooks.tableControls = (block, filters) => {
+  const name = block.source;
+  const save = () => download("list_xlsx", { name, filters: JSON.stringify(filters), title: block.title });
+  return name ? [button(say("to_excel"), save)] : [];
+};
