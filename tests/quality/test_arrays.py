@@ -13,9 +13,9 @@ from support import START, long_table
 from taiqu.core.area import Curves
 from taiqu.core.calendar import Span
 from taiqu.core.grid import grid_of
-from taiqu.jobs.load import copied_load
+from taiqu.jobs.load import area_load, copied_load
 from taiqu.quality import area_from_frames
-from taiqu.quality.detectors import copied_days
+from taiqu.quality.detectors import copied_days, lasting
 from taiqu.quality.outage import outage
 
 FLEET = SmallFleet(areas=1)
@@ -118,3 +118,31 @@ def test_feed_in_is_export_on_whichever_register_it_is_counted(register):
     np.testing.assert_allclose(area.exported.daily_kwh[-1], fed_kwh)
     assert not area.imported.daily_kwh[-1].any()
     assert any(p.code == "feed_in_swapped" for p in area.problems) == (register == "import_kwh")
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.integers(0, 40), st.integers(1, 130), st.integers(0, 40), st.integers(-1, 1))
+def test_a_spell_is_found_wherever_it_starts(before, length, after, more):
+    state = np.repeat([False, True, False], [before, length + more, after])[None]
+    found = lasting(state, np.zeros(state.shape, bool), length)
+    np.testing.assert_array_equal(found, state & (more >= 0))
+
+
+@pytest.mark.parametrize(
+    ("shown_kw", "witnesses", "is_load"),
+    [
+        (lambda kw: 0 * kw, "registers", False),
+        (lambda kw: 0 * kw, "customers", False),
+        (lambda kw: 0 * kw, "none", True),
+        (lambda kw: kw / 40, "registers", False),
+        (lambda kw: kw / 40, "customers", True),  # The diagnosis says which of the two is wrong.
+        (lambda kw: 0 * kw + 3.3, "none", False),
+    ],
+)
+def test_a_head_curve_that_is_contradicted_is_not_the_load(shown_kw, witnesses, is_load):
+    kw = FLEET.kw[: 4 if witnesses == "customers" else 1].copy()
+    kw[0, 48:72] = shown_kw(kw[0, 48:72])
+    registers = FLEET.registers if witnesses == "registers" else None
+    area = area_from_frames(long_table(FLEET.ids[: len(kw)], 60, kw=kw), FLEET.meters, registers)
+    expected = np.where((GRID.day != 2) | is_load, kw[0], np.nan)
+    np.testing.assert_array_equal(area_load(area)[1], expected)

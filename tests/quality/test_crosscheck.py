@@ -50,8 +50,9 @@ def test_a_head_without_registers_goes_with_its_file_or_its_customers(ingested, 
 
 def test_an_answer_serves_only_where_the_registers_do_not(ingested, areas_of):
     registers, other = FLEET.registers.filter(METER < "a3"), METER > "a3"
-    files = SECONDARY.remove(other), PRIMARY.filter(other)
-    assert_true_power(areas_of(ingested(FLEET.meters, registers, *files, side="primary")))
+    files = PRIMARY.remove(other), SECONDARY.filter(other)
+    assert_true_power(areas_of(ingested(FLEET.meters, registers, *files, side="secondary")))
+    assert "ask_unmultiplied" in asked(ingested, FLEET.meters, registers, SECONDARY, side="primary")
 
 
 def test_currents_may_be_on_another_side_than_power(ingested, areas_of):
@@ -162,3 +163,20 @@ def test_a_reason_names_the_file_whose_rows_were_set_aside():
     assert "this area in a.csv" in Message.from_record(own).text()
     assert "b.csv was set aside, and may be" in Message.from_record(maybe).text()
     assert rest == [other, None]
+
+
+def test_primary_curves_show_that_the_heads_lack_a_multiplier(ingested):
+    inputs = (
+        rows.filter(HEADS) for rows in (FLEET.meters.drop("multiplier"), FLEET.registers, PRIMARY)
+    )
+    assert set(asked(ingested, *inputs)) == {"ask_multiplier"}
+
+
+def test_supply_is_held_against_the_capacity_and_the_totals(ingested):
+    areas = FLEET.meters.select("area").unique()
+    heads = FLEET.meters.filter(HEADS), PRIMARY.filter(HEADS), areas.with_columns(capacity_kva=30)
+    assert set(asked(ingested, *heads, side="secondary")) == {"ask_capacity"}
+    months = areas.with_columns(month=pl.lit("2024-12-01"), supply_kwh=2500)
+    assert ingested(*heads, months, side="primary").problems.is_empty()
+    in_mwh = months.with_columns(supply_kwh=2.5)
+    assert set(asked(ingested, *heads, in_mwh, side="primary")) == {"ask_totals_unit"}

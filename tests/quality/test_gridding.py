@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from taiqu.core.calendar import Span
 from taiqu.core.grid import grid_of
 from taiqu.quality.gridding import to_curves
+from taiqu.quality.intervals import steps_of
 
 SPAN = Span(date(2025, 1, 6), date(2025, 1, 9))
 ORIGIN_US = np.datetime64(SPAN.first, "us").astype(np.int64)
@@ -119,3 +120,8 @@ def test_each_value_is_placed_unaltered_or_reported(seconds):
     assert len(set(placed)) == len(placed) and set(placed) <= given_values
     accounted = problems.get("extra_readings", 0) + 2 * problems.get("conflicting_rows", 0)
     assert len(given_values) - len(placed) <= accounted
+
+
+def test_a_new_finer_step_counts_from_its_first_day():
+    minutes = np.r_[np.arange(0, 1440 * 120, 60), 1440 * 120 + np.arange(0, 720, 15)]
+    assert steps_of(np.zeros(len(minutes), int), minutes * 60_000_000, 1).tolist() == [15]

@@ -30,7 +30,7 @@ def codes(fleet):
         ([MIDNIGHT + timedelta(2, hours=23)], "after_today"),
         ([MIDNIGHT + timedelta(day) for day in (1, 2, 3)], "after_today"),
         ([datetime(2025, 12, 31)], "stray_time"),
-        ([datetime(1970, 1, day) for day in (1, 2, 3)], "stray_time"),
+        ([datetime(1980, 1, day) for day in (1, 2, 3)], "stray_time"),
         ([datetime(2000, 1, 1) + timedelta(day) for day in range(60)], "stray_time"),
         ([datetime(2024, 6, day) for day in (1, 2, 3)], "stray_time"),
     ],
@@ -142,12 +142,12 @@ def test_impossible_weather_is_left_out_and_named(ingested, areas_of):
     weather = long_table(["w"], 60, temp_c=10 * wave, wind_ms=3 + wave, pressure=999 + wave.round())
     weather = weather.drop("meter").with_columns(humidity_pct=pl.col("wind_ms") * 200)
     weather[5, "temp_c"], weather[6, "temp_c"], weather[7, "wind_ms"] = 999999, -99, 999.9
-    weather[8, "pressure"] = 32766
+    weather[8, "pressure"], weather[9, "temp_c"] = 32766, 55
     fleet = ingested(FLEET.readings.filter(meter="a0h"), weather)
-    assert sorted(fleet.problems.filter(code="impossible_weather")["count"]) == [1, 1, 2, 240]
+    assert sorted(fleet.problems.filter(code="impossible_weather")["count"]) == [1, 1, 3, 240]
     columns = areas_of(fleet)["all"].weather.columns
     assert {name: len(values) for name, (_, values) in columns.items()} == {
-        "temp_c": 238,
+        "temp_c": 237,
         "wind_ms": 239,
         "pressure": 239,
     }

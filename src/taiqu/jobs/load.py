@@ -1,5 +1,7 @@
 """Each area's load: its head meter, or else the sum of its customers. Other jobs start from it."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,7 @@ from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
 from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.quality.detectors import copied_days
+from taiqu.quality.head_curve import false_values
 
 MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
 CURVE = {
@@ -31,7 +34,10 @@ DAILY = {
 
 
 def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
-    """kW into the area, NaN in gaps, and where it holds an estimate for an unread customer."""
+    """kW into the area, NaN in gaps, and where it holds an estimate for an unread customer.
+
+    A head meter's curve is a gap where it is stuck, or where the other meters contradict it.
+    """
     power = area.power()
     for role in ("head", "customer"):
         chosen = [(c, rows) for c in power if (rows := area.meters.role[c.rows] == role).any()]
@@ -41,6 +47,8 @@ def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
         total, due, unread = np.zeros((3, len(grid)))
         for curves, rows in chosen:
             part = Curves("kw", curves.grid, curves.rows[rows], curves.values[rows])
+            if role == "head":
+                part = replace(part, values=np.where(false_values(area, part), np.nan, part.values))
             sums = _sums(area, part, estimate=role == "customer")
             total, due, unread = (
                 a + restep(b, curves.grid, grid)

@@ -1,8 +1,10 @@
 """Each meter's net energy by day, as [meter, day] arrays, for checks to compare."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from taiqu.core.area import Area
+from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Mask, ratio
 
 MOSTLY_READ = 0.9  # With this much of a day's curve, its mean stands for the day.
@@ -25,10 +27,10 @@ def register_kwh(area: Area) -> Floats:
     return net_kwh
 
 
-def curve_kwh(area: Area) -> Floats:
-    """The same from curves, on days that are mostly read."""
+def curve_kwh(area: Area, power: Iterable[Curves] | None = None) -> Floats:
+    """The same from all its power curves or from some, on days that are mostly read."""
     net_kwh = np.full(area.meters.listed.shape, np.nan)
-    for curves in area.power():
+    for curves in area.power() if power is None else power:
         grid, gaps = curves.grid, np.isnan(curves.values)
         kw = np.where(gaps, 0, curves.values)
         if area.imported:  # An import register alone does not see what flows back.

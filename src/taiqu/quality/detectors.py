@@ -13,11 +13,23 @@ STUCK_CHANCE = 1e-7
 FEWEST_LEVELS = 8  # Different values in a day, for a repeat of it to be no accident.
 
 
+def _may_hold_run(mask: Mask, length: float) -> Mask:
+    """[row]: False where there is surely no run of `length` True cells. Such a run covers whole
+    blocks of cells, and a block of eight is tested at once as one integer."""
+    length = int(length)
+    while length >= 3:
+        size = 8 if length >= 15 else 4 if length >= 7 else 2
+        blocks = np.ascontiguousarray(mask[:, : mask.shape[1] // size * size]).view(f"u{size}")
+        mask, length = blocks == int.from_bytes(b"\1" * size), (length + 1) // size - 1
+    return np.any(mask, axis=1)
+
+
 def lasting(state: Mask, unknown: Mask, length: float) -> Mask:
     """Spells of `state` that last `length` cells or more. Unknown cells do not end a spell, but
     it must be seen on half that length."""
     flagged = np.zeros(state.shape, bool)
-    for row in np.flatnonzero(2 * np.count_nonzero(state, axis=1) >= length):
+    rows = np.flatnonzero(_may_hold_run(state | unknown, length))
+    for row in rows[2 * np.count_nonzero(state[rows], axis=1) >= length]:
         cells = np.flatnonzero(state[row])
         spell = np.cumsum(~(state[row] | unknown[row]))[cells]
         firsts = np.flatnonzero(np.diff(spell, prepend=-1))
@@ -52,10 +64,13 @@ def dead(kw: Floats, peak_kw: Floats, length: float) -> Mask:
 def stuck(values: Floats, length: float, floor: float) -> Mask:
     """One value above `floor`, held for `length` intervals, and for longer than is likely given
     how often the meter repeats a value at other times."""
-    flagged, same = np.zeros(values.shape, bool), values[:, 1:] == values[:, :-1]
-    length = max(length, 4)
+    flagged, length = np.zeros(values.shape, bool), max(length, 4)
+    # A gap compares as neither larger nor smaller, so it does not end a run.
+    changes = (values[:, 1:] < values[:, :-1]) | (values[:, 1:] > values[:, :-1])
+    rows = np.flatnonzero(_may_hold_run(~changes, length - 1))
+    same = (values[rows, 1:] == values[rows, :-1]) & (np.abs(values[rows, 1:]) > floor)
     repeated = same[:, 2:] & same[:, 1:-1] & same[:, :-2]
-    for row in np.flatnonzero(np.count_nonzero(repeated, axis=1) >= length / 4):
+    for row in rows[np.count_nonzero(repeated, axis=1) >= length / 4]:
         cells = np.flatnonzero(~np.isnan(values[row]))
         known = values[row, cells]
         high = np.abs(known[1:]) > floor

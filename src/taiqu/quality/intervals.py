@@ -6,9 +6,10 @@ from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.grid import STEPS_MINUTES
 
 OFF_GRID_SHARE = 0.02  # So few odd stamps do not make a meter's step finer.
+NEW_STEP_WAITS = 24  # So many equal waits in a row do, however long the rest is.
 COMMON_STEPS_MINUTES = np.array([1, 2, 3, 5, 10, 15, 20, 30, 60])
 FINE_MINUTES = 5  # Drifting stamps can pass for a step under this.
-WITNESSES = 3  # With fewer waits of one step, a meter is too sparse to show its step.
+FEWEST_WAITS = 3  # With fewer waits of one step, a meter is too sparse to show its step.
 
 
 def steps_of(rows: Ints, micros: Ints, count: int) -> Ints:
@@ -28,17 +29,22 @@ def steps_of(rows: Ints, micros: Ints, count: int) -> Ints:
     for step in reversed(STEPS_MINUTES):
         if not pending.any():
             break
-        odd = np.bincount(owner, lengths * (minutes // step * step != minutes), count)
+        odd_runs = lengths * (minutes // step * step != minutes)
+        odd, changed = (
+            np.bincount(owner, each, count) for each in (odd_runs, odd_runs >= NEW_STEP_WAITS)
+        )
         # An odd stamp spoils the waits on both its sides.
-        fits = pending & (odd <= 2 * np.floor(OFF_GRID_SHARE * total)) & (odd < total)
+        fits = (
+            pending & (odd <= 2 * np.floor(OFF_GRID_SHARE * total)) & (odd < total) & (changed == 0)
+        )
         steps[fits], pending[fits] = step, False
     steps[total == 0] = 60
 
-    witnesses = np.bincount(owner, lengths * (minutes == steps[owner]), count)
-    doubtful = (steps < FINE_MINUTES) & (2 * witnesses < total)
+    single_steps = np.bincount(owner, lengths * (minutes == steps[owner]), count)
+    doubtful = (steps < FINE_MINUTES) & (2 * single_steps < total)
     for row in np.flatnonzero(doubtful):
         steps[row] = _drifting_step(waits[bounds[row] : bounds[row + 1] - 1] / MINUTE_US)
-    sure = doubtful | (witnesses >= WITNESSES)
+    sure = doubtful | (single_steps >= FEWEST_WAITS)
     for row in np.flatnonzero(~sure & (np.diff(bounds) > 0)):
         past_hour = (micros[bounds[row]] + MINUTE_US // 2) // MINUTE_US % 60
         for hint in (steps[sure].min(initial=60), past_hour):

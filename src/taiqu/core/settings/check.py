@@ -47,7 +47,7 @@ class CheckSettings(Section):
     primary_registers: bool = False
     """The registers already carry the multiplier."""
     accept_imbalance: bool = False
-    """Go on although head meters and customers disagree in most areas."""
+    """Go on although most areas' supply contradicts their sales, capacity or totals."""
 
     def curve_factor(self, file: str) -> float | None:
         patterns = (name for name in self.curve_factors if fnmatchcase(file, name))

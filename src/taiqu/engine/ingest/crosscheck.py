@@ -19,10 +19,10 @@ from taiqu.engine.slots import SLOTS
 from taiqu.engine.store.tables import FILE_FACTOR, FILE_SIDE, TOTALS, Store
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
-from taiqu.quality.conventions import Settled, apply, heads, settle
+from taiqu.quality.conventions import Settled, apply, heads, settle, supply
 from taiqu.quality.limits.totals import impossible_totals
 
-SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 32, 400, 300_000
+SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 24, 400, 300_000
 REGISTER_DAYS, CURVE_DAYS = 70, 7
 TOTALS_ROWS = 4_000_000
 SLOT, TABLE, ROWS = pl.col("slot"), pl.col("table"), pl.col("rows")
@@ -85,6 +85,8 @@ def _settled(store: Store, settings: Settings, span: Span) -> Settled:
         days=(pl.col("last") - pl.col("first")).dt.total_days().clip(0, CURVE_DAYS),
     )
     lines = lines.filter(pl.col("registers") | (pl.col("ratio") & pl.col("marked")))
+    if lines.is_empty() and not registers["marked"].any():
+        return Settled(settings)
     newest = lines.group_by("file").agg(pl.max("last")).top_k(SAMPLE_FILES, by=["last", "file"])
     lines = lines.join(newest, on="file", how="semi").sort(
         "registers", "ratio", "days", "month", "slot", "part", descending=[True] * 4 + [False] * 2
@@ -202,19 +204,31 @@ def _with_matching_heads(
 def _balance_questions(
     store: Store, settings: Settings, span: Span, balanced: bool
 ) -> list[Question]:
-    """Meters are judged by their registers or else by their curves, and then the totals."""
-    both = _roles(store).filter(pl.col("heads") > 0, pl.col("customers") > 0)["area"]
+    """Supply against sales; if those agree, against the capacity and the other tables."""
+    totals = {
+        table: store.part(sample_slots(store, [table], SAMPLE_AREAS, None)).totals(
+            table, settings.as_of
+        )
+        for table in TOTALS
+        if table in store.spans
+    }
+    with_head = _roles(store).filter(pl.col("heads") > 0)
+    if len(both := with_head.filter(pl.col("customers") > 0)):
+        with_head = both
+    elif not totals and not store.areas["capacity_kva"].count():
+        return []
     metered: list[heads.RoughBalance] = []
     for tables, days in ((("registers",), REGISTER_DAYS), (METERED, CURVE_DAYS)):
-        areas = _sample(_only(store, both, *tables), settings, span, days)
+        areas = _sample(_only(store, with_head["area"], *tables), settings, span, days)
         metered = list(filter(None, map(heads.rough_balance, areas))) or metered
         if 2 * sum(each.complete for each in metered) > len(areas):
             break
-    samples = [metered]
-    for table in (table for table in TOTALS if balanced and table in store.spans):
-        part = store.part(sample_slots(store, [table], SAMPLE_AREAS, None))
-        samples.append(heads.totals_balances(part.totals(table, settings.as_of)))
-    return list(filter(None, (heads.balance_question(each, balanced) for each in samples)))
+    samples = [metered, *(heads.totals_balances(rows) for rows in totals.values() if balanced)]
+    if asked := list(filter(None, (heads.balance_question(each, balanced) for each in samples))):
+        return asked
+    day_kwh = {"heads": {each.area: each.supply_kwh for each in metered}}
+    day_kwh |= {table: supply.totals_day_kwh(rows, table) for table, rows in totals.items()}
+    return list(filter(None, [supply.question(day_kwh, store.areas, settings.check)]))
 
 
 def without_impossible_totals(store: Store, settings: Settings) -> tuple[Store, pl.DataFrame]:

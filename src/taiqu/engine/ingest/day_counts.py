@@ -10,7 +10,7 @@ from taiqu.core.tables import DATE, TEXT
 from taiqu.engine.store.packed import Packed
 from taiqu.readers.piece import DAY_UNKNOWN
 
-SAMPLE_OWNERS = 5000
+SAMPLE_OWNERS = 3000
 NOON_MINUTES = 720
 # A row for each owner (a meter, or the area of a total) and day. A register's day runs from noon
 # to noon, so that it holds the reading that closes it.
@@ -35,8 +35,8 @@ def owner_days(
     micros = stamps.to_numpy().view(np.int64)
     shift_us = NOON_MINUTES * MINUTE_US * (table == "registers")
     day = (micros - shift_us) // DAY_US
-    opens = np.zeros(len(day), bool)
-    opens[rows.starts] = True
+    opens, run_starts = np.zeros(len(day), bool), rows.starts
+    opens[run_starts] = True
     opens[1:] |= day[1:] != day[:-1]
     starts = np.flatnonzero(opens)
     flags = rows.values.select(
@@ -47,15 +47,19 @@ def owner_days(
     valued, energy, day_unknown = (
         np.broadcast_to(flag.to_numpy(), day.shape) for flag in flags.iter_columns()
     )
-    day_start_us = day[starts] * DAY_US + shift_us
-    last_us = np.maximum.reduceat(np.where(valued, micros, day_start_us.min()), starts)
-    run = np.searchsorted(rows.starts, starts, "right") - 1
+    day_start_us, ends = day[starts] * DAY_US + shift_us, np.r_[starts[1:], len(day)]
+    if flags["valued"].all():  # A run's stamps rise or fall, so its last is at one of its ends.
+        counts, last_us = ends - starts, np.maximum(micros[starts], micros[ends - 1])
+    else:
+        counts = np.add.reduceat(valued, starts, dtype=np.int64)
+        last_us = np.maximum.reduceat(np.where(valued, micros, day_start_us.min()), starts)
+    run = np.searchsorted(run_starts, starts, "right") - 1
     found = rows.runs.select("slot", owner=owner)[run].with_columns(
         table=pl.lit(table),
         date=pl.Series(day[starts]),
         day_unknown=pl.Series(day_unknown[starts]),
         energy=pl.Series(np.logical_or.reduceat(energy, starts)),
-        rows=pl.Series(np.add.reduceat(valued, starts, dtype=np.uint32)),
+        rows=pl.Series(counts),
         last_minute=pl.Series((last_us - day_start_us).clip(0) // MINUTE_US),
     )
     return found.select(pl.col(name).cast(kind) for name, kind in OWNER_DAYS.items())

@@ -26,7 +26,7 @@ BRIEF_DAYS, BRIEF_GAP_DAYS, DISTANT_GAP_DAYS = 28, 730, 3650
 SMALL_SHARE = 0.2
 
 MOST_SHARE = 0.5
-HABIT_DAYS = 8  # A meter's day is compared with its fullest among so many.
+RECENT_DAYS = 8  # A meter's day is compared with its fullest among so many.
 SLACK_MINUTES = 120  # A whole day may lack this much at its end.
 CURVE_ROWS = 12  # A register with so many readings a day is a curve.
 TABLE, DAY, ROWS = pl.col("table"), pl.col("date"), pl.col("rows")
@@ -174,25 +174,27 @@ def _whole_days(sample: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
     )
     curve_owners = sample.filter(ROWS >= CURVE_ROWS, table="registers")["owner"]
     is_curve = TABLE.eq("readings") | pl.col("owner").is_in(curve_owners.implode())
-    curves = sample.filter(is_curve).group_by("table", "energy", "slot", "owner", "date")
-    curves = curves.agg(pl.max("rows", "last_minute", "head")).sort(
-        "table", "energy", "owner", "date"
-    )
+    curves = sample.filter(is_curve).with_columns(kind=2 * TABLE.eq("registers") + pl.col("energy"))
+    curves = curves.sort("owner", "kind", "date", "last_minute", "rows")
+    new_owner = pl.any_horizontal(pl.col("owner", "kind") != pl.col("owner", "kind").shift())
+    curves = curves.with_columns(number=new_owner.fill_null(True).cum_sum().cast(pl.Int64))
+    # Of a day that comes in several files, the part that ends last stands for it.
+    curves = curves.remove(pl.col("number").diff(-1).eq(0) & DAY.eq(DAY.shift(-1)))
 
-    def habit(name: str) -> pl.Expr:
+    def recent_max(name: str) -> pl.Expr:
         # Each owner is lifted above all before it, so that one rolling maximum serves them all.
-        lift = pl.struct("table", "energy", "owner").rle_id().cast(pl.Int64) * 2**32
-        return (pl.col(name) + lift).rolling_max(HABIT_DAYS, min_samples=1) - lift
+        lift = pl.col("number") * 2**32
+        return (pl.col(name) + lift).rolling_max(RECENT_DAYS, min_samples=1) - lift
 
     is_register = TABLE.eq("registers")
-    end_minute = habit("last_minute").clip(
+    end_minute = recent_max("last_minute").clip(
         0, pl.when(is_register).then(NOON_MINUTES).otherwise(1440)
     )
     whole = (pl.col("last_minute") >= end_minute - SLACK_MINUTES) & (
-        ROWS.ge(SMALL_SHARE * habit("rows"))
+        ROWS.ge(SMALL_SHARE * recent_max("rows"))
     )
-    others = sample.remove(is_curve).select(*curves.columns, whole=True, curve=False)
-    return pl.concat([others, curves.with_columns(whole=whole, curve=True)])
+    others = sample.remove(is_curve).with_columns(whole=True, curve=False)
+    return pl.concat([others, curves.select(*sample.columns, whole=whole, curve=True)])
 
 
 def _fleet_shares(days: pl.DataFrame, head_counts_for_all: bool = False) -> pl.DataFrame:

@@ -51,7 +51,10 @@ def curve_days(
         rows = readings.select(*keys, "time", *(_valid(name, settings) for name in given))
         rows = rows.filter(pl.any_horizontal(False, pl.col(given).is_not_null()))
         days = rows.group_by(*keys, day=local_clock(TIME, timezone).dt.date()).agg(
-            pl.col(given).mean(), rows=pl.len(), spread=TIME.max() - TIME.min()
+            pl.col(given).mean(),
+            reverses=pl.any_horizontal(False, pl.col(given).min() < 0),
+            rows=pl.len(),
+            spread=TIME.max() - TIME.min(),
         )
         days = conform(days, dict.fromkeys(names, NUMBER)).filter(
             pl.col("spread") >= timedelta(hours=FEWEST_HOURS),
@@ -60,7 +63,9 @@ def curve_days(
         kwh = 24 * kw_each * pl.coalesce(quantity, pl.sum_horizontal(names[1:]))
         multiplier = ratios_on(pl.col("day"), days, meters)[quantity]
         parts.append(
-            days.select(*keys, "day", quantity=pl.lit(quantity), kwh=kwh, multiplier=multiplier)
+            days.select(
+                *keys, "day", "reverses", quantity=pl.lit(quantity), kwh=kwh, multiplier=multiplier
+            )
         )
     return pl.concat(parts).filter(pl.col("kwh") != 0)
 

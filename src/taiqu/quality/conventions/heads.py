@@ -22,6 +22,7 @@ ODD_RATIO, ABSURD_RATIO, UNIT_RATIO = 1.4, 3.3, 300
 FEWEST_ODD_AREAS, FEWEST_CUSTOMERS = 4, 3
 MOSTLY_READ = 0.9
 SHOWN_AREAS = 4
+ACCEPT = Choice(Message("problem.choice_accept"), {"check": {"accept_imbalance": True}})
 
 
 def matching_meter(area: Area) -> int | None:
@@ -81,7 +82,7 @@ class RoughBalance:
 
     area: str
     supply_kwh: float
-    sales_kwh: float
+    sales_kwh: float  # NaN if no customer shows energy.
     customers: int  # 0 for an area that has only totals.
     complete: bool  # Whether nearly all its customers were read.
     head_multiplier: float
@@ -92,7 +93,7 @@ class RoughBalance:
 
 
 def rough_balance(area: Area) -> RoughBalance | None:
-    """None unless the head meter and some customers show energy."""
+    """None unless the head meter shows energy."""
     meters = area.meters
     imported, exported = _mean_day(area, area.imported), _mean_day(area, area.exported)
     if (unread := np.isnan(imported)).any() and area.power():
@@ -103,14 +104,14 @@ def rough_balance(area: Area) -> RoughBalance | None:
         (meters.role == role) & meters.listed[:, -1] for role in ("head", "customer")
     )
     head_kwh, bought_kwh = imported[heads].sum(), np.nansum(imported[customers])
-    if not (head_kwh > 0 and bought_kwh > 0):
+    if not head_kwh > 0:
         return None
     return RoughBalance(
         area.id,
         head_kwh + np.nansum(exported[customers]),
-        bought_kwh + np.nansum(exported[heads]),
+        bought_kwh + np.nansum(exported[heads]) if bought_kwh > 0 else np.nan,
         int(customers.sum()),
-        np.isfinite(imported[customers]).mean() >= MOSTLY_READ,
+        np.isfinite(imported[customers]).sum() >= MOSTLY_READ * customers.sum(),
         meters.multiplier[heads, -1].max(),
     )
 
@@ -140,7 +141,10 @@ def balance_question(balances: Sequence[RoughBalance], balanced: bool) -> Questi
 
     Unless the run is `balanced`, it asks only what would make the head meters' own figures wrong.
     """
-    judged = [each for each in balances if each.complete or each.ratio < 1 / ABSURD_RATIO]
+    # With customers unread, only a head that is far too low shows anything.
+    judged = [
+        each for each in balances if each.ratio < (np.inf if each.complete else 1 / ABSURD_RATIO)
+    ]
     low = [each for each in judged if each.ratio < 1 / ABSURD_RATIO]
     high = [each for each in judged if each.ratio > ABSURD_RATIO]
     unmultiplied = [each for each in low if each.head_multiplier == 1 and each.customers]
@@ -185,7 +189,7 @@ def _question(
         sales=shown[0].sales_kwh,
         cause=Message(f"problem.cause_{cause}"),
     )
-    choices = [Choice(Message("problem.choice_accept"), {"check": {"accept_imbalance": True}})]
+    choices = [ACCEPT]
     if cause == "multiplied_twice":
         primary = {"check": {"primary_registers": True}}
         choices.insert(0, Choice(Message("problem.choice_primary_registers"), primary))

@@ -101,8 +101,12 @@ def overruled(curves: pl.DataFrame, rises: pl.DataFrame) -> pl.DataFrame:
 
 
 def primary_days(curves: pl.DataFrame, rises: pl.DataFrame) -> pl.DataFrame:
-    """By `file`, `series` and `day`: `curve_kwh` and `register_kwh` on the primary side."""
-    power = curves.filter(quantity="kw")
+    """By `file`, `series` and `day`: `curve_kwh` and `register_kwh` on the primary side.
+
+    Days with reverse flow are left out, since only one of the two may count it.
+    """
+    power = curves.filter(quantity="kw", reverses=False)
+    rises = rises.filter(pl.col("rise") > 0.95 * pl.col("gross_rise"))
     settled = power.remove(SIDE_UNKNOWN).join(rises, on=["series", "day"]).with_columns(shown=False)
     days = pl.concat([settled, overruled(power, rises)], how="diagonal")
     secondary = pl.coalesce(SHOWN, PRESUMED, pl.when(MULTIPLIER.eq(1)).then(False))

@@ -12,6 +12,7 @@ FAR_FACTOR = 1.7
 SLIPS = (1e-4, 1e-3, 1 / 12, 1 / 4, 2.0, 4.0, 12.0, 1e3, 1e4)
 NEAR = 0.1  # In logarithms.
 FEWEST_METERS = 3  # Fewer may have a fault of their own, unless their factor is one of the slips.
+LEAST_RATIO = 5  # The smallest current transformer in use is 30/5.
 FACTOR = pl.col("factor")
 
 
@@ -23,17 +24,26 @@ def questions(days: pl.DataFrame, meters: pl.DataFrame, settings: Settings) -> l
         FACTOR.median(), pl.median("multiplier"), steady=steady
     )
     far = FACTOR.log().abs() > pl.lit(FAR_FACTOR).log()
-    files = each.group_by(FILE).agg(
-        FACTOR.filter(far).quantile(0.5, "lower"),
-        far=(far & pl.col("steady")).sum(),
-        meters=pl.len(),
-        unmultiplied=(far & ((FACTOR / pl.col("multiplier")).log().abs() < NEAR)).sum(),
-        multiplied=(pl.col("multiplier") > FAR_FACTOR).sum(),
+    open_files = [f for f in each[FILE].unique() if settings.check.curve_factor(f) is None]
+    heads = each.join(meters.filter(role="head"), on="series", how="semi")
+    bare = heads.filter(FACTOR < 1 / LEAST_RATIO, pl.col("steady"), multiplier=1)
+    slipped = pl.any_horizontal((FACTOR / slip - 1).abs() < NEAR for slip in SLIPS)
+    bare = bare.remove(slipped).filter(pl.col(FILE).is_in(open_files))
+    if 2 * len(bare) > len(heads):
+        return [_multiplier_question(days.join(bare, on=[FILE, "series"], how="semi"), meters)]
+    files = (
+        each.filter(pl.col(FILE).is_in(open_files))
+        .group_by(FILE)
+        .agg(
+            FACTOR.filter(far).quantile(0.5, "lower"),
+            far=(far & pl.col("steady")).sum(),
+            meters=pl.len(),
+            unmultiplied=(far & ((FACTOR / pl.col("multiplier")).log().abs() < NEAR)).sum(),
+            multiplied=(pl.col("multiplier") > FAR_FACTOR).sum(),
+        )
     )
     by_factor: dict[float | None, list[str]] = {}
     for file in files.sort(FILE).iter_rows(named=True):
-        if settings.check.curve_factor(file[FILE]) is not None:
-            continue
         if 2 * file["unmultiplied"] > file["multiplied"]:
             by_factor.setdefault(None, []).append(file[FILE])
         elif 2 * file["far"] > file["meters"]:
@@ -42,7 +52,9 @@ def questions(days: pl.DataFrame, meters: pl.DataFrame, settings: Settings) -> l
                 factor = slips[0] if slips else float(f"{file['factor']:.2g}")
                 by_factor.setdefault(factor, []).append(file[FILE])
     return [
-        _question(factor, names, days.filter(far, pl.col(FILE) == names[0]), meters, len(files))
+        _question(
+            factor, names, days.filter(far, pl.col(FILE) == names[0]), meters, each[FILE].n_unique()
+        )
         for factor, names in by_factor.items()
     ]
 
@@ -68,12 +80,20 @@ def _question(
     else:
         message = Message("problem.ask_curve_unit", **facts, factor=factor)
         mends = [Choice(Message("problem.choice_scale", factor=factor), scaled(factor))]
-    rows = days.select(
-        "series", pl.col("day").alias("date"), pl.col("curve_kwh", "register_kwh").round(3)
-    )
     return Question(
         message,
         [*mends, Choice(Message("problem.choice_as_read"), scaled(1.0))],
         file=files[0] or None,
-        sample_rows=sample_rows(rows, meters),
+        sample_rows=_sample_days(days, meters),
     )
+
+
+def _multiplier_question(days: pl.DataFrame, meters: pl.DataFrame) -> Question:
+    as_read = Choice(Message("problem.choice_as_read"), {"check": {"curve_factors": {"*": 1.0}}})
+    message = Message("problem.ask_multiplier", count=days["series"].n_unique())
+    return Question(message, [as_read], sample_rows=_sample_days(days, meters))
+
+
+def _sample_days(days: pl.DataFrame, meters: pl.DataFrame) -> list[list[str]]:
+    kwh = pl.col("curve_kwh", "register_kwh").round(3)
+    return sample_rows(days.select("series", pl.col("day").alias("date"), kwh), meters)

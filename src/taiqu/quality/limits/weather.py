@@ -14,6 +14,7 @@ LIMITS = {
     "wind_ms": (0, 90),
     "rain_mm": (-0.1, 2000),  # Some services write a trace of rain as a little below 0.
 }
+TEMPERATURE_LEAP_C = 25  # Beyond nearly all of a file's other temperatures.
 TIMES_HIGH = 3
 WRONG_UNIT_SHARE = 0.2
 
@@ -33,6 +34,10 @@ def impossible_weather(rows: pl.DataFrame) -> pl.DataFrame:
         others = value.filter(~placeholder & value.is_not_nan())
         far = value.abs() > TIMES_HIGH * others.abs().quantile(0.99).fill_null(0).clip(100)
         outside = ~value.is_between(low, high) & value.is_not_nan()
+        if LIMITS.get(name) == TEMPERATURE_C:
+            coldest, hottest = (others.quantile(share, "nearest") for share in (0.02, 0.98))
+            leap = pl.max_horizontal(coldest - value, value - hottest)
+            outside |= (leap > TEMPERATURE_LEAP_C) & value.is_not_nan()
         wrong_unit = (~others.is_between(low, high)).mean() > WRONG_UNIT_SHARE
         flags[name] = (outside | (placeholder & far) | wrong_unit) & value.is_not_null()
     return rows.select(**flags).fill_null(False)
