@@ -43,6 +43,11 @@ def test_encodings(read_text, encoding):
     assert values(read_text(ROWS, written_as=encoding)) == READ
 
 
+def test_utf_8_that_would_also_fit_gbk(read_text):
+    rows = "meter,time,kw\nNaë Rörö-Toçbüsü,2025-01-01 00:00,1\n"
+    assert read_text(rows)["readings"]["meter"][0] == "Naë Rörö-Toçbüsü"
+
+
 def test_a_single_byte_encoding_must_be_named(read_text):
     rows = "meter,time,kw\nCafé,2025-01-01 00:00,1\n"
     with pytest.raises(InputError, match="--encoding cp1252"):

@@ -23,6 +23,8 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
         return cells
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
     text = text.str.replace(r"""^=?"\s*(.*?)\s*"$|^'(\w+)$|^(\d+)\.0$""", "$1$2$3")
+    grouped = text.str.contains(r"^[1-9]\d{0,2}([,\s]\d{3}){2,}$")  # As if it were an amount.
+    text = text.str.replace_all(r"\D", "").zip_with(grouped, text)
     text = text.set(text.str.contains(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d+$|^#+$"), RUINED)
     text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A", "#REF!"]), None)
     text = text.set(is_total(text) & totals, TOTAL)

@@ -37,6 +37,7 @@ COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){1
 # A day or a month as a header, and then perhaps what the column holds.
 DATE_HEADER = re.compile(
     rf"(?!{EXCEL_DAY})(?P<date>(\d{{4}}年)?\d\d?月(\d\d?[日号])?|\d\d?[日号]|(19|20)\d\d[01]\d([0-3]\d)?"
+    rf"|4\d{{4}}|(\d\d?[- ])?{_MONTH}[- ](\d\d?, )?\d{{4}}"
     r"|(\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d{4})([ t]\d\d?:\d\d(:\d\d)?)?)"
     r"份?[ _]?(?P<rest>(\D.*)?)"
 )
@@ -104,6 +105,9 @@ def date_headers(row: Sequence[str]) -> dict[int, re.Match[str]]:
     # In a line of export details, a label stands between the dates.
     together = any(a in dates and b in dates for a, b in pairwise(matches))
     names = {meaning_of(row[n]).name for n in matches if n not in dates}
+    # Beside a column of stamps, bare numbers are the ids of meters.
+    if names & {"time", "date"} and all(match["date"].isdecimal() for match in dates.values()):
+        return {}
     return dates if together and names & {"meter", "customer", "area", "name"} else {}
 
 
@@ -173,7 +177,9 @@ def _merged(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
         if bottom in ("", "-") or bottom == top:
             headers.append(top)
         elif unit_of(bottom) and top:
-            headers.append(top if meaning_of(top).unit else f"{top}({bottom})")
+            headers.append(
+                top if meaning_of(top).unit or "(" in folded(top) else f"{top}({bottom})"
+            )
         elif DATE_HEADER.fullmatch(folded(group)) and meaning_of(bottom).name:
             headers.append(f"{group} {bottom}")
         else:

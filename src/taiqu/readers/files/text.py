@@ -76,9 +76,10 @@ def text_of(file: Member, options: ReadingOptions) -> Text:
     if len(start) == SNIFFED_BYTES:  # End on a whole character.
         end = max(map(start.rfind, b"\n\r,;\t")) + 1
         start = start[: end + start.startswith(b"\0", end) * (end % 2)] or start
-    best = from_bytes(start, cp_isolation=ENCODINGS, threshold=1).best()
-    if best is not None:
-        return Text(file, best.encoding)
+    if fitting := [
+        match.encoding for match in from_bytes(start, cp_isolation=ENCODINGS, threshold=1)
+    ]:
+        return Text(file, min(fitting, key=ENCODINGS.index))  # UTF-8 seldom fits by chance.
     if not file.is_table:  # It may be anything.
         raise unrelated("no_table", file.place)
     if b"\0" in start:

@@ -12,7 +12,7 @@ from taiqu.readers.headers.glossary import METERED, TOTALS, folded, hints_at
 from taiqu.readers.sheet import OVERFLOW, ROW, SOURCE_ROWS, TOP_ROWS, Chunk, Sheet, date_headers
 from taiqu.readers.table.columns import Column, Columns
 
-MONTH_LABEL = re.compile(r".*月|\d{6}|\d{4}\D\d\d?")
+MONTH_LABEL = re.compile(r".*月|\d{6}|\d{4}\D\d\d?|[a-z]+\D\d{4}")
 _TITLE_DATE = re.compile(
     r"(?<!\d)20\d\d(?:[-/.]\d\d?(?:[-/.]\d\d?)?|年\d\d?月(?:\d\d?日)?|[01]\d(?:[0-3]\d)?)(?!\d)"
 )
@@ -66,6 +66,9 @@ class _Stack:
         for place, rows in self._sheet.chunks([*kept, *indexes], indexes if numbers else ()):
             mixed = len({rows.schema[key] for key in cells}) > 1
             rows = rows.cast(dict.fromkeys(cells, pl.String)) if mixed else rows
+            if cells:  # A footer, which no stamp will give away.
+                prose = pl.col(str(kept[0])).cast(pl.String).str.contains("[:：`]")
+                rows = rows.remove(prose, pl.all_horizontal(pl.col(cells).is_null()))
             yield place, self.stacked(place, rows, wanted)
 
     def stacked(self, place: str, rows: pl.DataFrame, wanted: Collection[int]) -> pl.DataFrame:

@@ -200,6 +200,7 @@ class Table:
                 pl.sum_horizontal(pl.col(r"^\d+$").is_not_null()) == 1
             )
             total |= pl.col(max(ids)).eq_missing(last.header)
+            total |= pl.lit(is_total(frame["0"])) if "0" in frame.columns else False
         tests = {code: test for code, (test, _) in checks.items()}
         odd = frame.select(total | pl.any_horizontal(False, *tests.values())).to_series()
         if not odd.any():
