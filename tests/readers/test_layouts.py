@@ -42,6 +42,26 @@ CASES = {
         "readings kw volts",
         ["1.5 -", "- 230"],
     ),
+    "a unit above a row per day": (
+        ["单位：W", f"表号,日期,{HOURS.replace('U', 'P')}", "m,2025-01-01" + ",1500" * 24],
+        "readings kw",
+        ["1.5"] * 24,
+    ),
+    "two dials under one id": (
+        ["户号,数据日期,正向有功总"]
+        + [f"U,2025-01-0{d},{kwh + d}" for d in range(1, 9) for kwh in (300, 7000)],
+        "registers meter day_unknown",
+        ["U True"] * 16,
+    ),
+    "a ruined id on a sheet that is its own archive": (
+        [
+            "台区编号,表号,电表类型,数据日期,示值",
+            "T,1,总表,2025-01-02,5",
+            "T,3.3E+21,户表,2025-01-02,4",
+        ],
+        "problems code area start end",
+        ["unreadable T - -", "meter_lost T 01-01 01-03"],
+    ),
     "energy sent out": (
         ["台区编号,日期,输入电量,输出电量,售电量", "T,2025-01-01,100,20,77"],
         TOTALS,
@@ -326,6 +346,7 @@ def test_tariffs_that_do_not_sum_are_reported_and_the_total_is_used(read_text):
             f"ID,DATA_DATE,PHASE_FLAG,{HOURS.replace('U', 'C')}\n7,2025-01-01,0" + ",1" * 24,
             "power_factor",
         ),
+        ("rank,area,cause,meter,confidence\n1,T,wrong_area,m,0.9\n", "own_report"),
         ("供电单位,月份,供电量,售电量\n一所,2025-01,100,95\n", "office_totals"),
         ("台区编号,日期,采集成功率\nT,2025-01-01,99\n", "unknown_table"),
         ("工单编号,台区编号,电表编号,核查结果\nC1,T,m,\n", "no_answers"),

@@ -24,4 +24,6 @@ def clean(area: Area, settings: CheckSettings, sentinels: Sequence[float]) -> Ar
     imported = energy_of(area, inward, 1, settings, problems)
     exported = energy_of(area, outward, -1, settings, problems)
     area = replace(area, imported=imported, exported=exported, problems=tuple(problems))
-    return with_feed_in_as_export(with_register_power(with_period_energy(area), inward, outward))
+    return with_feed_in_as_export(
+        with_register_power(with_period_energy(area, settings), inward, outward)
+    )

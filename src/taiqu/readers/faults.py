@@ -2,20 +2,28 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from taiqu.core.messages import Message
-from taiqu.core.tables import PROBLEMS
+from taiqu.core.tables import PROBLEMS, TIME
 from taiqu.readers.ids import MARKS
 from taiqu.readers.piece import Piece
 from taiqu.readers.sheet import ROW
 
 NAMED_ROWS = 20  # Of one fault in one chunk. Further rows are only counted.
-_FIELDS = {name: PROBLEMS[name] for name in ("code", "area", "meter", "count", "message_record")}
 
-ProblemRow = tuple[str, str | None, str | None, int, str]
+
+class ProblemRow(NamedTuple):
+    code: str
+    message: Message
+    rows: int = 1
+    area: str | None = None
+    meter: str | None = None
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 class Faults:
@@ -34,45 +42,39 @@ class Faults:
                 row["value"] = self._shown(row["value"])
             message = Message(f"read.{cause}", file=place, row=row.pop(ROW), **row)
             if number < NAMED_ROWS:
-                found.append(problem(code, message, area=area, meter=meter))
+                found.append(ProblemRow(code, message, area=area, meter=meter))
             else:
                 count = len(rows) - NAMED_ROWS
                 found.append(
-                    problem(code, Message("read.more_rows", count=count, cause=message), count)
+                    ProblemRow(code, Message("read.more_rows", count=count, cause=message), count)
                 )
         if found:
             self._found[code, found[0]] = found
 
     def add_lost_meters(self, place: str, rows: pl.DataFrame) -> None:
-        """Archive lines with an `area` and no usable meter id. A stand-in id names their place."""
-        lost = rows.remove(pl.col("area").is_in(MARKS)).drop_nulls("area")
-        lost = lost.group_by("area", maintain_order=True).agg(pl.first(ROW), pl.len())
-        if len(lost):
-            self._found["meter_lost", place, lost[ROW][0]] = [
-                problem(
-                    "meter_lost",
-                    Message("read.meter_lost", file=place, row=row),
-                    count,
-                    area,
-                    f"?{place}:{row}",
-                )
-                for area, row, count in lost.iter_rows()
+        """Archive lines with an `area` and no usable meter id. A stand-in id names their place.
+
+        Lines with a `time` are lost only for those days, and one more either side.
+        """
+        day = pl.col("time").dt.date().cast(TIME) if "time" in rows.columns else pl.lit(None, TIME)
+        lost = rows.remove(pl.col("area").is_in(MARKS)).drop_nulls("area").with_columns(day=day)
+        lost = lost.group_by("area", maintain_order=True).agg(
+            pl.first(ROW), pl.len(), pl.min("day") - timedelta(1), end=pl.max("day") + timedelta(1)
+        )
+        for area, row, count, *days in lost.iter_rows():
+            message = Message("read.meter_lost", file=place, row=row)
+            self._found[message] = [
+                ProblemRow("meter_lost", message, count, area, f"?{place}:{row}", *days)
             ]
 
     def first(self) -> Message | None:
-        return next((Message.from_record(rows[0][-1]) for rows in self._found.values()), None)
+        return next((rows[0].message for rows in self._found.values()), None)
 
     def pieces(self) -> Iterator[Piece]:
         yield from problem_pieces(row for rows in self._found.values() for row in rows)
 
     def _shown(self, cell: Any) -> str:
         return "…" if self._personal and re.search(r"[^\W\d]{2}", str(cell or "")) else shown(cell)
-
-
-def problem(
-    code: str, message: Message, count: int = 1, area: str | None = None, meter: str | None = None
-) -> ProblemRow:
-    return code, area, meter, count, message.record()
 
 
 def lost_meter_reason(meter: str) -> Message | None:
@@ -84,12 +86,17 @@ def lost_meter_reason(meter: str) -> Message | None:
 
 def estimates_problem(count: int, meter: str | None = None) -> ProblemRow:
     message = Message("read.estimated_values", count=count)
-    return problem("estimated_values", message, count, meter=meter)
+    return ProblemRow("estimated_values", message, count, meter=meter)
 
 
-def problem_pieces(rows: Iterable[ProblemRow]) -> Iterator[Piece]:
-    if listed := list(rows):
-        yield Piece("problems", pl.DataFrame(listed, _FIELDS, orient="row"))
+def problem_pieces(problems: Iterable[ProblemRow]) -> Iterator[Piece]:
+    rows = [p._asdict() | {"count": p.rows, "message_record": p.message.record()} for p in problems]
+    if rows:
+        columns = (name for name in PROBLEMS if name != "file")
+        yield Piece(
+            "problems",
+            pl.DataFrame([pl.Series(n, [row[n] for row in rows], PROBLEMS[n]) for n in columns]),
+        )
 
 
 def shown(cell: Any) -> str:

@@ -26,6 +26,7 @@ OVERFLOW = "#overflow"  # In a chunk of text: the first cell beyond the header.
 SOURCE_ROWS = "#source_rows"  # In a reshaped chunk: how many of the file's rows a row stands for.
 UNUSED = "#unused"  # In a reshaped chunk: the row holds a quantity that is not used.
 TOP_ROWS = 60  # The header must be among these.
+MANY_DATES = 7  # No row of values holds so many.
 MOST_COLUMNS = 20_000
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -108,7 +109,9 @@ def date_headers(row: Sequence[str]) -> dict[int, re.Match[str]]:
     # Beside a column of stamps, bare numbers are the ids of meters.
     if names & {"time", "date"} and all(match["date"].isdecimal() for match in dates.values()):
         return {}
-    return dates if together and names & {"meter", "customer", "area", "name"} else {}
+    written = sum(not match["date"].isdecimal() for match in dates.values())
+    has_ids = names & {"meter", "customer", "area", "name"}
+    return dates if together and (has_ids or (names and written >= MANY_DATES)) else {}
 
 
 def footnotes(rows: Grid) -> str:
@@ -154,7 +157,7 @@ def _known(row: Sequence[str], named: Collection[str]) -> int:
     slots = slots_of(row)
     words = (cell for cell in row if cell and not cell[0].isdigit())
     count = sum(bool(meaning_of(cell).name) or key_of(cell) in named for cell in words)
-    return count + 24 * bool(slots or (count and date_headers(row)))
+    return count + 24 * bool(slots or date_headers(row))
 
 
 def _holds_date(row: Sequence[str]) -> bool:

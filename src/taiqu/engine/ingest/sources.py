@@ -88,12 +88,7 @@ def _scan(folder: Path, prefix: str, visited: set[Path]) -> Iterator[Listed]:
     for path in paths:
         name = prefix + path.name
         if not path.is_dir():
-            is_page = path.name == "report.html"
-            yield (
-                path,
-                name,
-                unrelated("own_report", name) if is_page else reason_to_pass_over(name),
-            )
+            yield path, name, reason_to_pass_over(name)
         elif path.name.startswith("."):
             yield path, f"{name}/", unrelated("temporary", f"{name}/")
         elif is_results_folder(path):

@@ -7,14 +7,17 @@ import numpy as np
 from taiqu.core.area import Area, Energy, Problem
 from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio
 from taiqu.core.grid import midnights
+from taiqu.core.settings.check import CheckSettings
 from taiqu.quality.records import by_day
+from taiqu.quality.registers.energy import DIRECT_METER_KW
+from taiqu.quality.values import ceiling_kw
 from taiqu.readers.piece import PERIOD_DAYS, PERIOD_KWH, SECONDARY
 
 COLUMNS = (PERIOD_DAYS, *PERIOD_KWH.values(), SECONDARY)
 SIDE_EVIDENCE = 3  # By this factor, one side must bring the head closer to its customers.
 
 
-def with_period_energy(area: Area) -> Area:
+def with_period_energy(area: Area, settings: CheckSettings) -> Area:
     """The area with those energies on the days that its registers do not cover."""
     given, rows = area.registers.periods, area.registers.rows
     if PERIOD_DAYS not in given:
@@ -33,16 +36,18 @@ def with_period_energy(area: Area) -> Area:
     secondary = stated | _lacks_multiplier(
         area, rows, np.where(stated, np.nan, inward), multiplier, end - first
     )
+    ceiling_kwh = 24 * max(ceiling_kw(area, settings), DIRECT_METER_KW)
     energies, problems = [], list[Problem]()
     for channel, kwh, energy in (
         ("import_kwh", inward, area.imported),
         ("export_kwh", outward, area.exported),
     ):
-        if (negative := kwh < 0).any():
-            where = (area.meters.ids, rows[negative], edges[first[negative]], edges)
-            problems += by_day("impossible_value", *where, channel=channel, value=kwh[negative])
         kwh = kwh * np.where(secondary, multiplier, 1)
-        used = kwh >= 0
+        impossible = (kwh < 0) | _runaway(rows, ratio(kwh, end - first), ceiling_kwh, settings)
+        if impossible.any():
+            where = (area.meters.ids, rows[impossible], edges[first[impossible]], edges)
+            problems += by_day("impossible_value", *where, channel=channel, value=kwh[impossible])
+        used = ~np.isnan(kwh) & ~impossible
         periods = rows[used], first[used], end[used], kwh[used]
         energies.append(
             _merged(energy, area.meters.listed.shape, *periods) if used.any() else energy
@@ -50,6 +55,18 @@ def with_period_energy(area: Area) -> Area:
     return replace(
         area, imported=energies[0], exported=energies[1], problems=(*area.problems, *problems)
     )
+
+
+def _runaway(rows: Ints, daily_kwh: Floats, ceiling_kwh: float, settings: CheckSettings) -> Mask:
+    """More than the area can carry, or both large and far above the meter's usual day."""
+    runaway = daily_kwh > ceiling_kwh
+    for row in np.unique(rows[daily_kwh > 24 * DIRECT_METER_KW]):
+        own = rows == row
+        usual_kwh = np.median(daily_kwh[own & (daily_kwh > 0)])
+        runaway |= own & (
+            daily_kwh > max(24 * DIRECT_METER_KW, settings.runaway_factor * usual_kwh)
+        )
+    return runaway
 
 
 def _lacks_multiplier(area: Area, rows: Ints, kwh: Floats, multiplier: Floats, days: Ints) -> bool:

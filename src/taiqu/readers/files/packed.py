@@ -19,7 +19,7 @@ from taiqu.readers.questions import refused, unrelated
 # A file with one of these suffixes is at fault if it holds no table. Any other suffix is tried.
 TABLE_SUFFIX = re.compile(r"\.(csv|tsv|nem12|xls[xmb]?|et|ods|parquet|zip|gz)", re.IGNORECASE)
 _OTHER_SUFFIX = re.compile(
-    r"\.(jpe?g|png|gif|bmp|tiff?|svg|ico|mp[34]|pdf|ofd|docx?|wps|rtf|pptx?|md|toml|json|ya?ml|ini"
+    r"\.(jpe?g|png|gif|bmp|tiff?|svg|ico|mp[34]|pdf|ofd|docx?|wps|odt|rtf|html?|pptx?|md|toml|json|ya?ml|ini"
     r"|cfg|log|py|ipynb|sql|js|css|bat|cmd|sh|exe|dll|msi|iso|lnk|url|db|sqlite)"
 )
 _COPY_SUFFIX = re.compile(r"\.(bak|old|orig|tmp|part|partial|crdownload|download)")

@@ -10,7 +10,14 @@ import polars as pl
 
 from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.tables import TIME
-from taiqu.readers.headers.glossary import ENERGIES, REGISTERS, Meaning, folded, quantity_in
+from taiqu.readers.headers.glossary import (
+    ENERGIES,
+    REGISTERS,
+    Meaning,
+    folded,
+    quantity_in,
+    with_unit,
+)
 from taiqu.readers.headers.slots import Slots
 from taiqu.readers.layouts import registers, unknown
 from taiqu.readers.layouts import values as shared
@@ -102,12 +109,18 @@ def _meaning(table: Table, slots: Slots, kinds: Kinds) -> Meaning:
     name = (letters | WORDS).get(slots.prefix)
     if slots.unit:
         return Meaning(name if name in REGISTERS else slots.unit.kind, slots.unit)
+    stated = table.columns.stated()
+    if name and stated and stated.unit and name not in REGISTERS:
+        return (
+            with_unit(Meaning(name), stated.unit)
+            if stated.name == name or {stated.name, name} == {"kw", "kwh"}
+            else Meaning(name)
+        )
     if name:
         return Meaning(name)
     if kinds.words:
         return Meaning(None)
-    stated = (phase and quantity_in(phase.header)) or table.columns.stated()
-    if meaning := stated or unit_option(table.options):
+    if meaning := (phase and quantity_in(phase.header)) or stated or unit_option(table.options):
         return meaning
     if re.search("示值|示数|表码", table.sheet.titles):
         return Meaning("export_kwh" if "反向" in table.sheet.titles else "import_kwh")

@@ -14,7 +14,7 @@ from taiqu.core.arrays import MINUTE, Floats, Mask
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.messages import Message
 from taiqu.core.settings import ReadingOptions
-from taiqu.readers.faults import Faults, estimates_problem, problem, problem_pieces
+from taiqu.readers.faults import Faults, ProblemRow, estimates_problem, problem_pieces
 from taiqu.readers.piece import EXPORT_KW, PIECE_ROWS, REVISION, Piece
 from taiqu.readers.sheet import ROW
 
@@ -96,7 +96,9 @@ def read(
             message = Message(
                 "read.conflicting_versions", file=place, date=min(conflicts), count=len(conflicts)
             )
-            problems.append(problem("conflicting_versions", message, len(conflicts), meter=meter))
+            problems.append(
+                ProblemRow("conflicting_versions", message, len(conflicts), meter=meter)
+            )
     yield from problem_pieces(problems)
     yield from faults.pieces()
     notes = [Message("read.nem12")]

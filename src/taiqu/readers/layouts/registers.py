@@ -20,6 +20,7 @@ from taiqu.readers.table.timeline import Timeline
 AS_REGISTER = dict(zip(ENERGIES, REGISTERS, strict=True))
 AS_ENERGY = dict(zip(REGISTERS, ENERGIES, strict=True))
 JUDGED_ROWS = 200_000
+JITTER = 0.01  # A smaller fall, as a share of the value, may be a stopped dial's.
 SMALL_KWH = 100  # Most dials show more than this, and most days' energies less.
 
 
@@ -60,13 +61,14 @@ def climbs(series: Sequence[Floats]) -> bool | None:
         values = values[values > 0]
         changes = np.diff(values)
         rises, count = changes[changes > 0], np.count_nonzero(changes)
-        falls, moves = falls + count - len(rises), moves + count
+        drops = np.count_nonzero(changes < -JITTER * values[1:])
+        falls, moves = falls + drops, moves + count
         if count >= 2 and len(rises) >= 0.9 * count:
             # A daily ramp also mostly rises, but ends where it began and stays near zero.
             height = np.median(values) / np.median(rises)
             gains = changes.sum() > 0.6 * rises.sum()
             votes += [True] * bool(height > 300 or (gains and (count >= 12 or height > 20)))
-        elif count >= 12 and len(rises) < 0.8 * count:
+        elif count >= 12 and drops > 0.2 * count:
             votes.append(False)
     if moves >= 8 and falls >= 0.3 * moves:  # Even where each meter has only a few days.
         return False
@@ -142,6 +144,8 @@ def _series(table: Table, columns: Sequence[Column]) -> list[Floats]:
         return []
     rows = rows.head(JUDGED_ROWS).sort("time")
     keys = [*table.columns.ids, *([phase.key] if phase else [])]
+    rows = rows.unique([*keys, "time", *(c.key for c in columns)], maintain_order=True)
+    rows = rows.filter(pl.struct(*keys, "time").is_unique())  # Or two meters would alternate.
     if keys:
         rows = rows.join(
             rows.select(keys).unique(maintain_order=True).head(1000),

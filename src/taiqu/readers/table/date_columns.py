@@ -33,7 +33,7 @@ def title_date(titles: str) -> str | None:
 
 def dates_as_rows(columns: Columns) -> Sheet | None:
     """A column per day or month becomes a row for each."""
-    if not columns.ids or not (labels := _labels(columns)):
+    if not (labels := _labels(columns)) or (0 in labels and not columns.ids):
         return None
     sheet, stack = columns.sheet, _Stack(columns, labels)
     titled = re.search(_TITLE_QUANTITY, sheet.titles)
@@ -99,6 +99,8 @@ def _labels(columns: Columns) -> dict[int, tuple[str, str]]:
 
 def _describes(column: Column, columns: Columns) -> bool:
     """A total of the row's days, or the day of the export, belongs to none of its dates."""
+    if column.index == 0 and not columns.ids:  # It may be the id.
+        return True
     if column.name is None:
         return not columns.is_numeric(column) or hints_at("multiplier", column.header)
     return column.name not in (*METERED, *TOTALS, "date", "time", "start", "end")

@@ -214,7 +214,7 @@ class Table:
                 raise InputError(Message("read.long_row", file=self.place, row=found[ROW][0]))
             if code != UNUSED:
                 self._report(code, found, column)
-        if not self.columns.when and len(ids) == 2:
+        if len(ids) == 2 and (not self.columns.when or self.columns.get("role", "is_head")):
             self.faults.add_lost_meters(self.place, set_aside.filter(self._is_meter_line()))
         return frame.remove(odd), set_aside
 
@@ -242,6 +242,8 @@ class Table:
     def _is_meter_line(self) -> pl.Expr:
         """Unlike a customer who has no meter, or a row of some other list that names meters."""
         facts = [column.key for column in self.columns.each("role", "is_head", *RATIOS)]
+        if self.columns.when:
+            return pl.col("meter").eq_missing(RUINED) & pl.col("time").is_not_null()
         if not facts and self.columns.unknown():
             return pl.lit(False)
         return pl.any_horizontal(pl.col("meter", *facts).is_not_null())

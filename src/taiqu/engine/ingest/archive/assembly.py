@@ -7,7 +7,7 @@ import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
-from taiqu.core.tables import DATE, SCHEMAS, TEXT, Tables
+from taiqu.core.tables import DATE, PROBLEMS, SCHEMAS, TEXT, Tables
 from taiqu.engine.cache import scan
 from taiqu.engine.ingest.archive import customers, history, sheets
 from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
@@ -38,7 +38,7 @@ class Given:
     spans: pl.DataFrame  # See `customers.reading_spans`.
     aliases: pl.DataFrame
     details: list[pl.DataFrame]  # The tables that may name customers.
-    lost: pl.DataFrame  # The `area` and stand-in `meter` of rows whose own id is unusable.
+    lost: pl.DataFrame  # Lines with a stand-in id, for rows whose own is unusable.
     past: Past
     seed: int
 
@@ -76,10 +76,8 @@ def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None 
     listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
     rows, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
     lines = sheets.merged_lines(history.without_outdated(rows, past.lines))
-    lost = [
-        pl.DataFrame(schema=KEYS),
-        *(f.filter(code="meter_lost")[PAIR] for f in frames("problems")),
-    ]
+    problems = pl.concat([pl.DataFrame(schema=PROBLEMS), *frames("problems")], how="diagonal")
+    dates = {"installed": pl.col("start").dt.date(), "removed": pl.col("end").dt.date()}
     given = Given(
         lines,
         dated_rows,
@@ -90,7 +88,7 @@ def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None 
         customers.reading_spans(customers.stacked(links, dict(customers.LINKS))),
         customers.stacked(frames("meter_aliases"), customers.ALIASES),
         [*links, *listings],
-        pl.concat(lost).unique(),
+        problems.filter(code="meter_lost").select(*PAIR, **dates).unique(PAIR),
         past,
         seed,
     )
