@@ -61,7 +61,7 @@ def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
     usual = np.quantile(slips, 0.5, weights=1 / sd, method="inverted_cdf")
     usual *= abs(usual) > max(LEAST_SLIP, CLEAR_Z / np.sqrt(np.sum(sd**-2)))
     own = np.abs(slips - usual) > np.maximum(CLEAR_Z * sd, LEAST_SLIP)
-    return np.where(own, slips, usual).clip(-1, 1)
+    return np.where(own, slips, usual).clip(-1, 1) + 0
 
 
 def aligned(kw: Floats, slips: Floats) -> Floats:

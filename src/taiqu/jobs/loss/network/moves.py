@@ -15,8 +15,10 @@ from taiqu.jobs.loss.network.operating import imbalance, phase_curves
 from taiqu.jobs.loss.network.phases import LAST_DAYS, UNNAMED_PHASES, wiring
 
 LEAST_GAIN = 0.01  # A move must lower the imbalance by this much.
+LASTING_SHARE = 0.5  # Of the limit. With less in the mean, the spells are chance and moves futile.
+GOAL_SHARE = 1 / 3  # Of the imbalance, or of the limit if that is less.
 MOST_MOVES = 30
-PAIR_CANDIDATES = 600
+PAIR_CANDIDATES = 300
 LEAST_SPELL_DAYS = 3  # An imbalance on fewer days is no reason to rewire.
 LEAST_PHASED_SHARE = 0.9  # Of the load, where the phases' currents are summed from the customers.
 MOST_LISTED_EXCESS = 1.25  # A phase's customers over its current: more, and the list is wrong.
@@ -45,9 +47,9 @@ def moved(phase_kw: Floats, kw: Floats, old: Ints, new: Ints) -> Floats:
 def plan_moves(phase_kw: Floats, kw: Floats, phase: Ints, goal: float) -> Ints:
     """Each customer's new phase, such that few change and the imbalance falls to `goal`.
 
-    Each step takes the move that most lowers Σ phase_kw² over all times, which is how the trunk's
-    loss depends on the sharing; or else the best two moves. It stops at the goal or when little
-    is gained. Moves that later ones made needless are then undone.
+    Each step takes one move that reaches the goal, or else two; failing that, one or two that
+    come nearer. Among those it takes what most lowers Σ phase_kw² over all times, and so the loss
+    in the trunk. Moves that later ones made needless are undone at the end.
 
     Parameters
     ----------
@@ -65,38 +67,44 @@ def plan_moves(phase_kw: Floats, kw: Floats, phase: Ints, goal: float) -> Ints:
     def imbalance_with(choice: Ints) -> float:
         return mean_imbalance(moved(phase_kw, kw, phase, choice))
 
-    now = imbalance_with(new)
-    while now > goal and np.count_nonzero(new != phase) < MOST_MOVES:
-        options = _best_steps(moved(phase_kw, kw, phase, new) @ kw.T, gram, new)
-        better = [option for option in options if imbalance_with(option) < now - LEAST_GAIN]
-        if not better:
+    while imbalance_with(new) > goal and np.count_nonzero(new != phase) < MOST_MOVES:
+        if not (step := _next_step(moved(phase_kw, kw, phase, new), kw, gram, new, goal)):
             break
-        new, now = better[0], imbalance_with(better[0])
+        new[step[0]] = step[1]
+    reached = max(goal, imbalance_with(new))
     for row in sorted(np.flatnonzero(new != phase), key=lambda row: gram[row, row]):
         undone = np.where(np.arange(len(new)) == row, phase, new)
-        if imbalance_with(undone) <= max(goal, now):
+        if imbalance_with(undone) <= reached:
             new = undone
     return new
 
 
-def _best_steps(overlap: Floats, gram: Floats, phase: Ints) -> list[Ints]:
-    """The phases after the best single move, and after the best pair.
-
-    `overlap` is [phase, customer]: the product of each phase's load with each customer's.
-    """
+def _next_step(
+    phase_kw: Floats, kw: Floats, gram: Floats, phase: Ints, goal: float
+) -> tuple[Ints, Ints] | None:
+    """One or two customers to move next, and their new phases."""
     row = np.tile(np.arange(len(phase)), 2)
     target = (phase[row] + np.repeat([1, 2], len(phase))) % 3
-    change = overlap[target, row] - overlap[phase[row], row] + gram[row, row]
-    best = np.argsort(change, kind="stable")[:PAIR_CANDIDATES]
-    row, target, change = row[best], target[best], change[best]
+    overlap = phase_kw @ kw.T
+    cost = overlap[target, row] - overlap[phase[row], row] + gram[row, row]  # Of Σ phase_kw² / 2.
+    best = np.argsort(cost, kind="stable")[:PAIR_CANDIDATES]
+    row, target, cost = row[best], target[best], cost[best]
     direction = np.eye(3)[target] - np.eye(3)[phase[row]]
-    pairs = change[:, None] + change + gram[np.ix_(row, row)] * (direction @ direction.T)
-    pairs[row[:, None] == row] = np.inf
-    options = []
-    for chosen in ([0], list(divmod(int(pairs.argmin()), len(row)))):
-        options.append(phase.copy())
-        options[-1][row[chosen]] = target[chosen]
-    return options
+    pair_cost = cost[:, None] + cost + gram[np.ix_(row, row)] * (direction @ direction.T)
+    pair_cost[row[:, None] == row] = np.inf
+    shift = direction.T * kw.mean(axis=1)[row]
+    single = phase_kw.mean(axis=1, keepdims=True) + shift
+    options = [
+        (imbalance(single), cost),
+        (imbalance(single[..., None] + shift[:, None]), pair_cost),
+    ]
+    for enough in (goal, mean_imbalance(phase_kw) - LEAST_GAIN):
+        for left, costs in options:
+            allowed = np.where(left <= enough, costs, np.inf)
+            if allowed.min() < 0:
+                chosen = np.array(np.unravel_index(allowed.argmin(), allowed.shape))
+                return row[chosen], target[chosen]
+    return None
 
 
 def four_wire_loss(phase_kw: Floats) -> float:
@@ -141,7 +149,10 @@ def phase_plan(area: Area, settings: NetworkSettings) -> PhasePlan | None:
     if (listed_kw > MOST_LISTED_EXCESS * before_kw.mean(axis=1)).any():
         return None
     before = mean_imbalance(before_kw)
-    new = plan_moves(before_kw, own_kw, phase, min(before, settings.imbalance_limit) / 2)
+    if before < LASTING_SHARE * settings.imbalance_limit:
+        return None
+    goal = GOAL_SHARE * min(before, settings.imbalance_limit)
+    new = plan_moves(before_kw, own_kw, phase, goal)
     if not (changed := new != phase).any():
         return None
     after_kw = moved(phase_kw, kw[movable], phase, new)
