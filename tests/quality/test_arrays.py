@@ -83,10 +83,10 @@ def test_register_curves_give_power_and_spread_nothing_over_a_gap():
         export_kwh=0.001 * pl.int_range(241).over("meter")
     )
     registers[30, "import_kwh"], registers[50, "import_kwh"] = 0, None
-    own_curve = FLEET.readings.filter(meter="a0y").with_columns(pl.col("kw") + 0.01)
+    own_curve = FLEET.readings.filter(meter="a0y").with_columns(pl.col("kw") + 0.01)[48:]
     (power,) = area_from_frames(own_curve, FLEET.meters, registers).power()
     kw = FLEET.kw - 0.001 * FLEET.ratios
-    kw[0, [29, 30, 49, 50]], kw[2] = np.nan, FLEET.kw[2] + 0.01
+    kw[0, [29, 30, 49, 50]], kw[2, 48:] = np.nan, FLEET.kw[2, 48:] + 0.01
     np.testing.assert_allclose(power.values, kw, atol=1e-4)
 
 

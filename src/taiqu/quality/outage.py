@@ -17,6 +17,7 @@ FEWEST_CUSTOMERS = 3  # Without the head meter, so many must show nothing.
 LONGEST_LONE_HOURS = 24  # On one meter's word alone, a longer silence is a dead meter.
 DAYLIGHT_HOURS = (7, 18)
 SUNNY_DAYS_SHARE = 0.1  # Daytime zeros on more of the days than this come from solar panels.
+COARSE_DAYS_SHARE = 0.3  # Any zeros on more than this are a load under the last digit.
 
 
 def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
@@ -50,6 +51,8 @@ def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
         if len(seen := start + np.flatnonzero(quiet[start:end]))
     ]
     explained = _passes_through_zero(spells, flows, largest) | _solar(spells, fine, largest)
+    days_with_zeros = len({fine.day[seen[0]] for seen in spells})
+    explained |= days_with_zeros > max(3, COARSE_DAYS_SHARE * days_read.max())
     dark = np.zeros(len(fine))
     for seen, doubtful in zip(spells, explained, strict=True):
         # Voltages and currents may come at a longer step, and so reach a little way into an outage.

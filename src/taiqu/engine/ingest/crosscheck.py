@@ -14,8 +14,8 @@ from taiqu.core.questions import Question, QuestionError
 from taiqu.core.settings import Settings
 from taiqu.core.tables import PROBLEMS, TEXT, TIME, WHEN, conform
 from taiqu.engine.execution.plan import batches, sample_slots
-from taiqu.engine.ingest.routing import METERED
 from taiqu.engine.slots import SLOTS
+from taiqu.engine.store.index import METERED
 from taiqu.engine.store.tables import FILE_FACTOR, FILE_SIDE, TOTALS, Store
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean

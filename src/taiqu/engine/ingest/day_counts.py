@@ -8,7 +8,7 @@ from taiqu.core.arrays import DAY_US, MINUTE_US
 from taiqu.core.grid import local_clock
 from taiqu.core.tables import DATE, TEXT
 from taiqu.engine.store.packed import Packed
-from taiqu.readers.piece import DAY_UNKNOWN
+from taiqu.readers.piece import BILLED, DAY_UNKNOWN, PERIOD_DAYS
 
 SAMPLE_OWNERS = 3000
 NOON_MINUTES = 720
@@ -20,7 +20,7 @@ OWNER_DAYS = {
     "owner": pl.UInt64(),
     "date": DATE,
     "day_unknown": pl.Boolean(),
-    "energy": pl.Boolean(),  # False for voltages and currents alone.
+    "energy": pl.Boolean(),  # False for voltages and currents alone, and for bills.
     "rows": pl.UInt32(),  # Those that are not empty.
     "last_minute": pl.Int16(),  # Of the last such row, from the start of the day.
 }
@@ -39,9 +39,11 @@ def owner_days(
     opens[run_starts] = True
     opens[1:] |= day[1:] != day[:-1]
     starts = np.flatnonzero(opens)
+    billed = cs.by_name(BILLED, require_all=False), cs.by_name(PERIOD_DAYS, require_all=False) > 1
     flags = rows.values.select(
         valued=pl.any_horizontal(False, cs.float().is_not_null()),
-        energy=pl.any_horizontal(table != "readings", cs.matches("^kw").is_not_null()),
+        energy=pl.any_horizontal(table != "readings", cs.matches("^kw").is_not_null())
+        & ~pl.any_horizontal(False, *billed).fill_null(False),
         day_unknown=pl.any_horizontal(False, cs.by_name(DAY_UNKNOWN, require_all=False)),
     ).fill_null(False)
     valued, energy, day_unknown = (

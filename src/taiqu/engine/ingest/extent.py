@@ -13,7 +13,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.tables import PROBLEMS, TEXT, TIME
 from taiqu.engine.ingest.day_counts import NOON_MINUTES, first_slots
-from taiqu.engine.ingest.routing import METERED
+from taiqu.engine.store.index import METERED
 from taiqu.engine.store.tables import Store
 from taiqu.quality.limits.totals import ends_in_part_period
 

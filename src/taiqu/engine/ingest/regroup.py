@@ -1,6 +1,6 @@
 """The second pass over an input: its rows sorted by month and slot, with an index of both."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +8,17 @@ import polars as pl
 
 from taiqu.core.arrays import MINUTE_US
 from taiqu.core.messages import Message
-from taiqu.core.tables import DATE, PROBLEMS, TEXT, TIME, WHEN
+from taiqu.core.tables import PROBLEMS, TEXT, TIME, WHEN
 from taiqu.engine.cache import building
 from taiqu.engine.ingest.day_counts import OWNER_DAYS, day_totals, first_slots, owner_days
 from taiqu.engine.ingest.intake import Intake
-from taiqu.engine.ingest.routing import METERED, Router
+from taiqu.engine.ingest.routing import Router
+from taiqu.engine.store.index import INDEX, METERED, read_rows
 from taiqu.engine.store.packed import Packed, remove_packed
 from taiqu.quality.limits.weather import impossible_weather
 from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS, SECONDARY, SIDE_UNKNOWN
 
 MOST_PARTS = 4  # More parts than this that span all slots are merged: a batch opens few files.
-INDEX = {
-    "table": TEXT,
-    "part": TEXT,
-    "month": DATE,
-    "slot": pl.UInt16(),
-    "offset": pl.Int64(),
-    "rows": pl.Int64(),
-    "run_offset": pl.Int64(),
-    "runs": pl.Int64(),
-    "digest": pl.UInt64(),  # The sum of the rows' hashes, so their order does not matter.
-    "first": TIME,
-    "last": TIME,
-    "marked": pl.Boolean(),  # Whether the part leaves a side or a register's day to be settled.
-}
 # When each area's rows of one month begin and end, and whether they are curves.
 SPANS = {
     "area": TEXT,
@@ -127,31 +114,6 @@ def _area_spans(rows: Packed, table: str) -> pl.DataFrame:
     return months.agg(
         first_time=EARLIEST, last_time=LATEST, day_unknown=DAY_UNKNOWN in rows.values.columns
     ).select(*SPANS)
-
-
-def read_rows(index: pl.DataFrame, folder: Path, of_file: Sequence[str] = ()) -> Packed:
-    """The rows that index lines name. Lines that follow one another are read as one slice.
-
-    `of_file` are columns of the index that hold for a whole file, and are added to its rows.
-    """
-    part, offset = pl.col("part"), pl.col("offset")
-    apart = (part != part.shift()) | (offset != (offset + pl.col("rows")).shift())
-    lines = index.sort("part", "offset").group_by(slice=apart.fill_null(True).cum_sum())
-    slices = lines.agg(
-        part.first(),
-        offset.min(),
-        pl.sum("rows"),
-        pl.min("run_offset"),
-        pl.sum("runs"),
-        FIRST.min(),
-        pl.col(of_file).first(),
-    ).sort("first", "slice")
-    places = slices.select("part", "offset", "rows", "run_offset", "runs").iter_rows()
-    rows = Packed.read_slices((folder / name, *place) for name, *place in places)
-    if not of_file:
-        return rows
-    each_row = np.repeat(np.arange(len(slices)), slices["rows"])
-    return Packed(rows.runs, rows.values.hstack(slices.select(of_file)[each_row]))
 
 
 def _joined(pieces: Iterable[Packed]) -> Iterator[Packed]:

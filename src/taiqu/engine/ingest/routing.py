@@ -10,11 +10,10 @@ from taiqu.core.grid import local_clock
 from taiqu.core.tables import TEXT
 from taiqu.engine.cache import rename, scan
 from taiqu.engine.ingest.intake import Intake
-from taiqu.engine.slots import SLOTS, slot_of
+from taiqu.engine.slots import slot_of
+from taiqu.engine.store.index import EVERYWHERE, METERED
 from taiqu.engine.store.packed import Packed
 
-EVERYWHERE = SLOTS  # The slot of weather that names no area.
-METERED = ("readings", "registers")
 PAIR = ["area", "meter"]
 
 

@@ -11,8 +11,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
 from taiqu.engine.cache import rows_digest
-from taiqu.engine.ingest.regroup import read_rows
-from taiqu.engine.ingest.routing import EVERYWHERE, METERED
+from taiqu.engine.store.index import EVERYWHERE, METERED, read_rows
 from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN
 
@@ -29,7 +28,7 @@ class Store:
     """All of the store or, small enough to send to a worker, the part that one batch needs."""
 
     folder: Path
-    index: pl.DataFrame  # See `regroup.INDEX`. Sorted by slot, as are the next two.
+    index: pl.DataFrame  # See `INDEX`. Sorted by slot, as are the next two.
     meters: pl.DataFrame
     areas: (
         pl.DataFrame

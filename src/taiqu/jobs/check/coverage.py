@@ -47,8 +47,8 @@ def coverage(inspection: Inspection, today: date, first_register: np.datetime64)
             counted[rows] = True
         missing.append(gaps if curves.rejected is None else gaps & np.isnan(curves.rejected))
 
-    closed = register_read[:, 1:]
-    some = register_read.any(axis=0)
+    closed = register_read[:, 1:] & ~_skipped_periods(area)
+    some = np.count_nonzero(register_read, axis=0) > 0
     begun = np.maximum.accumulate(some)[:-1] | (inspection.midnights[:-1] >= first_register)
     goes_on = np.maximum.accumulate(some[::-1])[::-1][1:]
     listed = area.meters.listed & begun & _reading_days(register_read, area)
@@ -62,7 +62,7 @@ def coverage(inspection: Inspection, today: date, first_register: np.datetime64)
     due = np.maximum(due, np.where(never_read, area.meters.listed & until_today, owed))
 
     silent_days = inspection.settings.silent_days
-    nothing_later = ~np.maximum.accumulate(read.any(axis=0)[::-1])[::-1]
+    nothing_later = ~np.maximum.accumulate(read.sum(axis=0)[::-1] > 0)[::-1]
     off_line = _spells((nothing_later & due.any(axis=0) & until_today)[None], silent_days)
     problems += [replace(each, meter=None) for each in inspection.in_days("silent_area", off_line)]
     silent = _spells((due > 0) & (read == 0), silent_days) | off_line
@@ -109,6 +109,15 @@ def _registers_read(inspection: Inspection) -> Mask:
     noons = inspection.midnights[:-1] + np.diff(inspection.midnights) // 2
     read[area.registers.rows[unscaled], np.searchsorted(noons, area.registers.times[unscaled])] = 1
     return read
+
+
+def _skipped_periods(area: Area) -> Mask:
+    """[meter, day]: the days left out by a file that gives each day's energy."""
+    skipped = np.zeros(area.meters.listed.shape, bool)
+    if area.registers.periods and area.imported:
+        skipped = np.diff(area.imported.segment) != 0
+        skipped[area.registers.rows[~np.isnan(area.registers.import_kwh)]] = False
+    return skipped
 
 
 def _reading_days(read: Mask, area: Area) -> Mask:

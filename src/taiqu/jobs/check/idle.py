@@ -82,7 +82,7 @@ def _faulty(
     lasting_kwh = np.median(later) - np.median(earlier)
     sudden_kwh = np.median(later[:3]) - earlier[-3:].mean()
     return bool(
-        min(lasting_kwh, sudden_kwh) > max(0.4 * least_kwh, 2 * robust_scale(earlier))
+        min(lasting_kwh, sudden_kwh) > max(0.4 * least_kwh, 2 * float(robust_scale(earlier)))
         and max(lasting_kwh, sudden_kwh) < 1.6 * most_kwh
         and earlier[-3:].max() - np.median(earlier) < most_kwh
         and robust_scale(later) < 0.7 * most_kwh

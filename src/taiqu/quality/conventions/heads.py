@@ -133,7 +133,10 @@ def totals_balances(rows: pl.DataFrame) -> list[RoughBalance]:
     """From rows of the `daily` or `monthly` table."""
     both = rows.filter(pl.col("supply_kwh") > 0, pl.col("sales_kwh") > 0).group_by("area")
     medians = both.agg(pl.median("supply_kwh", "sales_kwh")).sort("area")
-    return [RoughBalance(*row, 0, True, 1.0) for row in medians.iter_rows()]
+    return [
+        RoughBalance(area, supply, sales, 0, True, 1.0)
+        for area, supply, sales in medians.iter_rows()
+    ]
 
 
 def balance_question(balances: Sequence[RoughBalance], balanced: bool) -> Question | None:

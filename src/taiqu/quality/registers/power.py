@@ -18,7 +18,7 @@ SLACK_SHARE = 0.1  # Of a step: how far from a grid time a reading may be stampe
 def with_register_power(
     area: Area, imported: CheckedReadings | None, exported: CheckedReadings | None
 ) -> Area:
-    """The area with a `kw` curve for each such meter that has no power curve of its own.
+    """The area with `kw` for each such meter, on the days for which it has no power curve.
 
     Each value is the rise between two neighbouring readings. Where either is absent there is a
     gap: no rise is spread over several intervals.
@@ -28,28 +28,32 @@ def with_register_power(
     rows, waits = imported.rows, np.diff(imported.times)
     brief = (rows[1:] == rows[:-1]) & (waits > MINUTE / 2) & (waits <= HOUR * (1 + SLACK_SHARE))
     wanted = np.bincount(rows[1:][brief], minlength=len(area.meters)) >= FEWEST_INTERVALS
+    empty_days = np.ones(area.meters.listed.shape, bool)
     for curves in area.power() if wanted.any() else ():
-        wanted[curves.rows] = False
-    if not wanted.any():
+        empty_days[curves.rows] = curves.grid.daily_sum(~np.isnan(curves.values)) == 0
+    if not (wanted := wanted & empty_days.any(axis=1)).any():
         return area
     picks = wanted[rows]
     steps = steps_of(rows[picks], imported.times[picks].view(np.int64), len(area.meters))
-    curves = list(area.curves)
+    merged = list(area.curves)
     for step in np.unique(steps[wanted]).tolist():
-        grid, members = area.grid(step), np.flatnonzero(wanted & (steps == step))
+        # A meter's power is in one `Curves`, so registers can only add to a `kw` at their step.
+        joins = empty_days.all(axis=1)
+        for curves in area.channel("kw"):
+            joins[curves.rows] = curves.grid.step_minutes == step
+        grid, members = area.grid(step), np.flatnonzero(wanted & joins & (steps == step))
         kwh = _rises(imported, members, grid)
         if exported:
             sent_kwh = _rises(exported, members, grid)
             kwh -= np.where(np.isnan(sent_kwh).all(axis=1, keepdims=True), 0, sent_kwh)
-        # Rounding takes off the noise of subtracting two large readings.
-        kw = (kwh.round(8) * area.meters.multiplier[members][:, grid.day] / grid.step_hours).round(
-            8
-        )
-        curves = _merged(curves, Curves("kw", grid, members, kw))
+        multiplier = np.where(empty_days, area.meters.multiplier, np.nan)[members][:, grid.day]
+        kw = kwh.round(8) * multiplier / grid.step_hours  # Subtracting large readings leaves noise.
+        if len(members):
+            merged = _merged(merged, Curves("kw", grid, members, kw.round(8)))
     times = imported.times[picks]
     return replace(
         area,
-        curves=tuple(curves),
+        curves=tuple(merged),
         first_time=np.fmin(area.first_time, times.min()),
         last_time=np.fmax(area.last_time, times.max() - MINUTE),
     )
@@ -72,13 +76,15 @@ def _merged(curves: Sequence[Curves], new: Curves) -> list[Curves]:
     others = [each for each in curves if each.channel != "kw"]
     power = {each.grid.step_minutes: each for each in curves if each.channel == "kw"}
     if old := power.get(new.grid.step_minutes):
-        rows = np.r_[old.rows, new.rows]
-        order = np.argsort(rows)
-        rejected = None
-        if old.rejected is not None:
-            rejected = np.vstack([old.rejected, np.full(new.values.shape, np.nan)])[order]
-        new = Curves(
-            "kw", new.grid, rows[order], np.vstack([old.values, new.values])[order], rejected
+        rows = np.union1d(old.rows, new.rows)
+        values, rejected = np.full((2, len(rows), len(new.grid)), np.nan)
+        old_at, new_at = np.searchsorted(rows, old.rows), np.searchsorted(rows, new.rows)
+        values[old_at], rejected[old_at] = (
+            old.values,
+            np.nan if old.rejected is None else old.rejected,
         )
+        values[new_at] = np.where(np.isnan(values[new_at]), new.values, values[new_at])
+        values[~np.isnan(rejected)] = np.nan
+        new = Curves("kw", new.grid, rows, values, None if old.rejected is None else rejected)
     power[new.grid.step_minutes] = new
     return [power[step] for step in sorted(power)] + others
