@@ -52,6 +52,11 @@ class DailyBalance:
         return float(np.clip(rates[len(rates) // 4], *priors.TECHNICAL_RATES))
 
     @property
+    def peak_shares(self) -> Floats:
+        """[customer]: its largest day over the area's mean day."""
+        return self.gross_kwh.max(axis=1) / self.supply_kwh.mean()
+
+    @property
     def silent_kwh(self) -> Floats:
         """[day]: how much the silent meters' customers can use, going by their largest days."""
         return self.gross_kwh.max(axis=1) @ self.silent

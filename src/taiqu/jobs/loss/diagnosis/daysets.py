@@ -12,6 +12,7 @@ from taiqu.jobs.loss.diagnosis.model import Fit
 
 LEAST_ENDED_DAYS = 3  # A fault that ends sooner cannot be told from odd days.
 BEST_PER_SHAPE, BEST_OVERALL = 2, 16
+ODD_FACTOR = 2.5  # Of a day's variance.
 ROUNDS = 5
 LEAST_LOG_COUNT = 10
 COEFFICIENTS = (0.3, 20)  # Of a meter that is slow on scattered days.
@@ -106,6 +107,13 @@ def high_days(fit: Fit) -> Mask:
         excess[high] = pull
         high = excess > 0.3 * abs(np.median(pull)) if len(pull) else high
     return high
+
+
+def corrected_days(fit: Fit) -> Mask:
+    """The days of the fit's last fault, with each odd day moved in or out of them as its sign says."""
+    days, odd = fit.faults[-1].days, fit.variances.day_factors > ODD_FACTOR
+    higher = fit.weighted * fit.coefficients[-1] > 0
+    return np.where(odd, higher, days)
 
 
 def slow_days(

@@ -45,11 +45,13 @@ COEFFICIENT_RANGE = {
     "meter_reversed": (-2.6, -1.9),
     "meter_stopped": (0.1, 4.0),  # Times its usual use.
     "head_ratio": (-0.99, 4.0),  # Times the sales.
-    "far_end": (0.01, 1.0),
+    "far_end": (0.01, 1.5),
 }
 LEAST_OLDER_ERROR = 0.4  # In logarithms. Smaller ones are left to `meter_errors`.
 LEAST_HEAD_ERROR = 0.08  # A lost phase or a wrong ratio is larger.
-FAR_END_LOG_SD = 0.7  # A sound customer's own line loss, around the area's loss rate.
+# A sound customer's own line loss is about the area's rate, times 1 plus this times the share of
+# the area's load that it has on its largest day.
+FAR_END_PER_SHARE, FAR_END_LOG_SD = 12, 0.6
 
 # An unmetered load, as a share of supply: the median, and the deviation of its logarithm.
 UNMETERED_SHARE, UNMETERED_LOG_SD = 0.04, 1.2

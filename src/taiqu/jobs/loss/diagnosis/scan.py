@@ -324,9 +324,10 @@ class Scan:
         rate = (self._rate - coefficient * np.abs(self._shares[rows, 0])).clip(
             *priors.TECHNICAL_RATES
         )
-        score = np.log(coefficient / rate) / priors.FAR_END_LOG_SD
+        median = rate * (1 + priors.FAR_END_PER_SHARE * self._model.balance.peak_shares[rows])
+        score = np.log(coefficient / median) / priors.FAR_END_LOG_SD
         density = -(score**2) / 2 - np.log(5 * priors.FAR_END_LOG_SD * coefficient)
-        density -= 10 * (2 - score).clip(0)  # The model's random effects cover the nearer ones.
+        density -= 15 * np.log(4 * rate / coefficient).clip(0)  # The model's random effects cover the nearer ones.
         if hourly := self._hourly:
             value, variance = hourly.value[rows, 0], hourly.variance[rows, 0]
             density += log_agreement(

@@ -20,7 +20,7 @@ from taiqu.jobs.loss.diagnosis.daysets import (
     interval_squares,
     is_scattered,
     likely_intervals,
-    log_count,
+    log_count, corrected_days,
     slow_days,
 )
 from taiqu.jobs.loss.diagnosis.hourly import TINY, HourlyRegression, HourlySlopes
@@ -169,7 +169,7 @@ class Search:
         noisy = fit.residual_kwh.std() > 5 * SCREEN_SHARE * self.model.supply_kwh
         return bool((gains + np.array([0, 3, -2, -2])).max() > SCREEN_GAIN or alternating or noisy)
 
-    def _scan(self, fit: Fit) -> Scan:
+    def _scan(self, fit: Fit, tried: Sequence[Fit] = ()) -> Scan:
         balance, steps = self._balance, self._steps
         ones = np.ones((1, len(balance)))
         squares = ((self._kwh * fit.weighted) @ steps.members.T) ** 2 / steps.information(
@@ -187,7 +187,7 @@ class Search:
             ended += [(start, end) for start in starts if start < end < len(balance)]
         scattered = slow_days(self._kwh, self._usage.relative, fit, self._hourly(fit, steps))
         high = high_days(fit)
-        scattered += [(days, log_count(days)) for days in (high, ~high) if is_scattered(days)]
+        scattered += [(days, log_count(days)) for days in (high, ~high, *map(corrected_days, tried))]
         distinct = {
             days.tobytes(): (days, cost) for days, cost in scattered[::-1] if is_scattered(days)
         }
@@ -204,17 +204,14 @@ class Search:
         proposals, others = self._proposals(scan, rough)
         fits = {}
         if best is None:
+            leaders = proposals[:1] + [p for p in proposals if is_scattered(p.fault.days)][:1]
             for proposal in proposals:
-                if (
-                    proposal is proposals[0]
-                    or proposal.fault.unseen
-                    or proposal.fault in self._evident
-                ):
+                if proposal in leaders or proposal.fault.unseen or proposal.fault in self._evident:
                     fits[proposal.fault] = self._fit(null, proposal.fault, rough)
             best = max([null, *fits.values()], key=lambda fit: fit.evidence)
             if best.evidence > null.evidence + RESCAN_LOG_ODDS:  # At the noise that it leaves.
                 rough = model.without(best, best.faults[-1:])
-                scan = self._scan(rough)
+                scan = self._scan(rough, [f for f in fits.values() if is_scattered(f.faults[-1].days)])
                 proposals, others = self._proposals(scan, rough)
         meters = [proposal for proposal in proposals if proposal.fault.cause in METER_CAUSES]
         faults = [proposal.fault for proposal in proposals]
