@@ -10,22 +10,22 @@ from taiqu.core.arrays import Floats
 from taiqu.core.settings.loss import LossSettings
 from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.jobs.loss.balance.step import daily_sums
-from taiqu.jobs.loss.diagnosis import level, priors
-from taiqu.jobs.loss.diagnosis.daily import DailyBalance
-from taiqu.jobs.loss.diagnosis.findings import Finding, audited_findings, effects, finding_of
-from taiqu.jobs.loss.diagnosis.level import AreaLimits
-from taiqu.jobs.loss.diagnosis.model import Fault, Fit
-from taiqu.jobs.loss.diagnosis.records import MeterRecords, meter_records
-from taiqu.jobs.loss.diagnosis.search import Search
+from taiqu.jobs.loss.diagnosis.evidence import audit_findings, finding_of, with_event
+from taiqu.jobs.loss.diagnosis.finding import Finding
+from taiqu.jobs.loss.diagnosis.inference import priors
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference.effects import effects
+from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit
+from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords, meter_records
+from taiqu.jobs.loss.diagnosis.inference.search import Search
+from taiqu.jobs.loss.diagnosis.remainder import AreaLimits, Remainder, brief_finding
 from taiqu.jobs.loss.diagnosis.unread import missing_reads, stopped_head
 from taiqu.jobs.loss.network.audit import Audit, audit
-from taiqu.jobs.loss.network.phases import wiring
 
 LEAST_DAYS = 10  # Fewer cannot tell a fault from the technical loss.
-LARGE_SHARE = 0.08  # Of supply. So large a fault spoils the technical loss from curves.
-SIDE_EFFECT_SHARE = (
-    0.03  # A large fault also bends the technical loss, by about this much of itself.
-)
+LARGE_SHARE = 0.04  # Of supply. So large a fault spoils the technical loss from curves.
+SIDE_EFFECT_SHARE = 0.03  # A fault also bends the technical loss, by about this much of itself.
+SILENT_FACTOR = 2  # A silent meter may hide this many times its largest day.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,62 +91,61 @@ def diagnose_area(
     area: Area, limits: AreaLimits, events: pl.DataFrame | None, visits: pl.DataFrame | None
 ) -> AreaDiagnosis:
     energy, settings = meter_days(area), limits.settings
-    sums, wired = daily_sums(area, energy), wiring(area)
+    sums, audited = daily_sums(area, energy), audit(area)
     computable = sums.computable(settings)
-    foreign = area.meters.ids[wired.rows[~wired.belongs]].tolist() if wired else []
-    records = meter_records(area, events, visits, frozenset(foreign))
-    balance, audited = DailyBalance.from_area(area, energy, computable), audit(area)
-    diagnosis = diagnose_balance(balance, limits, records, audited)
-    largest_kwh = max((abs(finding.kwh_per_day) for finding in diagnosis.findings), default=0)
-    if audited and diagnosis.fit and largest_kwh < LARGE_SHARE * balance.supply_kwh.mean():
-        technical_kwh = audited.technical_kwh[np.searchsorted(area.days.dates, balance.dates)]
-        diagnosis = replace(diagnosis, baseline_kwh=technical_kwh)
-    findings = diagnosis.findings
+    balance = DailyBalance.from_area(area, computable)
+    diagnosis = diagnose_balance(balance, limits, meter_records(area, events, visits), audited)
+    findings, baseline_kwh = diagnosis.findings, diagnosis.baseline_kwh
+    if audited and diagnosis.fit:
+        dated = [
+            f
+            for f in findings
+            if f.since > balance.dates[0] or not (f.unbilled_kwh or f.cause == "technical")
+        ]
+        if all(abs(f.kwh_per_day) < LARGE_SHARE * balance.supply_kwh.mean() for f in dated):
+            baseline_kwh = audited.technical_kwh[np.searchsorted(area.days.dates, balance.dates)]
     if sums.missing_customers[computable].any():  # Any loss may be a never-read customer's use.
         findings = [f for f in findings if not f.provisional or f.cause == "wrong_area"]
     observed = [missing_reads(area, energy, settings), stopped_head(area, energy, settings)]
-    return replace(diagnosis, findings=findings + [finding for finding in observed if finding])
+    findings = findings + [finding for finding in observed if finding]
+    return replace(diagnosis, findings=findings, baseline_kwh=baseline_kwh)
 
 
 def diagnose_balance(
     balance: DailyBalance, limits: AreaLimits, records: MeterRecords, audited: Audit | None = None
 ) -> AreaDiagnosis:
     if len(balance) < LEAST_DAYS:
-        brief = level.brief_finding(balance, limits, LEAST_DAYS)
+        brief = brief_finding(balance, limits, LEAST_DAYS)
         return AreaDiagnosis(balance, [brief] if brief else [])
     search = Search(balance, records)
-    verdicts, fit = search.run()
-    model, findings, settled = search.model, [], []
-    least_kwh = limits.least_kwh(model.supply_kwh)
-    baseline_kwh, rest_kwh = model.technical_kwh(fit), balance.loss_kwh.copy()
-    baseline_kwh += sum(model.effect(fit, fault)[0] for fault in fit.faults)
-    plain_days = np.ones(len(balance), bool)
-    for effect in effects(verdicts, model, fit):
+    (verdicts, fit), model, settings = search.run(), search.model, limits.settings
+
+    def counts(finding: Finding) -> bool:
+        """A silent meter's estimate may be far out, and that meter is listed already."""
+        least_kwh = 0 if finding.meter else limits.least_kwh(model.supply_kwh)
+        if finding.provisional and balance.silent.any():
+            silent_kwh = balance.silent_kwh[np.searchsorted(balance.dates, finding.dates)]
+            least_kwh = max(least_kwh, SILENT_FACTOR * silent_kwh.mean())
+        return abs(finding.kwh_per_day) >= least_kwh
+
+    findings, settled = [], []
+    baseline_kwh = model.technical_kwh(fit) + model.faults_kwh(fit, fit.faults)
+    for effect in effects(verdicts, model, fit, search.prior.repairs):
         baseline_kwh -= effect.kwh
-        finding = finding_of(effect, balance, records.events, limits.settings)
-        if finding and (finding.meter or abs(finding.kwh_per_day) >= least_kwh):
-            findings.append(finding)
-            rest_kwh -= effect.kwh
-            plain_days &= ~effect.days
+        if (finding := finding_of(effect, balance, settings)) and counts(finding):
+            findings.append(with_event(finding, records))
             settled += [] if finding.provisional else [effect.verdict.fault]
-    if (
-        audited and not findings
-    ):  # Its fit is not to be trusted beside a fault that it does not know.
-        for finding in audited_findings(audited, balance, records, limits.settings):
-            if finding.meter or finding.kwh_per_day >= least_kwh:
-                findings.append(finding)
-                rest_kwh[-len(finding.dates) :] -= finding.daily_kwh
-                plain_days[-len(finding.dates) :] = False
-    odd = level.odd_days(fit)
-    if standing := level.level_finding(balance, rest_kwh, plain_days, odd, limits):
-        findings.append(standing)
-        if standing.cause != "technical":  # The fit has taken this fault for physics.
-            baseline_kwh *= 1 - standing.kwh_per_day / (baseline_kwh.mean() or 1)
-    elif plain_days[-1] and (last_day := level.last_day_finding(balance, fit, odd, limits)):
-        findings.append(last_day)
-    timing = level.timing_finding(model, fit, rest_kwh)
-    if timing and (timing.meter or timing.kwh_per_day >= least_kwh):
-        findings.append(timing)
+    if audited and not findings:  # Its fit is not to be trusted beside a fault with a start.
+        findings += filter(counts, audit_findings(audited, balance, records, settings))
+    remainder = Remainder(model, fit, findings)
+    if level := remainder.level(limits):
+        # A loss beyond the limit is large enough by that, and is no technical loss.
+        findings += [level] * (level.cause != "unregistered_generation" or counts(level))
+        if level.cause != "technical":
+            baseline_kwh *= 1 - level.kwh_per_day / (baseline_kwh.mean() or 1)
+    others = (None if level else remainder.last_days(limits), remainder.timing())
+    findings += [finding for finding in others if finding and counts(finding)]
+
     least_kwh = SIDE_EFFECT_SHARE * max((abs(f.kwh_per_day) for f in findings), default=0)
     findings = [
         replace(f, confidence=f.confidence and f.confidence * (1 - priors.MODEL_ERROR))

@@ -12,9 +12,9 @@ import polars as pl
 
 from taiqu.core.arrays import Dates, Floats, Ints, Mask
 from taiqu.core.tables import DATE, NUMBER, TEXT
-from taiqu.jobs.loss.diagnosis import priors
 from taiqu.jobs.loss.diagnosis.area import AreaDiagnosis
-from taiqu.jobs.loss.diagnosis.hourly import TINY, log_foreign_load
+from taiqu.jobs.loss.diagnosis.inference import priors
+from taiqu.jobs.loss.diagnosis.inference.hourly import TINY, log_foreign_load
 
 SERIES = pl.List(pl.Float32())  # Over the fleet's recent days; 0 on those that are uncomputable.
 RESIDUALS = {
@@ -40,6 +40,7 @@ SUSPECTS = {
     "hours": pl.Binary(),  # Its kW, less each day's mean and its usual profile.
 }
 LEAST_LOG_ODDS = -6
+LEAST_DAYS = 4  # Fewer cannot tell a meter from others of its size.
 SUSPECTS_PER_AREA = 3
 PARTNERS = 4  # So many are tested in the meter's own office, and so many anywhere.
 COEFFICIENTS = np.linspace(0.95, 1.25, 7)[:, None]  # The true area also bears the line loss.
@@ -76,7 +77,7 @@ def partner_rows(
     suspects = []
     for suspect in sorted(search.misplaced.values(), key=lambda s: -s.log_odds)[:SUSPECTS_PER_AREA]:
         fault, kwh = suspect.fault, suspect.fault.shape
-        if suspect.log_odds < LEAST_LOG_ODDS:
+        if suspect.log_odds < LEAST_LOG_ODDS or fault.days.sum() < LEAST_DAYS:
             continue
         first, last = np.flatnonzero(fault.days)[[0, -1]]
         pattern = (

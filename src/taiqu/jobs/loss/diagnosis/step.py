@@ -19,11 +19,11 @@ from taiqu.jobs.loss.diagnosis.area import (
     diagnose_area,
     diagnose_balance,
 )
-from taiqu.jobs.loss.diagnosis.daily import DailyBalance
-from taiqu.jobs.loss.diagnosis.findings import Finding
-from taiqu.jobs.loss.diagnosis.level import AreaLimits
+from taiqu.jobs.loss.diagnosis.finding import Finding
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords
 from taiqu.jobs.loss.diagnosis.partners import RESIDUALS, SUSPECTS, partner_rows
-from taiqu.jobs.loss.diagnosis.records import MeterRecords
+from taiqu.jobs.loss.diagnosis.remainder import AreaLimits
 from taiqu.jobs.loss.frames import Columns, stacked
 
 UNBILLED = ("unbilled_kwh", "unbilled_kwh_p10", "unbilled_kwh_p90")

@@ -10,8 +10,8 @@ from taiqu.core.arrays import Floats, ratio
 from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.jobs.loss.balance.energy import CURVE, ESTIMATED, MISSING, MeterDays
-from taiqu.jobs.loss.diagnosis.daily import REGISTER_STEP_KWH
-from taiqu.jobs.loss.diagnosis.findings import Finding
+from taiqu.jobs.loss.balance.step import REGISTER_RESOLUTION_KWH
+from taiqu.jobs.loss.diagnosis.finding import Finding
 from taiqu.stats.robust import known_median
 
 LISTED_METERS = 20
@@ -76,7 +76,7 @@ def stopped_head(area: Area, energy: MeterDays, settings: LossSettings) -> Findi
     # A register behind a large multiplier may not move on a quiet day.
     if (
         not sold_kwh.mean()
-        > settings.least_kwh_per_day + REGISTER_STEP_KWH * meters.multiplier[heads[0], -1]
+        > settings.least_kwh_per_day + REGISTER_RESOLUTION_KWH * meters.multiplier[heads[0], -1]
     ):
         return None
     evidence = Message("loss.head_stopped", days=days, kwh=round(sold_kwh.mean(), 1))

@@ -166,12 +166,7 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         "finding_days": days.with_columns(pl.col("kwh").round(KWH_DIGITS)),
         "worklist": worklist,
     }
-    counts = {
-        "count": len(worklist),
-        "areas": worklist["area"].n_unique(),
-        "named": worklist["meter"].drop_nulls().n_unique(),
-    }
-    return Outcome(results, [Message("loss.worklist", **counts), *notes])
+    return Outcome(results, notes)
 
 
 WORKLIST = Step(

@@ -1,15 +1,19 @@
 """The sets of days on which a fault is worth testing: intervals, and scattered days."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import comb, log
+from typing import TypeAlias
 
 import numpy as np
 
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
-from taiqu.jobs.loss.diagnosis.hourly import TINY, HourlySlopes
-from taiqu.jobs.loss.diagnosis.model import Fit
+from taiqu.jobs.loss.diagnosis.inference.hourly import TINY, HourlySlopes
+from taiqu.jobs.loss.diagnosis.inference.model import Fit
 
+Scattered: TypeAlias = tuple[Mask, float]  # Some days, and their entry in `DaySets.log_counts`.
+LEAST_GAIN = 6  # In log likelihood, for an ended interval to be tested on all meters.
 LEAST_ENDED_DAYS = 3  # A fault that ends sooner cannot be told from odd days.
 BEST_PER_SHAPE, BEST_OVERALL = 2, 16
 ODD_FACTOR = 2.5  # Of a day's variance.
@@ -34,14 +38,13 @@ class DaySets:
 
     @staticmethod
     def of(
-        count: int, ended: list[tuple[int, int]], scattered: list[tuple[Mask, float]]
+        count: int, ended: Sequence[tuple[int, int]] = (), scattered: Sequence[Scattered] = ()
     ) -> "DaySets":
         first, end = np.array([*((day, count) for day in range(count)), *ended]).T
-        day = np.arange(count)
-        members = np.vstack(
-            [(day >= first[:, None]) & (day < end[:, None]), *(days for days, _ in scattered)]
-        )
-        return DaySets(first, end, members.astype(float), np.array([cost for _, cost in scattered]))
+        day, distinct = np.arange(count), {days.tobytes(): (days, n) for days, n in scattered}
+        intervals = (day >= first[:, None]) & (day < end[:, None])
+        members = np.vstack([intervals, *(days for days, _ in distinct.values())], dtype=float)
+        return DaySets(first, end, members, np.array([n for _, n in distinct.values()]))
 
     def information(self, shapes: Floats, fit: Fit) -> Floats:
         """[shape, set]: z'Pz, for z a shape on a set of days and P the fit's precision."""
@@ -70,15 +73,15 @@ def interval_squares(shapes: Floats, fit: Fit) -> Floats:
     return (products[:, end] - products[:, first]) ** 2 / (information + 1e-6 * own[:, end] + TINY)
 
 
-def likely_intervals(shapes: Floats, fit: Fit, least_squares: float) -> list[tuple[int, int]]:
-    """The ended intervals on which one of the shapes explains most, and at least this much."""
+def likely_intervals(shapes: Floats, fit: Fit) -> set[tuple[int, int]]:
+    """The ended intervals on which one of the shapes explains most."""
     first, end = _ended_intervals(len(fit.weighted))
     squares = interval_squares(shapes, fit)
     best = np.argpartition(-squares, BEST_PER_SHAPE, axis=1)[:, :BEST_PER_SHAPE]
     most = squares.max(axis=0)
     chosen = np.union1d(best, np.argpartition(-most, BEST_OVERALL)[:BEST_OVERALL])
-    chosen = chosen[most[chosen] > least_squares]
-    return list(zip(first[chosen].tolist(), end[chosen].tolist(), strict=True))
+    chosen = chosen[fit.gain(most[chosen]) > LEAST_GAIN]
+    return set(zip(first[chosen].tolist(), end[chosen].tolist(), strict=True))
 
 
 def log_count(days: Mask) -> float:
@@ -110,16 +113,14 @@ def high_days(fit: Fit) -> Mask:
 
 
 def corrected_days(fit: Fit) -> Mask:
-    """The days of the fit's last fault, with each odd day moved in or out of them as its sign says."""
+    """The days of the fit's last fault, with each odd day moved in or out as its sign says."""
     days, odd = fit.faults[-1].days, fit.variances.day_factors > ODD_FACTOR
     higher = fit.weighted * fit.coefficients[-1] > 0
     return np.where(odd, higher, days)
 
 
-def slow_days(
-    kwh: Floats, use: Floats, fit: Fit, hourly: HourlySlopes | None
-) -> list[tuple[Mask, float]]:
-    """The days on which some one meter looks slow, if any, and their entry in `log_counts`.
+def slow_days(kwh: Floats, use: Floats, fit: Fit, hourly: HourlySlopes | None) -> list[Scattered]:
+    """The days on which some one meter looks slow, if there are any.
 
     For the customers who use least when the loss is high, a day joins a customer's set if the loss
     is high, the meter's relative `use` is low, and the loss follows its curve. The meter's
@@ -161,7 +162,11 @@ def slow_days(
     finalists = np.argsort(-gained, kind="stable")[:FINALISTS]
     costs = {row: max(log_count(days[row]) - doubt[row], LEAST_LOG_COUNT) for row in finalists}
     best = max(costs, key=lambda row: gained[row] - costs[row])
-    return [(days[best], costs[best])] if gained[best] > costs[best] else []
+    return (
+        [(days[best], costs[best])]
+        if gained[best] > costs[best] and is_scattered(days[best])
+        else []
+    )
 
 
 def _standard(values: Floats) -> Floats:

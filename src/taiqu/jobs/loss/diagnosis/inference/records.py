@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Dates, Floats, Ints, Mask
+from taiqu.core.arrays import Dates, Floats
 from taiqu.core.grid import local_clock, restep
-from taiqu.jobs.loss.diagnosis import priors
-from taiqu.jobs.loss.diagnosis.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference import priors
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference.daysets import DaySets
+from taiqu.jobs.loss.network.phases import wiring
 
 NEUTRAL_RATIO, LEAST_NEUTRAL_AMPS = 1.2, 0.2  # The neutral's excess over the live current.
 LEAST_NEUTRAL_DAYS = 3
@@ -35,9 +37,11 @@ class MeterRecords:
 
 
 def meter_records(
-    area: Area, events: pl.DataFrame | None, visits: pl.DataFrame | None, foreign: frozenset[str]
+    area: Area, events: pl.DataFrame | None, visits: pl.DataFrame | None
 ) -> MeterRecords:
-    records = MeterRecords(_neutral_events(area), foreign=foreign)
+    wired = wiring(area)
+    foreign = area.meters.ids[wired.rows[~wired.belongs]].tolist() if wired else []
+    records = MeterRecords(_neutral_events(area), foreign=frozenset(foreign))
     if events is not None:
         known = events.filter(pl.col("event").is_in(list(priors.EVENT_FAULTS))).drop_nulls("meter")
         end = pl.col("end") if "end" in events.columns else pl.lit(None, pl.Datetime)
@@ -87,6 +91,7 @@ class FaultPrior:
         self.foreign = np.array([meter in records.foreign for meter in rows])
         self.starts = np.zeros((len(rows), count))  # That a fault starts with an event.
         self.ends = np.zeros((len(rows), count + 1), bool)  # Days on which one may have ended.
+        self.repairs = np.zeros((len(rows), count), bool)  # The first sound day after one.
         self.earliest = np.zeros(len(rows), int)  # A fault on the meter cannot start before.
         self.intervals: list[tuple[int, int]] = []
         events = [
@@ -104,7 +109,8 @@ class FaultPrior:
                 self._add_end(row, first, _day(dates, event.last + 1))
         for meter, day in records.repaired.items():
             if meter in rows:
-                self._add_end(rows[meter], 0, _day(dates, day))
+                self._add_end(rows[meter], 0, sound := _day(dates, day))
+                self.repairs[rows[meter], sound : sound + 1] = True
         for meter, day in records.found_sound.items():
             if meter in rows:
                 self.earliest[rows[meter]] = _day(dates, day + 1)
@@ -114,41 +120,31 @@ class FaultPrior:
             self.ends[row, end] = True
             self.intervals.append((first, end))
 
-    def log_odds(self, cause: str, rows: slice, first: Ints, end: Ints) -> Floats:
-        """[row, interval]: of a fault from day `first` up to day `end`."""
-        count, incidence = self.starts.shape[1], priors.INCIDENCE[cause]
-        odds = self.shares[rows, None] * start_probability(incidence, first, count)
+    @property
+    def informed(self) -> bool:
+        """Whether anything on record makes some fault likelier."""
+        return bool(self.starts.any() or self.foreign.any())
+
+    def log_odds(self, cause: str, rows: slice, sets: DaySets) -> Floats:
+        """[row, set]"""
+        first, end, count = sets.first, sets.end, self.starts.shape[1]
+        incidence, shares = priors.INCIDENCE[cause], self.shares[rows, None]
+        odds, scattered = shares * incidence.start(first, count), shares * incidence.intermittent
         if cause == "wrong_area":
-            odds = odds + np.outer(
-                self.foreign[rows], np.where(first, 0.1 / count, priors.FOREIGN_VOLTAGE)
-            )
+            foreign = priors.FOREIGN_VOLTAGE * np.where(first, 0.2 / count, 1)
+            odds = odds + np.outer(self.foreign[rows], foreign)
         elif cause != "meter_over":
             odds = odds + self.starts[rows][:, first]
-        ends = end_probability(first, end, count)
-        if self.intervals:
-            ends = ends + priors.ENDS_AS_REPORTED * self.ends[rows][:, end]
-        return np.where(first >= self.earliest[rows, None], np.log(odds * ends), -np.inf)
+            scattered = scattered + self.starts[rows].sum(axis=1, keepdims=True)
+        ends = priors.end_probability(first, end, count)
+        odds *= ends + priors.ENDS_AS_REPORTED * self.ends[rows][:, end]
+        logs = np.hstack([np.log(odds), np.log(scattered) - sets.log_counts])
+        return np.where(sets.members.argmax(axis=1) >= self.earliest[rows, None], logs, -np.inf)
 
-    def log_factor(self, row: int, days: Mask) -> float:
-        """How the records change the odds of a stop or a reversal that starts on these days."""
-        first = int(days.argmax())
-        if first < self.earliest[row]:
-            return -np.inf
-        return float(np.log1p(100 * self.starts[row, first]))
-
-
-def log_interval(incidence: priors.Incidence, first: Ints, end: Ints, count: int) -> Floats:
-    """The log prior odds of a fault from day `first` up to day `end`, in a window of `count`."""
-    return np.log(start_probability(incidence, first, count) * end_probability(first, end, count))
-
-
-def start_probability(incidence: priors.Incidence, first: Ints, count: int) -> Floats:
-    return np.where(first == 0, incidence.older, incidence.starts / count)
-
-
-def end_probability(first: Ints, end: Ints, count: int) -> Floats:
-    """A fault is as likely to end on one day as on another."""
-    return np.where(end == count, 1 - priors.ENDS * (count - first) / count, priors.ENDS / count)
+    def stop_factor(self, row: int, first: int) -> float:
+        """How the records change the odds of a stop or a reversal that starts on this day."""
+        factor = 1 + priors.STOP_EVENT_FACTOR * self.starts[row, first]
+        return float(factor * (first >= self.earliest[row]))
 
 
 def _day(dates: Dates, date: np.datetime64) -> int:

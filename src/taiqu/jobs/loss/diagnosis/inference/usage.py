@@ -5,14 +5,15 @@ from functools import cache
 import numpy as np
 
 from taiqu.core.arrays import Floats, ratio
-from taiqu.jobs.loss.diagnosis import priors
-from taiqu.jobs.loss.diagnosis.daily import DailyBalance, zero_days
-from taiqu.jobs.loss.diagnosis.hourly import TINY
-from taiqu.jobs.loss.diagnosis.model import autocorrelation
+from taiqu.jobs.loss.diagnosis.inference import priors
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance, zero_days
+from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
+from taiqu.jobs.loss.diagnosis.inference.model import autocorrelation
 
 LEAST_NEIGHBOURS = 5
 USE_MEMORY = 0.8  # The autocorrelation of the part of a customer's use that lasts.
 LASTING_SHARE = 0.4
+NO_COMPARISON = 1e3  # The error of a shift that has no days on one side.
 CHANGE_SD = 0.5  # Of the logarithm of a sound customer's use, when it does change.
 
 
@@ -49,7 +50,7 @@ class Usage:
         shift, inside = products / information, self._known @ sets.T
         variance = (self._squares - products * shift).clip(0) / np.maximum(counts - 2, 1)
         error = np.sqrt(variance / information + priors.USE_SHIFT_SD**2)
-        return shift, np.where((inside > 0) & (inside < counts), error, 1e3)
+        return shift, np.where((inside > 0) & (inside < counts), error, NO_COMPARISON)
 
 
 def log_match(shift: Floats, error: Floats, coefficient: Floats) -> Floats:
@@ -62,7 +63,10 @@ def log_match(shift: Floats, error: Floats, coefficient: Floats) -> Floats:
         base = 1 + (value / error) ** 2 / 5
         return 0.38 / (error * base * base * base) + change  # Student's, with 5 degrees.
 
-    return np.log(density(shift + np.log1p(coefficient)) / density(shift))
+    log_factor = np.log1p(coefficient)
+    # With no sound days to compare, a small error cannot be told from line loss.
+    too_small = (error >= NO_COMPARISON) * (priors.LEAST_OLDER_ERROR / log_factor) ** 2
+    return np.log(density(shift + log_factor) / density(shift)) - too_small
 
 
 @cache

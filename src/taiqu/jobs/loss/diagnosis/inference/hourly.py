@@ -11,8 +11,7 @@ import numpy as np
 
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Mask, ratio
-from taiqu.core.grid import Grid, restep
-from taiqu.jobs.loss.network.lag import clock_lag
+from taiqu.jobs.loss.network.curves import Loads
 
 LEAST_COVERED_SHARE = 0.9  # Of the customers' energy, by those who have curves.
 LEAST_HEAD_SHARE = 0.5  # Of the head's curve.
@@ -58,25 +57,15 @@ class HourlyBalance:
         return (night_kw - sunlit_kw) * (SUN_HOURS[1] - SUN_HOURS[0])
 
 
-def hourly_balance(area: Area, days: Mask, energy_kwh: Floats) -> HourlyBalance | None:
-    """None unless the head and nearly all customers have curves."""
-    role, power = area.meters.role, area.power()
-    has_curve = np.isin(np.arange(len(role)), [row for c in power for row in c.rows.tolist()])
-    covered_kwh = energy_kwh[has_curve[role == "customer"]].sum()
-    if not has_curve[role == "head"].any() or covered_kwh <= LEAST_COVERED_SHARE * energy_kwh.sum():
+def hourly_balance(loads: Loads, lag_hours: float, days: Mask) -> HourlyBalance | None:
+    """None unless the head's curve covers half of these days."""
+    grid = loads.grid
+    head_kw, gap_variance = (grid.to_days(a)[days] for a in (loads.head_kw, loads.gap_variance))
+    if not days.any() or np.isnan(head_kw).mean() > 0.5:
         return None
-    grid = area.grid(int(np.lcm.reduce([curves.grid.step_minutes for curves in power])))
-    head_kw = _by_day(area, "head", grid, days).sum(axis=0)
-    kw = _by_day(area, "customer", grid, days)
-    if np.isnan(head_kw).mean() > 1 - LEAST_HEAD_SHARE or grid.per_day < 12:
-        return None
-    gap_variance = _fill(kw)
+    kw = np.nan_to_num(grid.to_days(loads.kw.astype(np.float32))[:, days])
     sold_kw, squares = kw.sum(axis=0), np.square(kw)
-    summed_squares = squares.sum(axis=0)
-    lag = clock_lag(np.nan_to_num(np.diff(head_kw.ravel())), np.diff(sold_kw.ravel()), grid)
-    loss_kw = _earlier(head_kw.ravel(), lag).reshape(head_kw.shape) - sold_kw
-
-    load_kw = np.where(np.isnan(head_kw) | (lag != 0), sold_kw, head_kw)
+    summed_squares, loss_kw = squares.sum(axis=0), head_kw - sold_kw
 
     # Noise grows with the load. Its size is read from the steps of the loss between intervals.
     noise = (1 + _relative(sold_kw**2) + _relative(summed_squares)) / 3
@@ -90,67 +79,37 @@ def hourly_balance(area: Area, days: Mask, energy_kwh: Floats) -> HourlyBalance 
 
     def hourly(values: Floats) -> Floats:
         parts = values.reshape(*values.shape[:-1], -1, size)
-        return sum(parts[..., part] * shares[..., part] for part in range(size))  # type: ignore[return-value]
+        return np.sum([parts[..., part] * shares[..., part] for part in range(size)], axis=0)
 
-    large = np.argsort(-energy_kwh, kind="stable")[:SQUARED_CUSTOMERS]
+    large = np.argsort(-np.abs(kw).sum(axis=(1, 2)), kind="stable")[:SQUARED_CUSTOMERS]
     terms = np.concatenate([[sold_kw**2, summed_squares], kw[large] * sold_kw, squares[large]])
-    hourly_terms = hourly(terms)
+    load_kw = np.where(np.isnan(head_kw), sold_kw, head_kw)
     return HourlyBalance(
         hour=(np.arange(blocks.shape[1]) + 0.5) * size * grid.step_hours,
         weight=blocks.mean(axis=2),
         loss_kw=hourly(np.nan_to_num(loss_kw)),
         kw=np.concatenate([hourly(kw), hourly(sold_kw)[None]]),
-        shared=hourly_terms[:2],
-        own=hourly_terms[2:],
+        shared=hourly(terms[:2]),
+        own=hourly(terms[2:]),
         daily_squares=terms.mean(axis=2),
-        midnight_kw=np.append(load_kw[:, 0], load_kw[-1, -1]).astype(float),
-        lag_hours=lag * grid.step_hours,
+        midnight_kw=np.append(load_kw[:, 0], load_kw[-1, -1]),
+        lag_hours=lag_hours,
     )
 
 
 def head_variance(area: Area, days: Mask) -> Floats | None:
     """The variance of the head's curve within each day: a peaky day loses more in the lines."""
-    steps = [c.grid for c in area.power() if (area.meters.role[c.rows] == "head").any()]
-    if not steps:
-        return None
-    kw = _by_day(area, "head", steps[-1], days).sum(axis=0, keepdims=True)
-    _fill(kw)
-    return kw[0].var(axis=1).astype(float) / (np.square(kw).mean() + TINY)
-
-
-def _by_day(area: Area, role: str, grid: Grid, days: Mask) -> Floats:
-    """[meter of this role, day, slot]: 0 while it is not listed, or if it has no curve."""
-    chosen = area.meters.role == role
-    kw = np.zeros((int(chosen.sum()), int(days.sum()), grid.per_day), np.float32)
     for curves in area.power():
-        own = chosen[curves.rows]
-        values = restep(curves.values[own], curves.grid, grid).astype(np.float32)
-        kw[(np.cumsum(chosen) - 1)[curves.rows[own]]] = grid.to_days(values)[:, days]
-    kw[~area.meters.listed[chosen][:, days]] = 0
-    return kw
-
-
-def _fill(kw: Floats) -> Floats:
-    """Put each meter's usual load into its gaps. Gives the variance that this adds to their sum."""
-    rows, days, slots = np.unravel_index(np.flatnonzero(np.isnan(kw)), kw.shape)
-    kw[rows, days, slots] = 0
-    counts = np.full((len(kw), kw.shape[2]), kw.shape[1])
-    np.subtract.at(counts, (rows, slots), 1)
-    usual = ratio(kw.sum(axis=1), counts, 0)
-    variance = ratio(np.einsum("mds,mds->ms", kw, kw), counts, 0) - usual**2
-    kw[rows, days, slots] = usual[rows, slots]
-    added = np.bincount(days * kw.shape[2] + slots, variance.mean(axis=1)[rows], kw[0].size)
-    return added.reshape(kw.shape[1:]).clip(0)
+        if (heads := area.meters.role[curves.rows] == "head").any():
+            kw = curves.grid.to_days(curves.values[heads].sum(axis=0))[days]
+            if (whole := np.isnan(kw).mean(axis=1) < 0.25).any():
+                variance = np.nanvar(kw[whole], axis=1) / (np.nanmean(kw**2) + TINY)
+                return np.interp(np.arange(len(kw)), np.flatnonzero(whole), variance)
+    return None
 
 
 def _relative(values: Floats) -> Floats:
     return values / (values.mean() + TINY)
-
-
-def _earlier(values: Floats, steps: int) -> Floats:
-    moved = np.roll(values, -steps)
-    moved[slice(len(moved) - steps, None) if steps >= 0 else slice(-steps)] = np.nan
-    return moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +204,7 @@ class HourlyRegression:
             scale
         )
 
-    def technical(self) -> Floats:
+    def line_loss_kw(self) -> Floats:
         """[day]: the fitted line loss in kW, kept clear of the likeliest fault."""
         steps = np.triu(np.ones((self._days, self._days)))
         gains = self.slopes(steps, np.zeros(self._squares.shape))

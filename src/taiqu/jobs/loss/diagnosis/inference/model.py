@@ -6,19 +6,21 @@ This is a linear mixed model with Student noise. docs/diagnosis.md has the equat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from taiqu.core.arrays import Floats, Mask, ratio
-from taiqu.jobs.loss.diagnosis import priors
-from taiqu.jobs.loss.diagnosis.daily import DailyBalance
-from taiqu.jobs.loss.diagnosis.hourly import TINY
+from taiqu.jobs.loss.diagnosis.inference import priors
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
 
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its supply.
 DRIFT_MEMORY, LOAD_MEMORY = 0.9, 0.6  # Autocorrelations from one day to the next.
 MOST_ITERATIONS, TOLERANCE = 12, 0.15  # The tolerance is in log likelihood.
 MARGINAL_FACTOR = 1.5  # It would be 2 if all technical loss grew with the square of the load.
+SUPPORT = np.linspace(0, 1, 25)
 SCORES = np.linspace(-5, 5, 21)  # Where a coefficient's likelihood is integrated.
 
 
@@ -45,6 +47,17 @@ class Fault:
     def unseen(self) -> bool:
         """Whether no meter shows its size from day to day."""
         return self.cause in ("unmetered_load", "meter_stopped")
+
+    def is_on(self, days: Mask) -> bool:
+        """Whether these are its days, give or take two."""
+        return bool(np.count_nonzero(self.days != days) <= 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    fault: Fault
+    log_odds: float  # Roughly, against no further fault.
+    position: int = 0  # Of its days among a scan's sets.
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +103,9 @@ class Fit:
         mean = grid @ weights / total
         return logs.max() + np.log(total), mean, np.sqrt((grid - mean) ** 2 @ weights / total)
 
+    def has_unseen_on(self, days: Mask) -> bool:
+        return any(fault.unseen and fault.is_on(days) for fault in self.faults)
+
     def gain(self, explained: Floats) -> Floats:
         """The log likelihood gained by explaining so much of `squares`, at any scale of noise."""
         return -0.5 * self.freedom * np.log(np.maximum(1 - explained / self.squares, TINY))
@@ -104,6 +120,21 @@ class Fit:
     def residual_kwh(self) -> Floats:
         """Each day's loss less what the other days predict for it."""
         return self.weighted / np.diag(self.precision)
+
+
+def log_sum(logs: Floats, axis: int | None = None) -> Any:
+    """The logarithm of a sum, from those of its terms. Far faster than SciPy's on so few."""
+    top = logs.max(axis=axis, keepdims=True, initial=-1 / TINY)
+    return np.log(np.exp(logs - top).sum(axis=axis) + TINY) + top.squeeze(axis)
+
+
+@cache
+def support_of(cause: str) -> Floats:
+    """A grid over the range of a cause's coefficient, even in the log of the correction factor."""
+    low, high = priors.COEFFICIENT_RANGE[cause]
+    if low < -1:
+        return low + (high - low) * SUPPORT
+    return (1 + low) * ((1 + high) / (1 + low)) ** SUPPORT - 1
 
 
 @cache
@@ -124,8 +155,7 @@ class LossModel:
     def __init__(self, balance: DailyBalance, technical_kwh: Sequence[Floats] = ()) -> None:
         self.balance, count = balance, len(balance)
         self.supply_kwh = supply_kwh = float(balance.supply_kwh.mean())
-        self.technical_rate = balance.technical_rate
-        self.marginal_rate = MARGINAL_FACTOR * self.technical_rate  # Line loss on a further kWh.
+        self.marginal_rate = MARGINAL_FACTOR * balance.technical_rate  # Line loss on a further kWh.
         gross_kwh = balance.sold_kwh + 2 * balance.fed_in_kwh
         self.load = load = gross_kwh / (gross_kwh.mean() + TINY)
         self._terms = self._technical_terms(technical_kwh)
@@ -140,7 +170,7 @@ class LossModel:
         )
         shares = np.array([priors.WHITE_SHARE, priors.TIMING_SHARE, priors.DRIFT_SHARE])
         self._medians = (
-            np.append(shares * supply_kwh, priors.POSITION_SD * self.technical_rate) ** 2
+            np.append(shares * supply_kwh, priors.POSITION_SD * balance.technical_rate) ** 2
         )
         self._log_sds = np.array([priors.NOISE_LOG_SD] * 3 + [priors.POSITION_LOG_SD])
 
@@ -157,7 +187,7 @@ class LossModel:
         balance, deviation = self.balance, self.load - 1
         # An error of the head meter that is older than the data shows in the lowest rates.
         rate = np.sort(np.abs(balance.loss_kwh / balance.supply_kwh))[len(balance) // 10]
-        line_rate = max(rate if rate < 0.35 else 0, self.technical_rate, priors.USUAL_RATE)
+        line_rate = max(rate if rate < 0.35 else 0, balance.technical_rate, priors.USUAL_RATE)
         line_kwh, sold_kwh = line_rate * self.supply_kwh, balance.sold_kwh
         terms = [np.full(len(balance), self.supply_kwh * (1 + 10 * rate))]
         terms += [
@@ -269,6 +299,10 @@ class LossModel:
     def without(self, fit: Fit, faults: Sequence[Fault]) -> Fit:
         """The same noise, with these faults left out."""
         return self.fit([f for f in fit.faults if f not in faults], fit.variances, iterations=0)
+
+    def faults_kwh(self, fit: Fit, faults: Sequence[Fault]) -> Floats:
+        """[day]: what these of the fit's faults add to the loss."""
+        return sum((self.effect(fit, fault)[0] for fault in faults), np.zeros(len(self.balance)))
 
     def rate_left(self, fit: Fit) -> float:
         """The loss rate without the fit's faults."""

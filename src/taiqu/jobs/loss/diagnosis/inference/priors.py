@@ -4,10 +4,11 @@ They are judgements, which no field data has checked. docs/diagnosis.md explains
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from taiqu.core.arrays import Floats
+from taiqu.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,14 @@ class Incidence:
     older: float  # There from the first day.
     starts: float  # Starts within the window.
     intermittent: float  # Comes and goes.
+
+    def start(self, first: Ints, count: int) -> Floats:
+        """The odds of a start on these days, in a window of `count` days."""
+        return np.where(first == 0, self.older, self.starts / count)
+
+    def log_odds(self, first: Ints, end: Ints, count: int) -> Floats:
+        """Of a fault from day `first` up to day `end`."""
+        return np.log(self.start(first, count) * end_probability(first, end, count))
 
 
 INCIDENCE = {
@@ -32,9 +41,13 @@ CHANGE_FACTOR = 30  # How much likelier an unseen load is to change than a new o
 STOPPED_ODDS = 0.03  # Of a stopped meter against an empty home, when a meter goes to zero.
 REVERSED_ODDS = 0.3  # Of reversed wiring, when a meter's import gives way to export.
 OLDER_REVERSED_ODDS = 0.02  # The same for a meter that has only ever exported.
-# The share of unmetered loads that closely follow one customer, as a second workshop would.
-# All solar roofs follow one another.
-LOOKALIKE_SHARE, SOLAR_LOOKALIKE_SHARE = 0.02, 1.0
+LIVE_CURVE_FACTOR = 200  # On those odds, if the meter's curve still shows use.
+SHORT_ABSENCE_DAYS = 14  # Homes are often empty for less, and stops are seldom mended so soon.
+# The share of unmetered loads that closely follow one customer, as a second workshop would; and
+# their own variation over that which they share with it. All solar roofs follow one another.
+LOOKALIKE, SOLAR_LOOKALIKE = (0.02, 0.5), (1.0, 0.1)
+# A fault follows its meter only to within this share, since line loss grows with hidden load.
+METER_VARIATION, HEAD_VARIATION, METER_VARIATION_LOG_SD = 0.015, 0.005, 1.2
 
 # A fault adds a coefficient times the meter's readings to the loss. A meter that shows the
 # share s of the truth has the coefficient 1 / s - 1.
@@ -57,18 +70,26 @@ FAR_END_PER_SHARE, FAR_END_LOG_SD = 12, 0.6
 UNMETERED_SHARE, UNMETERED_LOG_SD = 0.04, 1.2
 # By kind: its probability, its sign, and the median and log deviation of its coefficient of
 # variation from day to day.
-UNMETERED_KINDS = {
-    "unmetered_load": ((0.6, 1, 0.15, 0.8),),
-    "unregistered_generation": ((0.15, -1, 0.45, 0.4),),
-    "unexplained": ((0.15, 1, 1.0, 0.4), (0.1, -1, 0.15, 1.5)),
-}
+UNMETERED_KINDS = (
+    ("unmetered_load", 0.6, 1, 0.15, 0.8),
+    ("unexplained", 0.15, 1, 1.0, 0.4),
+    ("unregistered_generation", 0.15, -1, 0.45, 0.4),
+    ("unexplained", 0.1, -1, 0.15, 1.5),
+)
 UNMETERED_VARIATION = 0.2
+MIDDAY_FACTOR = 30.0  # For generation, if curves show the loss falling at midday; else against it.
 
 # For a loss that is out of limits on all days, by cause: the power of the load by which the loss
-# grows, and its standard deviation.
-LOAD_POWERS = {"technical": (1.8, 0.35), "head_ratio": (1.0, 0.1), "unmetered_load": (0.0, 0.3)}
+# grows, its standard deviation, and the ranges of the loss rate.
+LEVEL_CAUSES = {
+    "technical": (1.8, 0.35, [(0.0, 0.35)]),
+    "head_ratio": (1.0, 0.1, [(-np.inf, -0.15), (0.15, 1.0)]),  # Transformers' ratios differ more.
+    "unmetered_load": (0.0, 0.3, [(0.0, 1.0)]),
+}
 OTHER_POWER_DENSITY = 0.05
 USUAL_RATE = 0.03
+HEAD_TOLERANCE = 0.025  # Meters within their class can make the rate this negative.
+TIMING_ODDS = 0.15  # That meters are read at different times.
 
 # The noise of a sound area's balance. Medians of its standard deviations, as shares of supply.
 WHITE_SHARE, TIMING_SHARE, DRIFT_SHARE = 0.002, 0.0007, 0.0007
@@ -90,6 +111,7 @@ EVENT_FAULTS = {
     "magnetic_field": 0.1,
     "neutral_current": 0.2,
 }
+STOP_EVENT_FACTOR = 100  # That probability times this multiplies the odds of a stop or a reversal.
 FOREIGN_VOLTAGE = 0.5  # That a meter whose voltage does not follow the area's is fed elsewhere.
 ENDS_AS_REPORTED = 0.8  # That a fault ends with its event or its repair.
 # Where a wrongly listed meter's true area is.
@@ -110,12 +132,29 @@ def log_coefficient(cause: str, coefficient: Floats) -> Floats:
     return np.full(np.shape(coefficient), -np.log(high - low))
 
 
-def log_unmetered(share: Floats) -> Floats:
-    """The log density of an unmetered load's mean, as a share of supply. Generation is below 0."""
-    size = np.abs(share) + 1e-6
-    return np.log(np.where(share > 0, 0.75, 0.25) / size) + log_student(
-        np.log(size / UNMETERED_SHARE), UNMETERED_LOG_SD, 10
-    )
+def log_unmetered(kwh: Floats, supply_kwh: float) -> Floats:
+    """The log density of an unmetered load's mean. Generation is below 0, and rarer."""
+    size_kwh = np.abs(kwh) + 1e-6 * supply_kwh
+    density = log_student(np.log(size_kwh / (UNMETERED_SHARE * supply_kwh)), UNMETERED_LOG_SD, 10)
+    return density + np.log(np.where(kwh > 0, 0.75, 0.25) / size_kwh)
+
+
+def log_far_end(coefficient: Floats, rate: Floats, peak_share: Floats) -> Floats:
+    """The log density of a sound customer's own line loss, for either of its two shapes."""
+    score = np.log(coefficient / (rate * (1 + FAR_END_PER_SHARE * peak_share))) / FAR_END_LOG_SD
+    return -(score**2) / 2 - np.log(2 * np.sqrt(2 * np.pi) * FAR_END_LOG_SD * coefficient)
+
+
+def end_probability(first: Ints, end: Ints, count: int) -> Floats:
+    """A fault is as likely to end on one day as on another."""
+    return np.where(end == count, 1 - ENDS * (count - first) / count, ENDS / count)
+
+
+@cache
+def unmetered_intervals(count: int, earliest: int) -> tuple[Ints, Ints, Floats]:
+    """Each interval of two days or more: its first day, its end, and an unmetered load's odds."""
+    first, end = (days + earliest for days in np.triu_indices(count + 1 - earliest, 2))
+    return first, end, INCIDENCE["unmetered_load"].log_odds(first, end, count)
 
 
 def log_technical_rate(rate: Floats | float) -> Floats:

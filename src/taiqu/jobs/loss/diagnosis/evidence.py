@@ -1,0 +1,143 @@
+"""From a fault's effect to a finding: its cause, its meter, its energy and its evidence in words.
+
+Every figure in a sentence is a column of `findings`, or a mean of `meter_days`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from taiqu.core.arrays import Floats, Mask
+from taiqu.core.messages import Message
+from taiqu.core.settings.loss import LossSettings
+from taiqu.jobs.loss.diagnosis.finding import (
+    LEAST_PROBABILITY,
+    SHORTLIST,
+    Finding,
+    describe_days,
+    mean_text,
+)
+from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
+from taiqu.jobs.loss.diagnosis.inference.daysets import is_scattered
+from taiqu.jobs.loss.diagnosis.inference.effects import Effect
+from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
+from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords
+from taiqu.jobs.loss.network.audit import Audit
+from taiqu.stats.bands import NORMAL_P90
+
+SETTLED_PROBABILITY = 0.99  # A less sure finding is provisional.
+SHORTLIST_PROBABILITY = 0.02
+LEAST_DAYS = 3  # For less, a register may only be late.
+QUIET_DAYS = 7  # A fault that comes and goes has ended after so long without a sign.
+
+
+def finding_of(effect: Effect, balance: DailyBalance, settings: LossSettings) -> Finding | None:
+    """None if the fault is too doubtful or too brief to report."""
+    fault, days, shown = effect.verdict.fault, effect.days, np.flatnonzero(effect.days)
+    by_cause, by_meter = effect.probabilities(balance.hourly)
+    if sum(by_cause.values()) < LEAST_PROBABILITY or len(shown) < LEAST_DAYS:
+        return None
+    pause = max(QUIET_DAYS, 2 * np.diff(shown).max()) if is_scattered(days) else 0
+    ended = bool(len(days) - 1 - shown[-1] > pause)
+    span, when = (
+        slice(shown[0], shown[-1] + 1 if ended else None),
+        describe_days(days, balance.dates),
+    )
+    kwh, error = mean_text(effect.kwh[span]), effect.error_kwh / (abs(effect.kwh.sum()) + TINY)
+    evidence = Message("diagnosis.unexplained", when=when, kwh=kwh)
+    finding = Finding(
+        "unexplained", balance.dates[span], effect.kwh[span], None, evidence, ended=ended
+    )
+
+    if fault.row is not None and by_meter[fault.row] >= settings.naming_confidence:
+        probability = effect.verdict.probabilities[fault.cause, fault.row]
+        provisional = bool(days.all() or probability < SETTLED_PROBABILITY)
+        finding = replace(
+            finding, cause=fault.cause, confidence=probability, provisional=provisional
+        )
+        return _on_meter(finding, balance, fault.row, days, error)
+    likely = np.argsort(-by_meter, kind="stable")[:SHORTLIST]
+    likely = likely[by_meter[likely] >= SHORTLIST_PROBABILITY]
+    finding = replace(finding, shortlist=tuple(balance.ids[likely].tolist()))
+    cause = max(by_cause, key=lambda name: by_cause[name])
+    # The cause `head_ratio` names a meter, so it needs more than to be the likeliest.
+    least = LEAST_PROBABILITY if cause == "head_ratio" else 0.5
+    if cause == "unexplained" or by_cause[cause] <= least:
+        return finding
+    finding = replace(finding, cause=cause, confidence=by_cause[cause])
+    if cause == "head_ratio":
+        head_kwh = (balance.sold_kwh + balance.loss_kwh)[days].sum()
+        factor = round(float(1 - effect.kwh.sum() / head_kwh), 3)
+        evidence = Message("loss.head_ratio", when=when, share=1 / max(factor, 0.001))
+        return replace(
+            finding, evidence=evidence, meter=balance.head, correction_factor=factor, shortlist=()
+        )
+    if cause == "unregistered_generation":
+        code = "generation_at_midday" if balance.hourly else "generation_by_days"
+        return replace(finding, evidence=Message(f"diagnosis.{code}", when=when, kwh=-kwh))
+    code = "unmetered_load" if cause == "unmetered_load" else "some_meter"
+    finding = replace(finding, evidence=Message(f"diagnosis.{code}", when=when, kwh=kwh))
+    if cause == "wrong_area":
+        return finding
+    return finding.with_unbilled(error, 0.5 if cause == "meter_reversed" else 1)
+
+
+def _on_meter(
+    finding: Finding, balance: DailyBalance, row: int, days: Mask, error: float
+) -> Finding:
+    """The finding, for this customer's meter. `error` is that of its energy, as a share."""
+    net_kwh, others = balance.net_kwh[row], balance.listed[row] & ~days
+    when, kwh = describe_days(days, balance.dates), mean_text(finding.daily_kwh)
+    use = Message("loss.own_use", during=mean_text(net_kwh[days]))
+    if others.any():
+        use = Message("loss.own_use_shifted", **use.values, other=mean_text(net_kwh[others]))
+    basis = Message("loss.by_curves" if balance.hourly else "loss.by_registers")
+    finding = replace(finding, meter=str(balance.ids[row]))
+    if finding.cause == "wrong_area":
+        return replace(
+            finding, evidence=Message("loss.not_fed_here", when=when, basis=basis, kwh=-kwh)
+        )
+    if finding.cause in ("meter_stopped", "meter_reversed"):
+        evidence = Message(f"diagnosis.{finding.cause}", when=when, kwh=kwh, use=use)
+        if finding.cause == "meter_stopped":
+            return replace(finding, evidence=evidence).with_unbilled(error)
+        return replace(finding, evidence=evidence, correction_factor=-1).with_unbilled(0, 0.5)
+    shown_kwh = (net_kwh * days)[np.isin(balance.dates, finding.dates)]
+    factor = round(float(1 + finding.daily_kwh @ shown_kwh / (shown_kwh @ shown_kwh + TINY)), 3)
+    evidence = Message("loss.meter_gain", when=when, basis=basis, share=1 / factor, use=use)
+    return replace(finding, evidence=evidence, correction_factor=factor).with_unbilled(error)
+
+
+def audit_findings(
+    audit: Audit, balance: DailyBalance, records: MeterRecords, settings: LossSettings
+) -> Iterator[Finding]:
+    """Small errors of meters, and an old unmetered load: what only the physics of curves shows."""
+    errors, every = audit.errors, describe_days(np.ones(len(balance), bool), balance.dates)
+    probabilities = errors.gains.probability_beyond(settings.meter_tolerance)
+    for index in np.flatnonzero((probabilities >= settings.naming_confidence) & errors.steady):
+        meter, days = errors.meters[index], balance.dates >= errors.since[index]
+        row = int(np.searchsorted(balance.ids, meter))
+        if meter in records.found_sound | records.repaired or not (days & balance.listed[row])[-1]:
+            continue
+        gains = errors.gains[index : index + 1]
+        high, size, low = (1 / (1 + gains.error_quantile(p)[0]) - 1 for p in (0.1, 0.5, 0.9))
+        cause, kwh = "meter_under" if size > 0 else "meter_over", size * balance.net_kwh[row, days]
+        finding = Finding(cause, balance.dates[days], kwh, float(probabilities[index]), every)
+        yield _on_meter(finding, balance, row, days, (high - low) / (2 * NORMAL_P90 * abs(size)))
+    if (load := audit.unmetered) and load.probability >= LEAST_PROBABILITY:
+        daily_kwh: Floats = np.full(len(balance), load.kwh_per_day)
+        evidence = Message("diagnosis.unmetered_by_voltages", when=every, kwh=mean_text(daily_kwh))
+        finding = Finding("unmetered_load", balance.dates, daily_kwh, load.probability, evidence)
+        error = (load.kwh_per_day_p90 / load.kwh_per_day - 1) / NORMAL_P90
+        yield replace(finding, shortlist=load.near).with_unbilled(error)
+
+
+def with_event(finding: Finding, records: MeterRecords) -> Finding:
+    """With the first of its meter's events that came as it started, if there is one."""
+    for event in records.events:
+        if event.meter == finding.meter and -2 <= (event.first - finding.since).astype(int) <= 1:
+            logged = Message(f"diagnosis.event_{event.kind}", date=str(event.first))
+            evidence = Message("diagnosis.with_event", evidence=finding.evidence, event=logged)
+            return replace(finding, evidence=evidence)
+    return finding

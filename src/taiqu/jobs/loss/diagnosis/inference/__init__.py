@@ -1,0 +1,1 @@
+"""From an area's energies to the probability of each fault. No wording, tables or engine."""
