@@ -31,6 +31,7 @@ def context(browser):
 def tab_of(context, desk):
     tab = context.new_page()
     tab.goto(desk.link)
+    assert "key" not in tab.url
     return tab
 
 

@@ -2,7 +2,6 @@
 
 import socket
 
-import httpx
 import pytest
 
 from taiqu.desk import uploads
@@ -27,9 +26,8 @@ def test_every_route_needs_the_key(desk, tmp_path):
 
 
 def test_the_key_becomes_a_cookie_that_scripts_and_other_sites_cannot_use(desk):
-    response = httpx.get(desk.link, trust_env=False)
-    assert (response.status_code, response.headers["location"]) == (303, "/")
-    assert {"httponly", "samesite=strict"} < set(response.headers["set-cookie"].lower().split("; "))
+    cookie = desk.get(desk.link).headers["set-cookie"]
+    assert {"HttpOnly", "SameSite=Strict"} < set(cookie.split("; "))
     page = desk.get("/")
     assert page.headers["cache-control"] == "no-store"
     assert page.headers["content-security-policy"] == "frame-ancestors 'none'"
@@ -54,6 +52,7 @@ def test_another_host_or_origin_is_refused_even_with_the_key(desk, tmp_path):
     ):
         assert desk.get("state", headers=headers).status_code == 403
         assert desk.post("set_language", json={"lang": "zh"}, headers=headers).status_code == 403
+    assert "set-cookie" not in desk.get(desk.link, headers={"Host": "site.example"}).headers
     del desk.headers["Origin"]
     assert desk.do("set_language", lang="zh").status_code == 403
     assert not (tmp_path / "out/settings.toml").exists()

@@ -4,7 +4,7 @@ import secrets
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.types import Message as Event
 
@@ -29,35 +29,37 @@ class Guard:
         self.cookie = f"taiqu-{port}"  # Browsers share cookies among ports.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = HTTPConnection(scope)
+        by_link = scope["path"] == "/" and self._is_key(request.query_params.get("key"))
+        refusal = self._refusal(request, by_link)
+
         async def with_headers(event: Event) -> None:
             if event["type"] == "http.response.start":
-                MutableHeaders(scope=event).update(HEADERS)
+                (headers := MutableHeaders(scope=event)).update(HEADERS)
+                if by_link and not refusal:
+                    headers["Set-Cookie"] = f"{self.cookie}={self.key}; HttpOnly; SameSite=Strict"
             await send(event)
 
-        answer = self._instead(HTTPConnection(scope)) or self.application
-        await answer(scope, receive, with_headers)
+        await (refusal or self.application)(scope, receive, with_headers)
 
-    def _instead(self, request: HTTPConnection) -> Response | None:
-        """The response to a request that does not reach the routes."""
+    def _refusal(self, request: HTTPConnection, by_link: bool) -> Response | None:
         host, reads = request.headers.get("host"), request.scope["method"] in ("GET", "HEAD")
         if host not in self.hosts:  # Another site's name that was pointed at this computer.
-            return _refusal(403)
+            return _advice(403)
         own = f"http://{host}"
         if request.headers.get("origin", own if reads else None) != own:
-            return _refusal(403)
-        if reads and self._is_key(request.query_params.get("key")):
-            response = RedirectResponse("/", 303)  # Takes the key out of the address bar.
-            response.set_cookie(self.cookie, self.key, httponly=True, samesite="strict")
-            return response
+            return _advice(403)
+        if by_link:
+            return None
         # A link or a picture on another page sends no Origin.
         if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
-            return _refusal(403)
-        return None if self._is_key(request.cookies.get(self.cookie)) else _refusal(401)
+            return _advice(403)
+        return None if self._is_key(request.cookies.get(self.cookie)) else _advice(401)
 
     def _is_key(self, given: str | None) -> bool:
         return secrets.compare_digest((given or "").encode(), self.key.encode())
 
 
-def _refusal(status: int) -> Response:
+def _advice(status: int) -> Response:
     advice = Message("desk.refused")
     return PlainTextResponse(f"{advice.text('zh')}\n\n{advice.text('en')}", status)

@@ -79,7 +79,8 @@ class Desk:
 
     # The report
 
-    def page(self) -> Response:
+    def page(self, key: str = "") -> Response:
+        """The guard has checked the key."""
         assets = files("taiqu") / "desk" / "assets"
         script = "\n".join((assets / name).read_text("utf-8") for name in SCRIPTS)
         style = (assets / "desk.css").read_text("utf-8")
@@ -90,6 +91,11 @@ class Desk:
         with suppress(KeyError):
             return self.current.read(lambda report: report.part(name))
         return None
+
+    def warm_up(self) -> None:
+        """Read what the first screen needs while the browser starts."""
+        with suppress(InputError):  # The page meets the same error, and shows it.
+            self.part("view/today")
 
     def list_xlsx(self, name: str, filters: Json[dict[str, str]], title: str) -> Response:
         with TemporaryDirectory() as scratch:

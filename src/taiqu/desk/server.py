@@ -62,6 +62,7 @@ def serve(
         workspace.choose(inputs)
     server = DeskServer(workspace, port)
     print(Message("desk.serving", link=server.link).text(workspace.lang), flush=True)
+    Thread(target=server.desk.warm_up, daemon=True).start()
     if browser:  # Opening some browsers does not return until they close.
         Thread(target=webbrowser.open, args=(server.link,), daemon=True).start()
     server.serve_until_stopped()

@@ -106,6 +106,6 @@ def write_json(path: Path, value: Any) -> None:
     rename(scratch, path)
 
 
-def scan(*paths: Path) -> pl.LazyFrame:
+def scan(*paths: Path | str) -> pl.LazyFrame:
     """Parquet files by their exact names: a user's folder may have [ or = in its own."""
-    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False)
+    return pl.scan_parquet([str(path) for path in paths], glob=False, hive_partitioning=False)

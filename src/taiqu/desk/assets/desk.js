@@ -1,11 +1,12 @@
 // The desk's link to its server, and what every screen shares. It runs after the report's script.
 
 const POLL_MS = { running: 700, otherwise: 4000 };
-const desk = { state: null, files: null, closed: false, timer: 0 };
+const desk = { state: null, files: null, checks: 0, closed: false, timer: 0 };
 const strip = element("div", { className: "strip", role: "status" });
 const toast = element("div", { className: "toast", role: "alert", hidden: true });
 document.querySelector("header").after(strip);
 document.body.append(toast);
+history.replaceState(null, "", `/${location.hash}`); // Takes the key out of the address bar.
 
 async function request(path, options) {
   const response = await fetch(path, options).catch(() => null);
@@ -78,12 +79,21 @@ async function download(path, query) {
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
+// No screen waits for this: a large folder on a share takes long to list.
 async function checkFiles() {
-  desk.files = await get("files").catch((error) => ({ error: error.message }));
+  const check = ++desk.checks;
+  const files = await get("files").catch((error) => ({ error: error.message }));
+  if (check !== desk.checks || JSON.stringify(files) === JSON.stringify(desk.files)) return;
+  desk.files = files;
+  document.querySelector(".file-changes")?.replaceWith(fileChanges());
+  document.querySelector(".run-button")?.replaceWith(runButton());
+  showStrip();
 }
 
-const unreadCount = ({ new: added = [], changed = [], gone = [] }) =>
-  added.length + changed.length + gone.length;
+function unreadCount() {
+  const { new: added = [], changed = [], gone = [] } = desk.files ?? {};
+  return added.length + changed.length + gone.length;
+}
 
 // One line under the header, on every tab, when something needs her attention.
 function showStrip() {
@@ -93,7 +103,7 @@ function showStrip() {
   const notices = [];
   if (demo) notices.push(row(say("demo_notice"), button(say("leave_demo"), () => setDemo(false))));
   if (route().view !== "start") {
-    const count = unreadCount(desk.files ?? {});
+    const count = unreadCount();
     const runNow = () => button(say("run"), startRun);
     if (run.state === "running") notices.push(row(progressLine(run), toStart(say("details"))));
     else if (run.state === "asking") notices.push(row(say("asking"), toStart(say("go_answer"))));
@@ -118,7 +128,10 @@ async function sync(redraw = false) {
     if (state.lang !== before.lang) return location.reload();
     const differs = (pick) => JSON.stringify(pick(state)) !== JSON.stringify(pick(before));
     const moved = redraw || differs(({ run, inputs, version }) => [run.id, run.state, inputs, version[1]]);
-    if (moved) await checkFiles();
+    if (moved || !desk.checks) {
+      desk.files = null;
+      checkFiles();
+    }
     if (contents && differs(({ version }) => version)) await refresh();
     else if (contents && moved && route().view === "start") await show({ keepsPlace: true });
     showProgress();
@@ -143,13 +156,8 @@ async function switchLanguage() {
 }
 
 const firstSync = sync();
-const firstFiles = firstSync.then(checkFiles).then(showStrip);
 // Coming back from Explorer, she may have added files.
-addEventListener("focus", async () => {
-  const before = JSON.stringify(desk.files);
-  await checkFiles();
-  if (JSON.stringify(desk.files) !== before) await sync(true);
-});
+addEventListener("focus", () => desk.files && !desk.closed && checkFiles());
 
 hooks.fetchPart = (name) => get("part", { name });
 hooks.controls = () => {

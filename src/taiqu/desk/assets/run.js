@@ -71,6 +71,10 @@ function runPanel() {
     refused: () => run.lines.map((line) => paragraph(line, "fault")),
     failed: () => [paragraph(run.lines[0], "fault"), paragraph(say("see_log", { file: run.log }), "note")],
   }[run.state]();
-  const due = run.state !== "done" || unreadCount(desk.files) > 0 || desk.files.thresholds_changed;
-  return made(...outcome, row(button(say(due ? "run" : "run_anew"), startRun, due ? "primary" : "")));
+  return made(...outcome, row(runButton()));
+}
+
+function runButton() {
+  const due = desk.state.run.state !== "done" || unreadCount() > 0 || desk.files?.thresholds_changed;
+  return button(say(due ? "run" : "run_anew"), startRun, `run-button ${due ? "primary" : ""}`);
 }

@@ -11,7 +11,7 @@ function thresholdsForm(thresholds) {
     const edited = thresholds.filter((each) => typed(each) !== each.value);
     await post("set_thresholds", { shown: Object.fromEntries(edited.map((each) => [each.name, typed(each)])) });
     notify(say("thresholds_saved"));
-    await checkFiles();
+    checkFiles();
     await show();
   }
   return form(say("save"), save, element("div", { className: "thresholds" }, ...lines));

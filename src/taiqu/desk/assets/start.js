@@ -73,8 +73,10 @@ function way(name, control) {
   return element("div", { className: `way ${name}` }, element("h3", {}, say(`${name}_title`)), hint, control);
 }
 
-function fileChanges() {
-  const { files } = desk;
+const fileChanges = () => element("div", { className: "file-changes" }, ...changeLines(desk.files));
+
+function changeLines(files) {
+  if (!files) return [paragraph(say("checking_files"), "note")];
   if (files.error) return [paragraph(files.error, "fault")];
   const lines = ["new", "changed", "gone"]
     .filter((kind) => files[kind].length)
@@ -99,7 +101,7 @@ function filesPanel() {
   const source = row(say("reading_from"), ...inputs.map((path) => element("code", {}, path)));
   const controls = [button(say("change_folder"), chooseFolder), pick, tryDemo];
   for (const control of controls) control.disabled = run.state === "running";
-  return panel(say("step_files"), source, ...fileChanges(), row(...controls));
+  return panel(say("step_files"), source, fileChanges(), row(...controls));
 }
 
 function resultsPanel() {
@@ -121,7 +123,7 @@ hooks.screens.start = {
   label: say("tab_start"),
   async show() {
     remember({}); // Or the first results would take its place as the home screen.
-    await firstFiles;
+    await firstSync;
     const hasResults = Object.keys(contents.tabs).length > 0;
     const panels = [filesPanel(), desk.state.inputs.length && runPanel(), hasResults && resultsPanel()];
     const read = hasResults ? (await part("how_read")).blocks : [];

@@ -1,11 +1,9 @@
 """A large table is a folder of parts. A part's name says which slots, and so areas, it can hold."""
 
 import os
-import re
 import shutil
-from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +18,7 @@ from taiqu.engine.slots import slot_of
 MERGED_ROWS = 1_000_000
 SMALL_ROWS = 20_000  # Opening such a file takes longer than reading it.
 MOST_MERGED_ROWS = 50_000_000  # A larger table takes too long to write again each night.
-NAME = re.compile(r"part-\d+-slots-(\d+)-(\d+)-seed-(\d+)\.parquet")
+NAME = r"-slots-(?<first>\d+)-(?<last>\d+)-seed-(?<seed>\d+)\.parquet$"
 
 
 class Part(NamedTuple):
@@ -82,22 +80,17 @@ def scan_table(path: Path, areas: Collection[str] | None = None) -> pl.LazyFrame
     if not path.is_dir():
         rows = scan(path)
     else:
-        names = sorted(os.listdir(path))  # noqa: PTH208  Thousands of Paths are slow to make.
-        # If no part can hold the areas, the first still gives the columns.
-        opened = names if areas is None else _holding(names, areas) or names[:1]
-        rows = scan(*(path / name for name in opened))
+        parts = _listed(path, (stat := path.stat()).st_ino, stat.st_mtime_ns)
+        if areas is not None and (seed := parts["seed"][0]) is not None:
+            slots = pl.Series(sorted(slot_of(area, seed) for area in areas), dtype=pl.Int64)
+            held = slots.search_sorted(parts["first"]) < slots.search_sorted(parts["last"] + 1)
+            parts = parts.filter(held) if held.any() else parts.head(1)  # For its columns.
+        rows = scan(*parts["path"])
     return rows if areas is None else rows.filter(pl.col("area").is_in(list(areas)))
 
 
-def _holding(names: Sequence[str], areas: Collection[str]) -> list[str]:
-    @cache
-    def slots(seed: str) -> list[int]:
-        return sorted(slot_of(area, int(seed)) for area in areas)
-
-    def can_hold(name: str) -> bool:
-        if not (match := NAME.fullmatch(name)):  # Parts of format version 1 do not say.
-            return True
-        first, last, seed = match.groups()
-        return bisect_left(slots(seed), int(first)) < bisect_left(slots(seed), int(last) + 1)
-
-    return list(filter(can_hold, names))
+@lru_cache(maxsize=32)
+def _listed(folder: Path, *version: int) -> pl.DataFrame:
+    """Each part's `path`, `first` and `last` slot, and `seed`. Format version 1 names no slots."""
+    paths = pl.Series("path", sorted(entry.path for entry in os.scandir(folder)))
+    return paths.str.extract_groups(NAME).struct.unnest().cast(pl.Int64).with_columns(paths)
