@@ -139,9 +139,9 @@ def diagnose_balance(
         findings += filter(counts, audit_findings(audited, balance, records, settings))
     remainder = Remainder(model, fit, findings)
     if level := remainder.level(limits):
-        # A loss beyond the limit is large enough by that, and is no technical loss.
-        findings += [level] * (level.cause != "unregistered_generation" or counts(level))
-        if level.cause != "technical":
+        if level.cause != "unregistered_generation" or counts(level):  # The others pass a limit.
+            findings.append(level)
+        if level.cause != "technical":  # The fit has taken it for technical loss.
             baseline_kwh *= 1 - level.kwh_per_day / (baseline_kwh.mean() or 1)
     others = (None if level else remainder.last_days(limits), remainder.timing())
     findings += [finding for finding in others if finding and counts(finding)]

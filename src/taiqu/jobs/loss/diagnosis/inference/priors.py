@@ -37,7 +37,7 @@ INCIDENCE = {
     "unmetered_load": Incidence(0.01, 0.03, 0.02),
 }
 ENDS = 0.25  # That a fault which starts on the first day ends within the window.
-CHANGE_FACTOR = 30  # How much likelier an unseen load is to change than a new one to appear.
+CHANGE_FACTOR = 10  # How much likelier an unseen load is to change than a new one to appear.
 STOPPED_ODDS = 0.03  # Of a stopped meter against an empty home, when a meter goes to zero.
 REVERSED_ODDS = 0.3  # Of reversed wiring, when a meter's import gives way to export.
 OLDER_REVERSED_ODDS = 0.02  # The same for a meter that has only ever exported.

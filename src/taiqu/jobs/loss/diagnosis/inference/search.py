@@ -191,10 +191,16 @@ class Search:
         fits = {fault: fits.get(fault) or self._fit(null, fault, best) for fault in faults}
         if not fits:
             return None
+        rivals = list(fits.values())
+        # A far-end customer beside some other fault can look like a fault of its own meter.
+        for far in (fault for fault in faults if fault.cause == "far_end"):
+            if meters and (meter := meters[0].fault).row == far.row and not meter.days.all():
+                both = [*null.faults, far, scan.unmetered_on(meter)]
+                rivals.append(self.model.fit(both, best.variances))
         # The meters that were not fitted gain as little from a fit as any that was.
         gains = [fits[p.fault].evidence - null.evidence - p.log_odds for p in meters or proposals]
         gain = min(gains) if meters else min([0, *gains])
-        return self._verdict(null, list(fits.values()), {k: v + gain for k, v in others.items()})
+        return self._verdict(null, rivals, {k: v + gain for k, v in others.items()})
 
     def _fit(self, null: Fit, fault: Fault, start: Fit) -> Fit:
         fit = self.model.fit([*null.faults, fault], start.variances)
