@@ -255,7 +255,8 @@ def test_studies_mark_the_best_method_and_rank_the_outside_drivers(page, handmad
 
 def test_any_past_day_and_yesterdays_unread_meters_can_be_read(page, handmade):
     opened(page, handmade, "#data")
-    assert [(row["Meter"], row["Read"]) for row in rows(page, "unread")] == [("9000102", "4")]
+    (unread,) = rows(page, "unread")
+    assert [unread[name] for name in ("Area", "Office", "Meter")] == ["E1", "东所", "9000102"]
     opened(page, handmade, "#area?area=E3")
     assert rows(page, "days")[0]["Reason"].startswith("The sales")
 

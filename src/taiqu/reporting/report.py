@@ -33,7 +33,7 @@ from taiqu.reporting.data.tables import ResultTables, count, nonempty
 from taiqu.reporting.data.totals import Totals
 from taiqu.reporting.figures.charts import Json
 from taiqu.reporting.page import blocks, lookups
-from taiqu.reporting.page.document import Document, footer, pack, unpack
+from taiqu.reporting.page.document import Document, by_area_number, footer, pack, unpack
 from taiqu.reporting.page.drawing import draw_areas, packed_views
 from taiqu.reporting.page.tabs import TABS, brief_view, how_read, tab_names, tab_view
 from taiqu.reporting.workbook.sheets import write_list, write_workbook
@@ -44,6 +44,7 @@ FRAME_MB = 5  # Plotly, and the page's own script.
 LOOKUP_MB = 5  # The most that past days' registers may take in the file, and so may curves.
 LOOKUP_AREAS = 16  # Read in one pass.
 NAME_CHARACTERS = 40
+FIRST_LISTS = ("table/areas", "table/worklist", "table/warnings")  # These stand alone.
 
 
 class Report:
@@ -194,8 +195,10 @@ class Report:
             sources.append("table/worklist_meters")
         for name, view in views.items():
             page.add(name, view)
+        numbers = {area: number for number, area in enumerate(self.lists["areas"]["area"])}
         for source in dict.fromkeys(filter(None, sources)):
-            page.add(source, self.part(source))
+            table = self.part(source)
+            page.add(source, table if source in FIRST_LISTS else by_area_number(table, numbers))
         if "meters" in self.stored:
             rows, areas = meter_index(self.lists, LISTED_ROWS)
             partly = areas < len(self.stored.directory)

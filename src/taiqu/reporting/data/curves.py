@@ -19,6 +19,12 @@ CELL = timedelta(minutes=15)
 MAP_METERS = 80
 CURVE_METERS = 3
 KEYS = ("area", "meter")
+# For each channel, 1 where it is estimated, 0 where it is not, and null where no reading is due.
+ESTIMATED = (
+    (cs.ends_with("_source").as_expr() == "estimated")
+    .cast(pl.Float32)
+    .name.replace("_source", "_estimated")
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class RepairedCurves:
         rows = self.stored.scan("repaired", self.window, wanted, areas=self.areas)
         rows = rows.join(chosen.lazy(), on=KEYS)
         sources = [f"{name}_source" for name in self.channels]
-        rows = rows.select(*KEYS, "place", "time", *self.channels, *sources)
+        rows = rows.select(*KEYS, "place", "time", *self.channels, *sources, ESTIMATED)
         return rows.sort("place", "time").collect(engine="streaming")
 
     def voltage_range(self) -> pl.DataFrame:
@@ -124,8 +130,7 @@ def meter_curves(
     window = stored.since(first) & ~stored.since(first + timedelta(days))
     chosen = [] if meter is None else [pl.col("meter") == meter]
     rows = stored.scan("repaired", window, *chosen, areas=areas)
-    columns = [f"{name}{suffix}" for name in CHANNELS for suffix in ("", "_source")]
-    rows = rows.select(*KEYS, "time", cs.by_name(columns, require_all=False))
+    rows = rows.select(*KEYS, "time", cs.by_name(CHANNELS, require_all=False), ESTIMATED)
     return rows.collect(engine="streaming").partition_by(KEYS)
 
 

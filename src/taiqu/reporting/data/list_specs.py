@@ -93,12 +93,13 @@ def _last_unread(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _last_month(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The last whole month and the one under way, repeat offenders first."""
+    """The last two months, since the last may be under way. Repeat offenders come first."""
     if "loss_monthly" in stored:
         last = pl.lit(stored.last("loss_monthly", "month"))
         rows = rows.filter(pl.col("month") >= last.dt.offset_by("-1mo"))
-    order = ("month", "bad_months", pl.col("loss_kwh").abs(), "area")
-    return rows.sort(order, descending=[True, True, True, False], nulls_last=True)
+    abnormal = pl.col("loss_class") != "normal"
+    order = (abnormal, "bad_months", pl.col("loss_kwh").abs(), "month", "area")
+    return rows.sort(order, descending=[True, True, True, True, False], nulls_last=True)
 
 
 def _scores(_: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -289,7 +290,7 @@ LISTS: Mapping[str, ListSpec] = {
             *(*WHO, "month", "loss_class", *banded("loss_rate"), "p_normal", "p_high"),
             *("p_negative", "p_uncomputable", "measured_share", "last_loss_class", "reason"),
         ),
-        _sorted("month", "p_normal"),
+        _sorted("p_normal", "month"),
     ),
     "unread": ListSpec("unread", (*WHO, "meter", "date", "due", "read"), _last_unread),
     "problems": ListSpec(

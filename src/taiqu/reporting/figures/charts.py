@@ -6,8 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Json: TypeAlias = dict[str, Any]
+Values: TypeAlias = pl.Series | NDArray[Any]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, SKY, GREEN, ORANGE = "#0072b2", "#56b4e9", "#009e73", "#e69f00"
@@ -69,23 +71,30 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def numbers(values: pl.Series) -> list[float | None]:
+def rounded(values: Values, digits: int) -> list[float | None]:
+    """In NumPy, since a page has thousands of short series and polars is slow to start on each."""
+    array = np.asarray(values, float).round(digits) + 0.0  # Not -0.0.
+    listed = array.astype(object)
+    listed[~np.isfinite(array)] = None
+    return list(listed)
+
+
+def numbers(values: Values) -> list[float | None]:
     """Long curves are most of a page's bytes, so they keep only the digits that a tooltip shows."""
-    array = values.cast(pl.Float64).to_numpy()
-    dense = len(array) > DENSE_POINTS and (np.abs(array) > 1).any()
-    return pl.Series(array.round(2 if dense else 4), nan_to_null=True).to_list()
+    array = np.asarray(values, float)
+    return rounded(array, 2 if len(array) > DENSE_POINTS and (np.abs(array) > 1).any() else 4)
 
 
-def along(when: pl.Series) -> Json:
+def along(when: Values) -> Json:
     """A trace's dates or times. Evenly spaced ones are a start and a step."""
-    ms = when.dt.epoch("ms").to_numpy()
-    steps = np.diff(ms)
+    times = np.asarray(when)
+    steps = np.diff(times.astype("datetime64[ms]").astype(np.int64))
     if len(steps) and steps.min() == steps.max():
-        return {"x0": str(when[0]), "dx": int(steps[0])}
-    return {"x": when.cast(pl.String).to_list()}
+        return {"x0": str(times[0].item()), "dx": int(steps[0])}
+    return {"x": [str(time) for time in times.tolist()]}
 
 
-def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str = "solid") -> Json:
+def line(when: Values, values: Values, name: str, colour: str, dash: str = "solid") -> Json:
     """Few points get markers, so that one between two gaps still shows."""
     return along(when) | {
         "type": "scatter",
@@ -101,18 +110,18 @@ def line(when: pl.Series, values: pl.Series, name: str, colour: str, dash: str =
     }
 
 
-def dots(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
+def dots(when: Values, values: Values, name: str, colour: str, symbol: str) -> Json:
     marker = {"color": colour, "symbol": symbol, "size": 7 if len(values) < 20 else 4}
     return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
 
 
-def rings(when: pl.Series, values: pl.Series, name: str, colour: str, symbol: str) -> Json:
+def rings(when: Values, values: Values, name: str, colour: str, symbol: str) -> Json:
     """Open marks around some of a line's points."""
     marker = {"color": colour, "symbol": f"{symbol}-open", "size": 11, "line": {"width": 1.6}}
     return line(when, values, name, colour) | {"mode": "markers", "marker": marker}
 
 
-def bars(when: pl.Series, values: pl.Series, name: str, colour: str) -> Json:
+def bars(when: Values, values: Values, name: str, colour: str) -> Json:
     look = {"type": "bar", "name": name, "marker": {"color": colour}}
     return along(when) | look | {"y": numbers(values)}
 

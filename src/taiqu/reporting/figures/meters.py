@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Mask, ratio
+from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.jobs.loss import voltage_limits
 from taiqu.reporting.data.area import AreaData
@@ -93,39 +93,34 @@ def _heatmap(states: StateMap, words: Wording) -> Json:
 
 
 def _channels(rows: pl.DataFrame) -> list[str]:
-    return [name for name in BY_INTEREST if name in rows.columns and rows[name].count()]
-
-
-def _has_estimates(rows: pl.DataFrame, channel: str) -> bool:
-    return bool((rows[f"{channel}_source"] == "estimated").any())
+    return [
+        name for name in BY_INTEREST if name in rows.columns and rows[name].null_count() < len(rows)
+    ]
 
 
 def _curve(rows: pl.DataFrame, channel: str, words: Wording) -> Json:
     """On its own step. Of a curve too fine to draw whole, the part around its last estimate."""
-    source = rows[f"{channel}_source"]
-    due = source.is_not_null().to_numpy()
+    flags = rows[f"{channel}_estimated"].to_numpy()
+    due = ~np.isnan(flags)
     times, first = np.unique(rows["time"].to_numpy()[due], return_index=True)
     step = np.diff(times).min() if len(times) > 1 else np.timedelta64(1, "h")
     slots = (times - times[0]) // step
     values, estimated = np.full(slots[-1] + 1, np.nan), np.zeros(slots[-1] + 1, bool)
     values[slots] = rows[channel].to_numpy()[due][first]
-    estimated[slots] = (source == "estimated").fill_null(False).to_numpy()[due][first]
+    estimated[slots] = flags[due][first] > 0
     end = np.flatnonzero(estimated)[-1] + MOST_POINTS // 2 if estimated.any() else len(values)
     shown = np.arange(len(values))[: max(end, MOST_POINTS)][-MOST_POINTS:]
     when, values, estimated = times[0] + shown * step, values[shown], estimated[shown]
 
-    def only(kept: Mask) -> pl.Series:
-        return pl.Series(np.where(kept, values, np.nan))
+    def only(kept: Mask) -> Floats:
+        return np.where(kept, values, np.nan)
 
-    traces = [
-        charts.line(pl.Series(when), only(~estimated), words.term("source", "measured"), BLUE)
-    ]
+    traces = [charts.line(when, only(~estimated), words.term("source", "measured"), BLUE)]
     if estimated.any():
         name, beside = words.term("source", "estimated"), np.convolve(estimated, [1, 1, 1])[1:-1]
-        bridge = charts.line(pl.Series(when), only(beside > 0), name, ORANGE)
-        marks = pl.Series(when[estimated]), pl.Series(values[estimated])
+        bridge = charts.line(when, only(beside > 0), name, ORANGE)
         traces.append(bridge | {"mode": "lines", "showlegend": False, "hoverinfo": "skip"})
-        traces.append(charts.dots(*marks, name, ORANGE, "circle"))
+        traces.append(charts.dots(when[estimated], values[estimated], name, ORANGE, "circle"))
     return charts.over_time(traces, UNITS[quantity_of(channel)], CLOCK, showlegend=True)
 
 
@@ -147,7 +142,7 @@ def leading_curves(area: AreaData) -> dict[str, Chart]:
         (place, meter, name)
         for meter, rows in meters.items()
         for place, name in enumerate(_channels(rows))
-        if not place or _has_estimates(rows, name)
+        if not place or rows[f"{name}_estimated"].sum()
     ]
     chosen: dict[str, list[str]] = {}
     for _, meter, name in sorted(candidates, key=lambda candidate: candidate[0])[:MOST_CURVES]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.reporting.columns import AS_GIVEN, precision, stamp_format, worded
+from taiqu.reporting.columns import AS_GIVEN, precision, stamp_format
 from taiqu.reporting.data.totals import Totals
-from taiqu.reporting.figures.charts import CLASS_COLOURS, GREY, Chart, Json
+from taiqu.reporting.figures.charts import CLASS_COLOURS, GREY, Chart, Json, rounded
 from taiqu.reporting.words import CODED, Wording
 
 Blocks = list[Json | None]
@@ -82,21 +82,25 @@ def fleet_list(totals: Totals, name: str, if_empty: bool = False, **options: Any
 
 def columns(rows: pl.DataFrame, words: Wording) -> list[Json]:
     """A table's columns for the page's script."""
-    return [_column(series, words) for series in worded(rows, words)]
+    return [_column(series, words) for series in rows]
 
 
 def _column(series: pl.Series, words: Wording) -> Json:
     name, kind = series.name, series.dtype
     column: Json = {"name": name, "heading": words.heading(name)}
+    values: list[Any]
     if kind.is_numeric():
         digits, percent = precision(name, kind)
         column |= {"digits": digits, "percent": percent, "trimmed": name in AS_GIVEN}
-        if kind.is_float():
-            rounded = series.cast(pl.Float64).round(digits + 2 * percent) + 0.0  # Not -0.0.
-            series = rounded.set(~rounded.is_finite().fill_null(True), None)
+        values = rounded(series, digits + 2 * percent) if kind.is_float() else series.to_list()
     elif kind.is_temporal():
-        series = series.dt.to_string(stamp_format(name, kind))
+        values = series.dt.to_string(stamp_format(name, kind)).to_list()
+    else:
+        values = series.to_list()
+        if name in CODED:
+            terms = {code: code and words.term(name, code) for code in set(values)}
+            values = [terms[code] for code in values]
     if CODED.get(name) == "class":
         colours = CLASS_COLOURS | {"late": GREY}
         column["colours"] = {words.term(name, code): colour for code, colour in colours.items()}
-    return column | {"values": series.to_list(), "prose": name in PROSE, "menu": name in MENUS}
+    return column | {"values": values, "prose": name in PROSE, "menu": name in MENUS}

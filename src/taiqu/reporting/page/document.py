@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import zlib
+from collections.abc import Mapping
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +12,8 @@ from string import Template
 from typing import Any
 
 from taiqu.core.messages import Language
-from taiqu.reporting.figures.charts import CONFIG, TEMPLATE
+from taiqu.reporting.data.list_specs import WHO
+from taiqu.reporting.figures.charts import CONFIG, TEMPLATE, Json
 from taiqu.reporting.words import Wording
 
 SCRIPTS = ("page.js", "table.js", "blocks.js", "screens.js")
@@ -71,6 +73,18 @@ def _html(words: Wording, packed: dict[str, str] | None, script: str = "", style
 def footer(manifest: dict[str, Any], words: Wording) -> str:
     written = datetime.fromisoformat(manifest["written"]).astimezone()
     return words("footer", version=manifest["product_version"], written=written)
+
+
+def by_area_number(table: Json, numbers: Mapping[str, int]) -> Json:
+    """A list with each area's row number in the list of areas, in place of its id, name and office.
+
+    Those three are half the bytes of most lists. The page's script puts them back.
+    """
+    ids = next((column["values"] for column in table["columns"] if column["name"] == "area"), None)
+    if ids is None or not numbers.keys() >= set(ids) - {None}:
+        return table
+    columns = [one | {"values": None} if one["name"] in WHO else one for one in table["columns"]]
+    return table | {"columns": columns, "area_numbers": [numbers.get(area) for area in ids]}
 
 
 def pack(part: Any) -> str:

@@ -38,7 +38,14 @@ async function unpacked(name) {
   const bytes = new Uint8Array(text.length);
   for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).json();
+  const found = await new Response(stream).json();
+  if (found.area_numbers) {
+    const areas = byName((await part("table/areas")).columns);
+    for (const column of found.columns.filter(({ values }) => !values)) {
+      column.values = found.area_numbers.map((number) => areas[column.name].values[number] ?? null);
+    }
+  }
+  return found;
 }
 
 function part(name) {
