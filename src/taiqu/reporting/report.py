@@ -44,7 +44,6 @@ FRAME_MB = 5  # Plotly, and the page's own script.
 LOOKUP_MB = 5  # The most that past days' registers may take in the file, and so may curves.
 LOOKUP_AREAS = 16  # Read in one pass.
 NAME_CHARACTERS = 40
-FIRST_LISTS = ("table/areas", "table/worklist", "table/warnings")  # These stand alone.
 
 
 class Report:
@@ -198,7 +197,7 @@ class Report:
         numbers = {area: number for number, area in enumerate(self.lists["areas"]["area"])}
         for source in dict.fromkeys(filter(None, sources)):
             table = self.part(source)
-            page.add(source, table if source in FIRST_LISTS else by_area_number(table, numbers))
+            page.add(source, table if source == "table/areas" else by_area_number(table, numbers))
         if "meters" in self.stored:
             rows, areas = meter_index(self.lists, LISTED_ROWS)
             partly = areas < len(self.stored.directory)

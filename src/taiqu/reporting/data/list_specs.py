@@ -89,7 +89,7 @@ def _warnings(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _last_unread(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
-    return rows.filter(date=stored.as_of).sort(pl.col("read") > 0, "area", "meter")
+    return rows.filter(date=stored.as_of).sort(pl.col("read") / pl.col("due"), "area", "meter")
 
 
 def _last_month(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:

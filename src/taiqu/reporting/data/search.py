@@ -13,6 +13,10 @@ SEARCHED = ["meter", "customer"]
 MOST_MATCHES = 500
 
 
+def _words(text: str) -> list[str]:
+    return unicodedata.normalize("NFKC", text).lower().split()
+
+
 def containing(text: str, columns: list[str]) -> pl.Expr:
     """Picks the rows in which each word of the text occurs in one of the columns.
 
@@ -20,8 +24,7 @@ def containing(text: str, columns: list[str]) -> pl.Expr:
     """
     joined = pl.concat_str(columns, separator=" ", ignore_nulls=True)
     row = joined.str.normalize("NFKC").str.to_lowercase()
-    words = unicodedata.normalize("NFKC", text).lower().split()
-    return pl.all_horizontal(True, *(row.str.contains(word, literal=True) for word in words))
+    return pl.all_horizontal(True, *(row.str.contains(word, literal=True) for word in _words(text)))
 
 
 def _meters(stored: ResultTables, rows: pl.LazyFrame) -> pl.DataFrame:
@@ -30,7 +33,12 @@ def _meters(stored: ResultTables, rows: pl.LazyFrame) -> pl.DataFrame:
 
 
 def matching_meters(stored: ResultTables, text: str) -> pl.DataFrame:
-    rows = ensured(stored.scan("meters"), SEARCHED).filter(containing(text, SEARCHED))
+    """Ids are ASCII, so only the text is folded: that is several times faster in a city."""
+    matches = (
+        pl.any_horizontal(pl.col(SEARCHED).str.contains_any([word], ascii_case_insensitive=True))
+        for word in _words(text)
+    )
+    rows = ensured(stored.scan("meters"), SEARCHED).filter(True, *matches)
     return nonempty(_meters(stored, rows.head(MOST_MATCHES)), SHOWN)
 
 

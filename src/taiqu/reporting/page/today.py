@@ -16,6 +16,7 @@ from taiqu.reporting.page import blocks
 
 LOW_HEIGHT = 188  # Two rows of these fit a laptop's first screen.
 FIRST_ROWS = 6
+AREA_ROWS = 10
 WEEK_DAYS = 7
 WORKLIST = ("rank", "area", "name", "cause", "meter", "kwh_per_day", "confidence")
 PEAKS = ("area", "name", "warning", "peak_time", "peak_kw", "capacity_kw", "peak_share")
@@ -30,7 +31,7 @@ def today(totals: Totals) -> blocks.Blocks:
         beside = [blocks.figure(_low(charts.pop(0)), "third")] if charts else []
         shown += [first | {"width": "two-thirds" if beside else ""}, *beside]
     if not lists or (has_loss and not totals.lists.computed("worklist")):
-        shown.append(_first(totals, "areas", "areas", (*AREAS, "read_success")) | {"first": 10})
+        shown.append(_first(totals, "areas", "areas", (*AREAS, "read_success"), AREA_ROWS))
     months = totals.period == "day" and len(totals.balance("month")) > 1
     shown += blocks.paired(*charts, fleet.monthly_loss(totals) if months else None)
     return [*shown, _offices(totals)]
@@ -48,9 +49,18 @@ def _lists(totals: Totals) -> Iterator[Json]:
         yield _first(totals, "peaks", "forecasts", columns) | {"title": title}
 
 
-def _first(totals: Totals, name: str, tab: str, columns: tuple[str, ...]) -> Json:
-    block = blocks.fleet_list(totals, name, True, show=columns, searched=False) or {}
-    return block | {"first": FIRST_ROWS, "more": tab}
+def _first(
+    totals: Totals, name: str, tab: str, columns: tuple[str, ...], count: int = FIRST_ROWS
+) -> Json:
+    """The top of a list. It has its own rows, so that the first screen need not load the list."""
+    rows, words = totals[name], totals.words
+    return {
+        "kind": "table",
+        "id": name,
+        "title": words(name),
+        "columns": blocks.columns(nonempty(rows.head(count), columns), words),
+        "top_of": {"tab": tab, "count": len(rows)},
+    }
 
 
 def _low(chart: Chart) -> Chart:

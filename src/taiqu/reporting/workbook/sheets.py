@@ -23,6 +23,7 @@ SHEETS = (  # After the worklist.
 )
 HISTORIES = {"loss": "date", "loss_monthly": "month", "forecast": "time"}
 TO_FILL_IN = {"outcome": pl.String, "fixed_on": pl.Date, "by": pl.String, "note": pl.String}
+UNREAD_ROWS = 100_000  # On a bad day, most of a city's meters lack a reading or two.
 BLANK_WIDTH = 16
 ABOUT_WIDTH = 130
 
@@ -40,6 +41,9 @@ def write_workbook(lists: FleetLists, path: Path) -> None:
             first = _first_that_fits(lists, name)
             rows = rows.filter(pl.col(HISTORIES[name]) >= first)
             notes.append(words("workbook_from", sheet=title, first=first, file=beside.name))
+        if name == "unread" and count(rows) > UNREAD_ROWS:
+            rows = rows.head(UNREAD_ROWS)
+            notes.append(words("workbook_first", sheet=title, shown=UNREAD_ROWS))
         table = stored.collect(rows)
         table = table.sort("area", HISTORIES[name]) if name in HISTORIES else table
         sheets.append(_sheet(title, worded(table, words), words))

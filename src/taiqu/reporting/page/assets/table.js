@@ -2,7 +2,7 @@
 //
 // A block has `columns`, or the name of a part that has them in `source`. Its options:
 //   id        prefixes its choices in the link     show      the columns to show
-//   rows      rows on a page                       first     show only so many, and link to `more`
+//   rows      rows on a page                       top_of    the `tab` and `count` of a longer list
 //   searched  give it menus and a search box       preset    the menus' values until changed
 //   keep      a test of each row                   printed   the most rows on paper
 //   orders, statements, day_links                  what its rows lead to
@@ -100,9 +100,9 @@ async function tableBlock(block, context) {
   const below = wanted.filter((column) => column.prose && wanted.length > WIDE_COLUMNS);
   const shown = wanted.filter((column) => !below.includes(column));
   const formats = shown.map(formatter);
-  const size = block.first ?? block.rows ?? PAGE_ROWS;
+  const size = block.rows ?? PAGE_ROWS;
   const id = block.id ?? "list";
-  const choices = block.first ? {} : { ...block.preset, ...choicesOf(id, route().query) };
+  const choices = block.top_of ? {} : { ...block.preset, ...choicesOf(id, route().query) };
   const fixed = { office: context.office, ...block.only };
   const body = element("tbody");
   const pager = element("div");
@@ -117,7 +117,7 @@ async function tableBlock(block, context) {
       const href = value !== null && cellLink(block, column.name, row, context);
       return cell(column, value, value !== null && formats[n](value), href);
     });
-    const controls = row.case && !block.first && !block.statements ? hooks.caseControls(row.case, row) : [];
+    const controls = row.case && !block.statements ? hooks.caseControls(row.case, row) : [];
     if (controls.length) cells.push(element("td", { className: "actions" }, ...controls));
     const texts = below.filter(({ name }) => row[name]).map(({ name, heading }) => {
       const text = element("span", {}, row[name]);
@@ -137,7 +137,7 @@ async function tableBlock(block, context) {
     const narrowed = Object.entries(choices).some(([name, value]) => value && name !== "sort");
     pager.className = rows.length ? "pager note" : "empty";
     if (!rows.length) pager.replaceChildren(narrowed || block.keep ? say("no_match") : say("none"));
-    else if (block.first || rows.length <= size) pager.replaceChildren();
+    else if (rows.length <= size) pager.replaceChildren();
     else
       pager.replaceChildren(
         say("rows_shown", { first: start + 1, last: end, count: rows.length }),
@@ -148,14 +148,14 @@ async function tableBlock(block, context) {
 
   // Paper gets every row, and says how they were chosen.
   function showAll() {
-    const most = block.first ?? block.printed ?? PRINTED_ROWS;
+    const most = block.printed ?? PRINTED_ROWS;
     body.replaceChildren(...rows.slice(0, most).flatMap(lines));
     const { search, sort, page, ...equal } = choices;
     const said = Object.entries(equal).filter(([name, value]) => value && table[name]);
     const texts = said.map(([name, value]) => say("filter", { heading: table[name].heading, value }));
     if (search) texts.push(say("filter", { heading: say("search"), value: search }));
-    const count = rows.length;
-    texts.push(count > most ? say("first_rows", { shown: most, count }) : say("row_count", { count }));
+    const [printed, count] = [Math.min(rows.length, most), block.top_of?.count ?? rows.length];
+    texts.push(count > printed ? say("first_rows", { shown: printed, count }) : say("row_count", { count }));
     onPaper.textContent = texts.join(" · ");
   }
 
@@ -175,7 +175,7 @@ async function tableBlock(block, context) {
       else th.removeAttribute("aria-sort");
     });
     showPage();
-    if (block.first) return;
+    if (block.top_of) return;
     const { sort, page, ...filters } = { ...choices, ...fixed };
     const given = Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
     const printable = (view, label) => {
@@ -194,7 +194,7 @@ async function tableBlock(block, context) {
     const [first, second] = isNumber(column) ? orders.reverse() : orders;
     const onclick = () => update({ sort: choices.sort === first ? second : first });
     const onkeydown = (event) => event.key === "Enter" && onclick();
-    const sortable = block.first ? {} : { tabIndex: 0, onclick, onkeydown };
+    const sortable = block.top_of ? {} : { tabIndex: 0, onclick, onkeydown };
     return element("th", { className: isNumber(column) ? "number" : "", ...sortable }, column.heading);
   });
 
@@ -213,8 +213,8 @@ async function tableBlock(block, context) {
   }
   update();
   if (block.if_any && !rows.length) return null;
-  if (block.more && rows.length) {
-    actions.append(element("a", { href: link(block.more) }, say("see_all", { count: rows.length })));
+  if (block.top_of?.count) {
+    actions.append(element("a", { href: link(block.top_of.tab) }, say("see_all", block.top_of)));
   }
   const head = element("thead", { hidden: !columns[0].values.length }, element("tr", {}, ...headings));
   const grid = element("div", { className: "scroll" }, element("table", {}, head, body));
