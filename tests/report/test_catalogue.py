@@ -35,18 +35,24 @@ def test_no_english_sentence_stands_in_for_a_chinese_one():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "prefix", "suffix"),
+    ("pattern", "prefix"),
     [
-        (r'Message\(\s*"([\w.]+)"', "", ".py"),
-        (r'\bwords\(\s*"(\w+)"', "report.", ".py"),
-        (r'\bsay\("(\w+)"', "report.page_", ".js"),
+        (r'Message\(\s*"([\w.]+)"', ""),
+        (r'\bwords\(\s*"(\w+)"', "report."),
     ],
 )
-def test_every_code_in_the_source_has_wording(pattern, prefix, suffix):
-    texts = (path.read_text("utf-8") for path in SOURCE.rglob(f"*{suffix}"))
+def test_every_code_in_the_source_has_wording(pattern, prefix):
+    texts = (path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
     codes = {prefix + name for text in texts for name in re.findall(pattern, text)}
     assert codes
     assert codes - set(catalogue()) == set()
+
+
+def test_every_code_in_the_scripts_has_wording():
+    texts = (path.read_text("utf-8") for path in SOURCE.rglob("*.js"))
+    codes = {name for text in texts for name in re.findall(r'\bsay\("(\w+)"', text)}
+    assert codes
+    assert codes - set(Wording("zh").for_script()) == set()
 
 
 def test_sheet_names_leave_room_for_a_part_number():
