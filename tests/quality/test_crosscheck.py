@@ -180,3 +180,11 @@ def test_supply_is_held_against_the_capacity_and_the_totals(ingested):
     assert ingested(*heads, months, side="primary").problems.is_empty()
     in_mwh = months.with_columns(supply_kwh=2.5)
     assert set(asked(ingested, *heads, in_mwh, side="primary")) == {"ask_totals_unit"}
+
+
+def test_register_curves_show_the_day_of_dated_registers(ingested):
+    dated = FLEET.registers.select(
+        "meter", PAP_R="import_kwh", DATA_DATE=TIME.dt.date() - timedelta(1)
+    )
+    fleet = ingested(FLEET.meters, dated, FLEET.register_curves.filter(HEADS))
+    assert fleet.context.settings.register_day == "closes"

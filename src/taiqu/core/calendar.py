@@ -90,8 +90,8 @@ def _official(country: str, year: int) -> holidays.HolidayBase:
 @cache
 def _spring_festival(year: int) -> date:
     """The lunar New Year; its mean date for a year that the calendar does not reach."""
-    found = holidays.country_holidays("CN", years=year, language="zh_CN", observed=False)
-    return min(found.get_named("春节", lookup="exact"), default=date(year, 2, 5))
+    official = holidays.country_holidays("CN", years=year, language="zh_CN", observed=False)
+    return min(official.get_named("春节", lookup="exact"), default=date(year, 2, 5))
 
 
 @lru_cache(maxsize=256)

@@ -46,9 +46,9 @@ def _problems(
     picks: Ints,
     values: dict[str, Any],
 ) -> list[Problem]:
-    own = {k: v[picks].tolist() for k, v in values.items() if isinstance(v, np.ndarray)}
+    examples = {k: v[picks].tolist() for k, v in values.items() if isinstance(v, np.ndarray)}
     lines = zip(meters.tolist(), starts, ends, counts.tolist(), strict=True)
     return [
-        Problem(code, *line, values | {name: each[n] for name, each in own.items()})
+        Problem(code, *line, values | {name: each[n] for name, each in examples.items()})
         for n, line in enumerate(lines)
     ]

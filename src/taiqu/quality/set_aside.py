@@ -20,9 +20,9 @@ def files_by_area(
     lost = problems.filter(pl.col("code").is_in(LOST_DATA)).drop_nulls("file")
     homes = meters.select("meter", home="area").unique()
     named = lost.join(homes, on="meter", how="left").with_columns(pl.coalesce("area", "home"))
-    own = named.drop_nulls("area").group_by("area").agg(pl.min("file"))
+    known = named.drop_nulls("area").group_by("area").agg(pl.min("file"))
     anyones = lost.filter(pl.col("area").is_null(), pl.col("meter").is_null())["file"].min()
-    files = areas.select("area").join(own, on="area", how="left")
+    files = areas.select("area").join(known, on="area", how="left")
     file = pl.col("file")
     return files.with_columns(
         file.fill_null(pl.lit(anyones, TEXT)), its_own=file.is_not_null()

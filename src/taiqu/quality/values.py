@@ -21,10 +21,10 @@ TIMES_MEDIAN = {"kw": 50, "kvar": 50, "amps": 50, "volts": 2}
 
 
 def is_sentinel(values: Floats, sentinels: Sequence[float]) -> Mask:
-    found = np.zeros(values.shape, bool)
+    matches = np.zeros(values.shape, bool)
     for sentinel in sentinels:
-        found |= np.abs(values - sentinel) <= 1e-7 * abs(sentinel)  # It may have been 32-bit.
-    return found
+        matches |= np.abs(values - sentinel) <= 1e-7 * abs(sentinel)  # It may have been 32-bit.
+    return matches
 
 
 def ceiling_kw(area: Area, settings: CheckSettings) -> float:

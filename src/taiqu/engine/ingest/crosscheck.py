@@ -22,7 +22,8 @@ from taiqu.quality.clean import clean
 from taiqu.quality.conventions import Settled, apply, heads, settle, supply
 from taiqu.quality.limits.totals import impossible_totals
 
-SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 24, 400, 300_000
+SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 24, 400, 1_500_000
+METERS_PER_FILE, UNDATED_LINES = 40, 3
 REGISTER_DAYS, CURVE_DAYS = 70, 7
 TOTALS_ROWS = 4_000_000
 SLOT, TABLE, ROWS = pl.col("slot"), pl.col("table"), pl.col("rows")
@@ -74,40 +75,56 @@ def crosscheck(
 
 def _settled(store: Store, settings: Settings, span: Span) -> Settled:
     """From a few areas and months of each file of curves, and the registers of those."""
-    metered = store.index.filter(
-        TABLE.is_in(METERED), pl.col("first").dt.date() <= span.last + timedelta(1)
-    )
-    registers, keys = metered.filter(table="registers"), ["slot", "month"]
-    with_ratio = store.meters.filter(pl.col("multiplier") != 1)["slot"].implode()
-    lines = metered.filter(table="readings").with_columns(
-        registers=pl.struct(keys).is_in(registers.select(pl.struct(keys)).to_series().implode()),
-        ratio=SLOT.is_in(with_ratio),
-        days=(pl.col("last") - pl.col("first")).dt.total_days().clip(0, CURVE_DAYS),
-    )
-    lines = lines.filter(pl.col("registers") | (pl.col("ratio") & pl.col("marked")))
-    if lines.is_empty() and not registers["marked"].any():
+    until = span.last + timedelta(1)
+    index = store.index.filter(TABLE.is_in(METERED), pl.col("first").dt.date() <= until)
+    registers = index.filter(table="registers")
+    with_ratio = store.meters.filter(pl.col("multiplier") != 1)
+    curves = _curve_lines(index.filter(table="readings"), registers, with_ratio["slot"])
+    # Registers with only a date are sampled in any case, so that their question is not missed.
+    undated = registers.filter("marked").top_k(UNDATED_LINES, by=["rows", "month", "slot"])
+    if curves.is_empty() and undated.is_empty():
         return Settled(settings)
-    newest = lines.group_by("file").agg(pl.max("last")).top_k(SAMPLE_FILES, by=["last", "file"])
-    lines = lines.join(newest, on="file", how="semi").sort(
-        "registers", "ratio", "days", "month", "slot", "part", descending=[True] * 4 + [False] * 2
+    months = pl.concat(  # A month's first or last day needs a register from the month beside it.
+        pl.concat([curves, undated]).select("slot", pl.col("month").dt.offset_by(by))
+        for by in ("-1mo", "0mo", "1mo")
     )
-    rows_before, place = (ROWS.cum_sum() - ROWS).over("file"), pl.int_range(pl.len()).over("file")
-    lines = lines.filter(rows_before < SAMPLE_ROWS / max(len(newest), 1), place < SAMPLE_AREAS)
-    # The last day of a month is closed by a reading in the next.
-    months = pl.concat(
-        lines.select("slot", pl.col("month").dt.offset_by(by)) for by in ("0mo", "1mo", "-1mo")
-    )
-    nearby = registers.join(months, on=keys, how="semi")
-    if not nearby["marked"].any():  # So that a question about the register's day is not missed.
-        nearby = pl.concat([nearby, registers.filter("marked").head(1)])
-    chosen = pl.concat([lines.select(store.index.columns), nearby])
+    chosen = pl.concat([curves, registers.join(months, on=["slot", "month"], how="semi")])
     sample = replace(store, index=chosen)
+    readings = conform(sample.read("readings", with_file=True), {"file": TEXT})
+    # Meters with a ratio show the side. A few of the others are enough for the day and the unit.
+    meters = readings.select("series", "file").filter(
+        pl.col("series").ne_missing(pl.col("series").shift())
+    )
+    few = meters.filter(pl.col("series").rank("dense").over("file") <= METERS_PER_FILE)
+    wanted = pl.concat([few["series"], with_ratio["series"]])
     tables = {
-        "readings": sample.read("readings", with_file=True),
+        "readings": readings.filter(pl.col("series").is_in(wanted.implode())),
         "registers": sample.read("registers"),
         "meters": store.meters.filter(SLOT.is_in(chosen["slot"].implode())),
     }
     return settle(tables, settings, store.timezone)
+
+
+def _curve_lines(
+    lines: pl.DataFrame, registers: pl.DataFrame, ratio_slots: pl.Series
+) -> pl.DataFrame:
+    """Each file's most telling index lines: those with registers, a ratio and many days."""
+    place = pl.struct("slot", "month")
+    merits = {
+        "registers": place.is_in(registers.select(place).to_series().implode()),
+        "ratio": SLOT.is_in(ratio_slots.implode()),
+        "days": (pl.col("last") - pl.col("first")).dt.total_days().clip(0, CURVE_DAYS),
+    }
+    lines = lines.with_columns(**merits)
+    lines = lines.filter(pl.col("registers") | (pl.col("ratio") & pl.col("marked")))
+    newest = lines.group_by("file").agg(pl.max("last")).top_k(SAMPLE_FILES, by=["last", "file"])
+    lines = lines.join(newest, on="file", how="semi").sort(
+        *merits, "month", "slot", "part", descending=[True] * 4 + [False] * 2
+    )
+    within_rows = (ROWS.cum_sum() - ROWS).over("file") < SAMPLE_ROWS / max(len(newest), 1)
+    return lines.filter(within_rows, pl.int_range(pl.len()).over("file") < SAMPLE_AREAS).drop(
+        merits
+    )
 
 
 def _other_sides(settled: Settled) -> pl.DataFrame:
@@ -181,14 +198,14 @@ def _with_matching_heads(
     """In each such area, the meter that matches the sum of the others becomes the only head."""
     doubtful = _without_one_head(usable)
     window = span & Span(span.last, span.last).widened(REGISTER_DAYS - 1, 0)
-    found = {
+    head_ids = {
         area.id: str(area.meters.ids[row])
         for slots in batches(doubtful, window, settings)
         for area in _areas(doubtful.part(slots), settings, window)
         if (row := heads.matching_meter(area)) is not None
     }
     head, role = (
-        pl.col("area").replace_strict(found, default=None, return_dtype=TEXT),
+        pl.col("area").replace_strict(head_ids, default=None, return_dtype=TEXT),
         pl.col("role"),
     )
     roles = (
@@ -198,7 +215,7 @@ def _with_matching_heads(
         .then(role.replace("head", "customer"))
         .otherwise(role)
     )
-    return replace(store, meters=store.meters.with_columns(role=roles)), len(found)
+    return replace(store, meters=store.meters.with_columns(role=roles)), len(head_ids)
 
 
 def _balance_questions(

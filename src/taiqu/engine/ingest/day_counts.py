@@ -56,7 +56,7 @@ def owner_days(
         counts = np.add.reduceat(valued, starts, dtype=np.int64)
         last_us = np.maximum.reduceat(np.where(valued, micros, day_start_us.min()), starts)
     run = np.searchsorted(run_starts, starts, "right") - 1
-    found = rows.runs.select("slot", owner=owner)[run].with_columns(
+    days = rows.runs.select("slot", owner=owner)[run].with_columns(
         table=pl.lit(table),
         date=pl.Series(day[starts]),
         day_unknown=pl.Series(day_unknown[starts]),
@@ -64,7 +64,7 @@ def owner_days(
         rows=pl.Series(counts),
         last_minute=pl.Series((last_us - day_start_us).clip(0) // MINUTE_US),
     )
-    return found.select(pl.col(name).cast(kind) for name, kind in OWNER_DAYS.items())
+    return days.select(pl.col(name).cast(kind) for name, kind in OWNER_DAYS.items())
 
 
 def day_totals(days: pl.DataFrame) -> pl.DataFrame:

@@ -106,9 +106,9 @@ def _believed_spans(totals: pl.DataFrame) -> Iterator[tuple[str, Span]]:
     """Each table's days, without the stray dates at either end."""
     days = totals.filter(DAY.is_between(PLAUSIBLE.first, PLAUSIBLE.last))
     days = days.group_by("table", "date").agg(pl.sum("rows")).sort("table", "date")
-    for (table,), own in days.group_by("table", maintain_order=True):
-        numbers, rows = own["date"].to_physical().to_numpy(), own["rows"].to_numpy()
-        kept = own[_without_strays(table, numbers, rows)]
+    for (table,), dated in days.group_by("table", maintain_order=True):
+        numbers, rows = dated["date"].to_physical().to_numpy(), dated["rows"].to_numpy()
+        kept = dated[_without_strays(table, numbers, rows)]
         if kept["rows"].sum():
             first, last = kept["date"][0], kept.filter(ROWS > 0)["date"][-1]
             if (last - first).days > LONGEST_SPAN_YEARS * 366:
@@ -166,7 +166,7 @@ def _whole_days(sample: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
         head=pl.col("role").eq("head").any(),
         removed=pl.when(~pl.col("removed").has_nulls()).then(pl.max("removed")),
     )
-    removed = lines.filter(pl.col("removed") <= sample["date"].max())["owner"]
+    removed = lines.filter(pl.col("removed") <= pl.lit(sample["date"].max(), pl.Date))["owner"]
     in_service = sample.remove(pl.col("owner").is_in(removed.implode()))
     sample = in_service if in_service["table"].n_unique() == sample["table"].n_unique() else sample
     sample = sample.with_columns(

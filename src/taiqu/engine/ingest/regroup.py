@@ -45,8 +45,8 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
         for number in intake.numbers(table):
             piece = router.routed(intake, number)
             if table == "weather":
-                piece, found = _possible_weather(piece)
-                problems.append(found)
+                piece, impossible = _possible_weather(piece)
+                problems.append(impossible)
             yield piece
 
     with building(folder) as scratch:
@@ -83,7 +83,7 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
 
 def _possible_weather(piece: Packed) -> tuple[Packed, pl.DataFrame]:
     """The piece without its impossible values, and a problem for each column that had any."""
-    values, found = piece.values, []
+    values, impossible = piece.values, []
     for bad in impossible_weather(values):
         if bad.any():
             stamps, raw = piece.stamps().filter(bad), values[bad.name].filter(bad)
@@ -94,7 +94,7 @@ def _possible_weather(piece: Packed) -> tuple[Packed, pl.DataFrame]:
                 column=bad.name,
                 value=raw[raw.abs().arg_max() or 0],
             )
-            found.append(
+            impossible.append(
                 {
                     "code": "impossible_weather",
                     "start": stamps.min(),
@@ -104,7 +104,7 @@ def _possible_weather(piece: Packed) -> tuple[Packed, pl.DataFrame]:
                 }
             )
             values = values.with_columns(values[bad.name].set(bad, None))
-    return Packed(piece.runs, values), pl.DataFrame(found, PROBLEMS)
+    return Packed(piece.runs, values), pl.DataFrame(impossible, PROBLEMS)
 
 
 def _area_spans(rows: Packed, table: str) -> pl.DataFrame:

@@ -63,8 +63,8 @@ class Router:
         moved = both.filter(both.is_unique()).select(PAIR).lazy()
         for intake in intakes if len(moved.collect()) else ():
             if files := [intake.keys(number) for number in intake.numbers(*METERED)]:
-                own = scan(*files).join(moved, on=PAIR, how="semi", nulls_equal=True)
-                if len(own.head(1).collect()):
+                affected = scan(*files).join(moved, on=PAIR, how="semi", nulls_equal=True)
+                if len(affected.head(1).collect()):
                     yield intake
 
     def save(self, routes: pl.DataFrame) -> None:

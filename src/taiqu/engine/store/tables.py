@@ -131,8 +131,10 @@ class Store:
         )
         for cells in self._impossible(table):
             rows = rows.with_columns(
-                pl.when(~key.is_in(own.select(key).to_series().implode())).then(pl.col(column))
-                for (column,), own in cells.group_by("column")
+                pl.when(~key.is_in(of_column.select(key).to_series().implode())).then(
+                    pl.col(column)
+                )
+                for (column,), of_column in cells.group_by("column")
             )
         return rows
 

@@ -43,7 +43,8 @@ def settle(sample: Tables, settings: Settings, timezone: str | None) -> Settled:
     curves = curve_days(sides.presumed(readings, settings), meters, settings, timezone)
     if settings.register_day is None and register_day.any_undated(registers):
         undated = register_days(registers.filter(DAY_UNKNOWN), settings, timezone)
-        if day := register_day.day_shown(curves, undated):
+        timed = register_days(registers.remove(DAY_UNKNOWN), settings, timezone)
+        if day := register_day.day_shown(curves, timed, undated):
             settings = settings.model_copy(update={"register_day": day})
             notes.append(Message(f"problem.day_{day}"))
         else:

@@ -28,10 +28,10 @@ def ratios_on(day: pl.Expr, rows: pl.DataFrame, meters: pl.DataFrame) -> pl.Data
     )
     lines = lines.with_columns(since=pl.when(SERIES.shift() == SERIES).then("installed"))
     lines = lines.with_columns(until=pl.col("since").shift(-1)).drop("installed")
-    found = rows.select("series", day=day if lines["since"].count() else pl.lit(None, pl.Date))
-    found = found.join(lines, on="series", how="left", maintain_order="left")
-    found = found.remove((pl.col("day") < pl.col("since")) | (pl.col("day") >= pl.col("until")))
-    return found.select("kw", "amps", "volts")
+    ratios = rows.select("series", day=day if lines["since"].count() else pl.lit(None, pl.Date))
+    ratios = ratios.join(lines, on="series", how="left", maintain_order="left")
+    ratios = ratios.remove((pl.col("day") < pl.col("since")) | (pl.col("day") >= pl.col("until")))
+    return ratios.select("kw", "amps", "volts")
 
 
 def curve_days(

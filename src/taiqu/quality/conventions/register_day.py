@@ -24,10 +24,17 @@ def at_instants(registers: pl.DataFrame, day: str | None, timezone: str | None) 
     return registers.drop(DAY_UNKNOWN, strict=False)
 
 
-def day_shown(curves: pl.DataFrame, rises: pl.DataFrame) -> str | None:
-    """Whether a day's curve matches the rise after the register of its date, or the one before."""
+def day_shown(curves: pl.DataFrame, timed: pl.DataFrame, rises: pl.DataFrame) -> str | None:
+    """Whether a day's energy matches the rise after the register of its date, or the one before.
+
+    The energy is that of the `curves`, or the rise of `timed` registers, which give the hour.
+    """
     closing = rises.with_columns(pl.col("day") + timedelta(1))
-    days = curves.filter(quantity="kw").unique(["series", "day", "kwh"])
+    known = [
+        curves.filter(quantity="kw").select("series", "day", "kwh", "multiplier"),
+        timed.select("series", "day", kwh="rise", multiplier=1.0),
+    ]
+    days = pl.concat(known).unique()
     days = days.join(rises, on=["series", "day"], how="left")
     days = days.join(closing, on=["series", "day"], how="left", suffix="_closing")
 
