@@ -19,7 +19,7 @@ from taiqu.readers.table.timeline import Timeline
 
 AS_REGISTER = dict(zip(ENERGIES, REGISTERS, strict=True))
 AS_ENERGY = dict(zip(REGISTERS, ENERGIES, strict=True))
-JUDGED_ROWS = 200_000
+JUDGED_ROWS, JUDGED_METERS = 200_000, 200
 JITTER = 0.01  # A smaller fall, as a share of the value, may be a stopped dial's.
 SMALL_KWH = 100  # Most dials show more than this, and most days' energies less.
 
@@ -148,7 +148,7 @@ def _series(table: Table, columns: Sequence[Column]) -> list[Floats]:
     rows = rows.filter(pl.struct(*keys, "time").is_unique())  # Or two meters would alternate.
     if keys:
         rows = rows.join(
-            rows.select(keys).unique(maintain_order=True).head(1000),
+            rows.select(keys).unique(maintain_order=True).head(JUDGED_METERS),
             on=keys,
             how="semi",
             nulls_equal=True,
