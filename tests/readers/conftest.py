@@ -6,7 +6,7 @@ import pytest
 
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers import read_file, read_frame
-from taiqu.readers.piece import Part, Piece
+from taiqu.readers.piece import InputPart, Piece
 from taiqu.readers.questions import UnrelatedError
 
 
@@ -18,7 +18,7 @@ def _read(*sources, **options):
     found, notes = defaultdict(list), []
     for source in sources:
         given = ReadingOptions(**options)
-        as_frame = [Part(["frame"], read_frame(source, "frame", given))]
+        as_frame = [InputPart(["frame"], read_frame(source, "frame", given))]
         for part in read_file(source, given) if isinstance(source, Path) else as_frame:
             try:
                 pieces = list(part.pieces)

@@ -26,6 +26,16 @@ from taiqu.readers.headers.glossary import meaning_of, option_meaning
         ("平安小区", None, "", 1),
         ("power (hp)", None, "", 1),
         ("house_a", None, "", 1),
+        ("Energy Wh (A)", "kwh", "_a", 0.001),
+        ("日冻结反向有功总示值", "export_kwh", "", 1),
+        ("上期反向表码", "export_start", "", 1),
+        ("Active Export (kW)", "kw_out", "", 1),
+        ("正向无功总", "unused", "", 1),
+        ("上月供电量", "unused", "", 1),
+        ("Meter A (kWh)", None, "", 1),
+        ("T1 (kWh)", None, "", 1),
+        ("Active", None, "", 1),
+        ("反向有功电量占比", None, "", 1),
     ],
 )
 def test_headers(header, name, phase, factor):

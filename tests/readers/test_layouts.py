@@ -244,6 +244,11 @@ CASES = {
         "meters meter",
         ["4100020000"],
     ),
+    "an archive with each meter's first reading": (
+        ["2025年3月电表档案", "表号,倍率,安装日期,建档于,起码", "1,40,2020-01-01,2020-02-02,0"],
+        "meters meter multiplier",
+        ["1 40"],
+    ),
     "a meter's other ids": (
         ["计量点编号,电能表资产编号,倍率", "77,1,1"],
         "meter_aliases meter alias",

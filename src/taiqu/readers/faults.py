@@ -31,25 +31,29 @@ class Faults:
 
     def __init__(self, personal: bool = False) -> None:
         self._personal = personal  # Whether a stray cell might be a name or an address.
-        self._found: dict[Hashable, list[ProblemRow]] = {}
+        self._problems: dict[Hashable, list[ProblemRow]] = {}
 
     def add(self, cause: str, place: str, rows: pl.DataFrame, code: str = "unreadable") -> None:
         """`rows` has `ROW`, the values that `read.CAUSE` is worded with, and any ids."""
-        found = []
+        problems = []
         for number, row in enumerate(rows.head(NAMED_ROWS + 1).iter_rows(named=True)):
             area, meter = (_usable_id(row.pop(name, None)) for name in ("area", "meter"))
             if "value" in row:
                 row["value"] = self._shown(row["value"])
             message = Message(f"read.{cause}", file=place, row=row.pop(ROW), **row)
             if number < NAMED_ROWS:
-                found.append(ProblemRow(code, message, area=area, meter=meter))
+                problems.append(ProblemRow(code, message, area=area, meter=meter))
             else:
                 count = len(rows) - NAMED_ROWS
-                found.append(
+                problems.append(
                     ProblemRow(code, Message("read.more_rows", count=count, cause=message), count)
                 )
-        if found:
-            self._found[code, found[0]] = found
+        if problems:
+            self._problems[code, problems[0]] = problems
+
+    def add_whole(self, message: Message) -> None:
+        """A fault of whole columns, and not of any row."""
+        self._problems[message] = [ProblemRow("unreadable", message)]
 
     def add_lost_meters(self, place: str, rows: pl.DataFrame) -> None:
         """Archive lines with an `area` and no usable meter id. A stand-in id names their place.
@@ -63,15 +67,15 @@ class Faults:
         )
         for area, row, count, *days in lost.iter_rows():
             message = Message("read.meter_lost", file=place, row=row)
-            self._found[message] = [
+            self._problems[message] = [
                 ProblemRow("meter_lost", message, count, area, f"?{place}:{row}", *days)
             ]
 
     def first(self) -> Message | None:
-        return next((rows[0].message for rows in self._found.values()), None)
+        return next((rows[0].message for rows in self._problems.values()), None)
 
     def pieces(self) -> Iterator[Piece]:
-        yield from problem_pieces(row for rows in self._found.values() for row in rows)
+        yield from problem_pieces(row for rows in self._problems.values() for row in rows)
 
     def _shown(self, cell: Any) -> str:
         return "…" if self._personal and re.search(r"[^\W\d]{2}", str(cell or "")) else shown(cell)

@@ -43,7 +43,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Part:
+class InputPart:
     """What is read, or passed over, as a whole: a file, a zip member, or a table's sheets.
 
     Its pieces are made as they are asked for, and may raise `InputError`. They must be used up

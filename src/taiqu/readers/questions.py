@@ -8,7 +8,7 @@ from typing import Any
 
 from taiqu.core.messages import InputError, Message
 from taiqu.core.questions import Choice, Question, QuestionError
-from taiqu.readers.piece import Part, Piece
+from taiqu.readers.piece import InputPart, Piece
 
 SKIP = Choice(Message("read.as_skipped"), {"skip": True})
 
@@ -26,12 +26,12 @@ def unrelated(code: str, place: str, **values: Any) -> UnrelatedError:
     return UnrelatedError(Message(f"read.{code}", file=place, **values))
 
 
-def refused(error: InputError, *places: str) -> Part:
+def refused(error: InputError, *places: str) -> InputPart:
     def pieces() -> Iterator[Piece]:
         yield from ()
         raise error
 
-    return Part(places, pieces())
+    return InputPart(places, pieces())
 
 
 def question(

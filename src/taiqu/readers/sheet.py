@@ -44,13 +44,13 @@ DATE_HEADER = re.compile(
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
-Grid = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 Chunk = tuple[str, pl.DataFrame]
 Chunks = Callable[[Collection[int], Collection[int]], Iterator[Chunk]]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class InputSheet:
     """`chunks(columns, numbers)` gives the rows in parts, each with the place to name in messages.
 
     A chunk's columns are named by their position. It has at least `columns` and `numbers`; the
@@ -114,13 +114,13 @@ def date_headers(row: Sequence[str]) -> dict[int, re.Match[str]]:
     return dates if together and (has_ids or (names and written >= MANY_DATES)) else {}
 
 
-def footnotes(rows: Grid) -> str:
+def footnotes(rows: TextRows) -> str:
     """Lone cells below a table that state a unit."""
     lone = (cells[0] for row in rows if len(cells := [cell for cell in row if cell]) == 1)
     return " ".join(cell for cell in lone if units_in(cell))
 
 
-def find_heading(top: Grid, options: ReadingOptions) -> Heading | None:
+def find_heading(top: TextRows, options: ReadingOptions) -> Heading | None:
     """None if the rows have neither a known header nor dates."""
     known = partial(_known, named=set(map(key_of, options.column)))
     width = max(map(len, top), default=0)
@@ -199,5 +199,5 @@ def _invented(row: Sequence[str]) -> list[str]:
     ]
 
 
-def _joined(rows: Grid) -> str:
+def _joined(rows: TextRows) -> str:
     return " ".join(cell for row in rows for cell in row if cell)

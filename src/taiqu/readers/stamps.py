@@ -56,12 +56,12 @@ def year_first_stamps(cells: pl.Series) -> pl.DataFrame | None:
     text = pl.first().str.replace_many(["T", "/"], [" ", "-"])
     padding = text.str.count_matches(":", literal=True).replace_strict(_PADDING, default=None)
     text = (text + padding).alias("time")
-    found = cells.to_frame().select(
+    parsed = cells.to_frame().select(
         text.str.to_datetime("%F %T", time_unit="us", strict=False),
         pl.lit(None, pl.Int16).alias(OFFSET),
         pl.lit(False).alias(LATE),
     )
-    return found if found["time"].count() == cells.count() else None
+    return parsed if parsed["time"].count() == cells.count() else None
 
 
 def stamp_parts(cells: pl.Series) -> pl.DataFrame:

@@ -94,7 +94,7 @@ def _read(
         asked = workers.values([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
     except BrokenExecutor as error:
         raise InputError(Message("fleet.worker_lost")) from error
-    if questions := [question for own in asked for question in own]:
+    if questions := [question for of_file in asked for question in of_file]:
         raise QuestionError(*_gathered(questions, [intake.source.name for intake in intakes]))
 
 
@@ -111,17 +111,17 @@ def _gathered(questions: Sequence[Question], names: Sequence[str]) -> Iterator[Q
                 question
             )
     kin = Counter(map(_pattern, names))
-    for (pattern, *_), own in alike.items():
-        first, places = own[0], [str(question.file) for question in own]
+    for (pattern, *_), group in alike.items():
+        first, places = group[0], [str(question.file) for question in group]
         # A pattern also answers for tomorrow's file, but must not catch one that differs.
         count = max((n for name, n in kin.items() if pattern.startswith(name)), default=0)
         fits = len(places) >= count or first.code == "read.ask_date_order"
         patterns = [pattern] if fits and re.search(r"[^\W\d_].*\.", pattern) else places
         choices = [_for_files(c, places if c == SKIP else patterns) for c in first.choices]
         values = first.message.values
-        if len(own) > 1:
+        if len(group) > 1:
             values = values | {
-                "file": Message("read.and_others", file=first.file, count=len(own) - 1)
+                "file": Message("read.and_others", file=first.file, count=len(group) - 1)
             }
         yield replace(first, message=Message(first.code, **values), choices=choices)
 

@@ -30,7 +30,7 @@ from taiqu.engine.store.packed import Packed, narrowed
 from taiqu.readers import read_file, read_frame
 from taiqu.readers.headers.glossary import REGISTERS
 from taiqu.readers.ids import in_runs
-from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN, Part, Piece
+from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN, InputPart, Piece
 from taiqu.readers.questions import UnrecognisedError, UnrelatedError
 
 KEYS = {"area": TEXT, "meter": TEXT}
@@ -75,7 +75,7 @@ class Intake:
 
     @cached_property
     def folder(self) -> Path:
-        read_as = (code_digest(), self._own_options.model_dump())
+        read_as = (code_digest(), self._file_options.model_dump())
         return self.work / "intake" / digest(self.source.name, self.source.sha256, read_as)
 
     @cached_property
@@ -108,11 +108,11 @@ class Intake:
     def read(self, ask_all: bool = False) -> list[Question]:
         """Fill the folder, unless there are questions. `ask_all` also asks about unrecognised
         tables, which are otherwise passed over."""
-        content, name, options = self.source.content, self.source.name, self._own_options
+        content, name, options = self.source.content, self.source.name, self._file_options
         if isinstance(content, Path):
             parts = read_file(content, options, name)
         else:
-            parts = iter([Part([name], read_frame(content, name, options))])
+            parts = iter([InputPart([name], read_frame(content, name, options))])
         with suppress(QuestionError), building(self.folder) as scratch:
             writer = _PartWriter(scratch, ask_all)
             for part in parts:
@@ -123,7 +123,7 @@ class Intake:
         return writer.questions
 
     @cached_property
-    def _own_options(self) -> ReadingOptions:
+    def _file_options(self) -> ReadingOptions:
         """Without the answers for other files, so that those do not make it be read again."""
         if self.source.name.lower().endswith((".csv", ".parquet")):
             entries = self.options.entries_for(self.source.name)
@@ -149,7 +149,7 @@ class _PartWriter:
             "accounts": list(map(asdict, self._accounts)),
         }
 
-    def add(self, part: Part) -> None:
+    def add(self, part: InputPart) -> None:
         first = len(self._pieces)
         try:
             self._accounts += self._written(part)
@@ -163,8 +163,11 @@ class _PartWriter:
                 self.questions += error.questions
             self._accounts += [Account.of_refusal(place, error) for place in part.places]
 
-    def _written(self, part: Part) -> list[Account]:
-        notes, tables, counts, chinese, cause = [], {}, {}, False, None
+    def _written(self, part: InputPart) -> list[Account]:
+        notes: list[Message] = []
+        tables: dict[str, None] = {}
+        counts: dict[str, tuple[int, int]] = {}
+        chinese, cause = False, None
         for piece in _contained(part):
             notes += piece.notes
             counts |= piece.row_counts
@@ -188,7 +191,7 @@ class _PartWriter:
         return accounts
 
 
-def _contained(part: Part) -> Iterator[Piece]:
+def _contained(part: InputPart) -> Iterator[Piece]:
     """Whatever goes wrong in reading one part is that part's fault. Its cells stay unquoted."""
     try:
         yield from part.pieces
@@ -229,6 +232,6 @@ def _keys(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
         bounds = np.unique(np.concatenate([[0], *ends]))
         heads, lengths = heads[bounds[:-1]], np.diff(bounds)
     keys = heads.unique(maintain_order=True).with_row_index("key")
-    found = heads.join(keys, on=names, how="left", nulls_equal=True, maintain_order="left")
-    key = found["key"].cast(pl.Int64).to_numpy()
+    keyed = heads.join(keys, on=names, how="left", nulls_equal=True, maintain_order="left")
+    key = keyed["key"].cast(pl.Int64).to_numpy()
     return conform(keys, KEYS), key if lengths is None else key.repeat(lengths)

@@ -61,9 +61,9 @@ def _runaway(rows: Ints, daily_kwh: Floats, ceiling_kwh: float, settings: CheckS
     """More than the area can carry, or both large and far above the meter's usual day."""
     runaway = daily_kwh > ceiling_kwh
     for row in np.unique(rows[daily_kwh > 24 * DIRECT_METER_KW]):
-        own = rows == row
-        usual_kwh = np.median(daily_kwh[own & (daily_kwh > 0)])
-        runaway |= own & (
+        of_meter = rows == row
+        usual_kwh = np.median(daily_kwh[of_meter & (daily_kwh > 0)])
+        runaway |= of_meter & (
             daily_kwh > max(24 * DIRECT_METER_KW, settings.runaway_factor * usual_kwh)
         )
     return runaway
@@ -91,13 +91,15 @@ def _merged(
     distinct = np.unique(np.column_stack([rows, first, end, kwh]), axis=0)
     rows, first, end = distinct[:, :3].T.astype(np.int64)
     for length in np.unique(end - first):
-        own = np.flatnonzero(end - first == length)
-        cells = ranges(rows[own] * shape[1] + first[own], np.full(len(own), length))
+        picks = np.flatnonzero(end - first == length)
+        cells = ranges(rows[picks] * shape[1] + first[picks], np.full(len(picks), length))
         claims = np.bincount(cells, minlength=covered.size) + covered.ravel()
-        own = own[(claims[cells].reshape(len(own), length) == 1).all(axis=1)]
-        covered.ravel()[ranges(rows[own] * shape[1] + first[own], np.full(len(own), length))] = True
-        gain_kwh[rows[own], end[own] - 1] = distinct[own, 3]
-        read[rows[own], first[own]] = read[rows[own], end[own]] = True
+        picks = picks[(claims[cells].reshape(len(picks), length) == 1).all(axis=1)]
+        covered.ravel()[
+            ranges(rows[picks] * shape[1] + first[picks], np.full(len(picks), length))
+        ] = True
+        gain_kwh[rows[picks], end[picks] - 1] = distinct[picks, 3]
+        read[rows[picks], first[picks]] = read[rows[picks], end[picks]] = True
     total_kwh, segment = (
         np.pad(days.cumsum(axis=1), ((0, 0), (1, 0))) for days in (gain_kwh, ~covered)
     )

@@ -19,7 +19,7 @@ from taiqu.readers.sheet import (
     ROW,
     TOP_ROWS,
     Heading,
-    Sheet,
+    InputSheet,
     check_width,
     find_heading,
     footnotes,
@@ -30,12 +30,14 @@ SEPARATORS = "\t;|,"  # On a tie the rarer wins: commas also occur within number
 QUICK_NULLS = ["NULL", "null", "-", "--", "FFFFFF"]  # Others take the slower path.
 
 
-def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | None:
+def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputSheet | None:
     """From the file's first lines. None if they are not a table."""
-    found = [split for mark in SEPARATORS if (split := _split(top, mark, text.file.place, options))]
-    if not (found := found or list(filter(None, [_split(top, " ", text.file.place, options)]))):
+    splits = [
+        split for mark in SEPARATORS if (split := _split(top, mark, text.file.place, options))
+    ]
+    if not (splits := splits or list(filter(None, [_split(top, " ", text.file.place, options)]))):
         return None
-    separator, heading, skipped, rows = max(found, key=lambda split: split[1].known)
+    separator, heading, skipped, rows = max(splits, key=lambda split: split[1].known)
     width = len(heading.headers)
     if not text.file.is_table or separator == " ":
         regular = [len(row) > 1 and any(map(str.isdigit, "".join(row))) for row in rows if any(row)]
@@ -58,7 +60,7 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> Sheet | N
     sample = pl.DataFrame(cells, dict.fromkeys(map(str, range(width)), pl.String), orient="row")
     place, name = text.file.place, text.file.name.stem
     titles = {place: f"{heading.titles} {footnotes(rows)}"}
-    return Sheet(place, name, heading.headers, chunks, sample, titles, "text")
+    return InputSheet(place, name, heading.headers, chunks, sample, titles, "text")
 
 
 def top_lines(text: Text) -> list[str]:

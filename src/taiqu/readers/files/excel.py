@@ -12,7 +12,7 @@ import polars as pl
 
 from taiqu.core.messages import InputError, Message
 from taiqu.readers.files.packed import MOST_HELD_GB, Member, check_size, refusing
-from taiqu.readers.files.workbook import Grid, sheet_place
+from taiqu.readers.files.workbook import CellGrid, sheet_place
 from taiqu.readers.questions import unrelated
 from taiqu.readers.sheet import TOP_ROWS
 
@@ -20,7 +20,7 @@ MOST_CELLS = 50_000_000
 EXCEL_DIGITS = 15
 
 
-def excel_grids(file: Member) -> Iterator[Grid]:
+def excel_grids(file: Member) -> Iterator[CellGrid]:
     import fastexcel
 
     content, faults = file.content(), (fastexcel.FastExcelError, pl.exceptions.PanicException)
@@ -38,10 +38,10 @@ def excel_grids(file: Member) -> Iterator[Grid]:
             with refusing(place, *faults):
                 yield _grid(book, name, place, markup)
         except InputError as error:
-            yield Grid(name, error)
+            yield CellGrid(name, error)
 
 
-def _grid(book: Any, name: str, place: str, markup: bytes) -> Grid:
+def _grid(book: Any, name: str, place: str, markup: bytes) -> CellGrid:
     # As text: types guessed from the first rows would turn later text into gaps.
     sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
     if sheet.visible != "visible":
@@ -57,7 +57,7 @@ def _grid(book: Any, name: str, place: str, markup: bytes) -> Grid:
     tail = markup[max(markup.rfind(b"sheetData>"), 0) :]
     ranges = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"', tail)
     merged = [(_number(c) - 1 - left, int(a) - 1, int(b) - 1) for c, a, b in ranges if a != b]
-    return Grid(name, cells, merged)
+    return CellGrid(name, cells, merged)
 
 
 def _sheet_paths(archive: zipfile.ZipFile) -> dict[str, str]:
@@ -99,14 +99,14 @@ def _number(letters: bytes) -> int:
 
 def _id_columns(cells: pl.DataFrame) -> list[int]:
     """Columns that may hold ids which Excel has taken for numbers, and so rounded or shortened."""
-    found = []
+    indexes = []
     for index, column in enumerate(cells):
         if column.head(TOP_ROWS).str.contains(r"^\d{10,}$").any():
             digits = column.filter(column.str.contains(r"^\d+$")).unique()
             rounded = digits.str.contains(rf"^[1-9]\d{{{EXCEL_DIGITS},}}$").any()
             if rounded or digits.str.strip_chars_start("0").is_duplicated().any():
-                found.append(index)
-    return found
+                indexes.append(index)
+    return indexes
 
 
 def _stored_ids(column: pl.Series, numeric: pl.Series) -> pl.Series:

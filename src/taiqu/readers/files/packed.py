@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from taiqu.core.messages import InputError, Message
-from taiqu.readers.piece import Part
+from taiqu.readers.piece import InputPart
 from taiqu.readers.questions import refused, unrelated
 
 # A file with one of these suffixes is at fault if it holds no table. Any other suffix is tried.
@@ -83,13 +83,13 @@ def refusing(place: str, *faults: type[BaseException]) -> Iterator[None]:
         raise InputError(Message("read.damaged", file=place, cause=cause)) from error
 
 
-def members(path: Path, name: str, limit_gb: float) -> Iterator[Member | Part]:
+def members(path: Path, name: str, limit_gb: float) -> Iterator[Member | InputPart]:
     """The files to read, and a refusal for each that cannot be."""
     file = Member(name, PurePosixPath(path.name), partial(path.open, "rb"), path=path)
     return _unpacked(file, limit_gb, 0)
 
 
-def _unpacked(file: Member, limit_gb: float, depth: int) -> Iterator[Member | Part]:
+def _unpacked(file: Member, limit_gb: float, depth: int) -> Iterator[Member | InputPart]:
     try:
         with refusing(file.place, *DAMAGE):
             magic = file.start(4)
@@ -107,7 +107,7 @@ def _unpacked(file: Member, limit_gb: float, depth: int) -> Iterator[Member | Pa
         yield refused(error, file.place)
 
 
-def _unzipped(file: Member, limit_gb: float, depth: int) -> Iterator[Member | Part]:
+def _unzipped(file: Member, limit_gb: float, depth: int) -> Iterator[Member | InputPart]:
     with zipfile.ZipFile(file.path or io.BytesIO(file.content())) as archive:
         if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(archive.namelist()):
             yield file

@@ -7,13 +7,13 @@ from html.parser import HTMLParser
 import polars as pl
 
 from taiqu.readers.files.packed import MOST_HELD_GB, check_size, refusing
-from taiqu.readers.files.workbook import Grid
+from taiqu.readers.files.workbook import CellGrid
 from taiqu.readers.sheet import MOST_COLUMNS
 
 MOST_ROWS_SPANNED = 5000
 
 
-def page_grids(parts: Iterable[str], place: str) -> Iterator[Grid]:
+def page_grids(parts: Iterable[str], place: str) -> Iterator[CellGrid]:
     page, size = _TableParser(), 0
     with refusing(place, AssertionError):
         for part in parts:
@@ -24,9 +24,11 @@ def page_grids(parts: Iterable[str], place: str) -> Iterator[Grid]:
         width = max((max(row, default=-1) + 1 for row in table.values()), default=0)
         rows = [table[n] for n in range(len(table))]
         cells = ([row.get(column) or None for row in rows] for column in range(width))
-        yield Grid(
+        yield CellGrid(
             name or str(number),
-            pl.DataFrame([pl.Series(str(n), own, pl.String) for n, own in enumerate(cells)]),
+            pl.DataFrame(
+                [pl.Series(str(n), column_cells, pl.String) for n, column_cells in enumerate(cells)]
+            ),
         )
 
 

@@ -13,7 +13,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.questions import Choice
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import Member, check_size
-from taiqu.readers.questions import question, unrelated
+from taiqu.readers.questions import UnrecognisedError, question, unrelated
 
 LONGEST_LINE_CHARS = 1_000_000
 SNIFFED_BYTES = 200_000
@@ -84,4 +84,6 @@ def text_of(file: Member, options: ReadingOptions) -> Text:
         raise unrelated("no_table", file.place)
     if b"\0" in start:
         raise InputError(Message("read.damaged", file=file.place, cause=Message("read.not_text")))
-    raise question("encoding", file.place, ENCODING_CHOICES)
+    asked = question("encoding", file.place, ENCODING_CHOICES)
+    has_dates_or_ids = re.search(rb"\d[-/.]\d\d?[-/.]\d|\d{4}|\d[,;\t]", start)
+    raise asked if has_dates_or_ids else UnrecognisedError(*asked.questions)

@@ -7,12 +7,12 @@ import polars as pl
 
 from taiqu.core.messages import InputError, Message
 from taiqu.readers.piece import PIECE_ROWS
-from taiqu.readers.sheet import ROW, TOP_ROWS, Sheet
+from taiqu.readers.sheet import ROW, TOP_ROWS, InputSheet
 
 FEW_COLUMNS = 8  # Wider tables come in fewer rows at a time.
 
 
-def typed_sheet(rows: pl.LazyFrame, place: str, name: str) -> Sheet:
+def typed_sheet(rows: pl.LazyFrame, place: str, name: str) -> InputSheet:
     schema = rows.collect_schema()
     headers = [header for header, kind in schema.items() if _is_cell(kind)]
     if not headers:
@@ -29,7 +29,7 @@ def typed_sheet(rows: pl.LazyFrame, place: str, name: str) -> Sheet:
             chunk = rows.slice(start, size).select(wanted).collect()
             yield place, chunk.with_row_index(ROW, start + 1)
 
-    return Sheet(place, name, headers, chunks, rows.head(4 * TOP_ROWS).collect())
+    return InputSheet(place, name, headers, chunks, rows.head(4 * TOP_ROWS).collect())
 
 
 def frame_of(frame: Any) -> pl.DataFrame:

@@ -10,15 +10,15 @@ from taiqu.core.messages import InputError, catalogue
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import Member
 from taiqu.readers.headers.glossary import meaning_of, quantity_in, units_in
-from taiqu.readers.piece import PIECE_ROWS, Part
+from taiqu.readers.piece import PIECE_ROWS, InputPart
 from taiqu.readers.questions import refused, unrelated
-from taiqu.readers.sheet import ROW, TOP_ROWS, Sheet, find_heading, footnotes
+from taiqu.readers.sheet import ROW, TOP_ROWS, InputSheet, find_heading, footnotes
 
 FOOTER_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """One sheet's cells as text, or why they are not read."""
 
     name: str
@@ -42,8 +42,8 @@ def sheet_place(file: str, name: str) -> str:
 
 
 def grid_sheets(
-    file: Member, grids: Iterable[Grid], options: ReadingOptions
-) -> Iterator[Sheet | Part]:
+    file: Member, grids: Iterable[CellGrid], options: ReadingOptions
+) -> Iterator[InputSheet | InputPart]:
     """Sheets that continue one table are read as one, so that one decision holds for them all."""
     alike: dict[object, list[_Body]] = defaultdict(list)
     grids = list(grids)
@@ -71,7 +71,7 @@ def grid_sheets(
             yield _sheet(file.name.stem, bodies)
 
 
-def _body(grid: Grid, place: str, options: ReadingOptions, in_report: bool) -> _Body:
+def _body(grid: CellGrid, place: str, options: ReadingOptions, in_report: bool) -> _Body:
     if isinstance(cells := grid.cells, InputError):
         raise cells
     cells.columns = list(map(str, range(cells.width)))
@@ -95,9 +95,11 @@ def _unmerged(cells: pl.DataFrame, merged: Sequence[tuple[int, int, int]]) -> pl
     )
     last = pl.col("last").clip(upper_bound=len(cells) - 1)
     rows = spans.with_columns(row=pl.int_ranges("first", last + 1)).explode("row")
-    for (column,), own in rows.partition_by("column", as_dict=True).items():
+    for (column,), of_column in rows.partition_by("column", as_dict=True).items():
         values = cells[str(column)]
-        cells = cells.with_columns(values.clone().scatter(own["row"], values[own["first"]]))
+        cells = cells.with_columns(
+            values.clone().scatter(of_column["row"], values[of_column["first"]])
+        )
     return cells
 
 
@@ -118,7 +120,7 @@ def _is_report(names: Collection[str]) -> bool:
     return "report.sheet_about" in known and len(known) > max(1, len(names) / 2)
 
 
-def _sheet(name: str, bodies: Sequence[_Body]) -> Sheet:
+def _sheet(name: str, bodies: Sequence[_Body]) -> InputSheet:
     def chunks(*_: Collection[int]) -> Iterator[tuple[str, pl.DataFrame]]:
         for body in bodies:
             for chunk in body.rows.iter_slices(PIECE_ROWS // body.rows.width):
@@ -126,4 +128,4 @@ def _sheet(name: str, bodies: Sequence[_Body]) -> Sheet:
 
     sample = pl.concat(body.rows.head(4 * TOP_ROWS) for body in bodies).drop(ROW)
     titles = {body.place: body.titles for body in bodies}
-    return Sheet(bodies[0].place, name, bodies[0].headers, chunks, sample, titles, "workbook")
+    return InputSheet(bodies[0].place, name, bodies[0].headers, chunks, sample, titles, "workbook")

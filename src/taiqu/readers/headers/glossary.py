@@ -58,7 +58,7 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class Terms:
+class HeaderTerms:
     """A header or cell taken apart."""
 
     groups: frozenset[str]  # Keys of the glossary's `terms`.
@@ -177,7 +177,7 @@ def meaning_of(header: str) -> Meaning:
     return _composed(header) or _patterned(header) or Meaning(None, stated)
 
 
-def terms_of(text: str) -> Terms | None:
+def terms_of(text: str) -> HeaderTerms | None:
     """None unless every part of the text is a term."""
     text = re.sub(r"(off|on|feed|rate|tariff)[ _-](?=peak|in\b|\d)", r"\1", folded(text))
     # The E_MP tables number their tariffs.
@@ -185,7 +185,7 @@ def terms_of(text: str) -> Terms | None:
     tokens = _TOKEN.findall(text)
     if not tokens or "".join(tokens) != re.sub(r"[\s_.·*:/,()\[\]【】-]", "", text):
         return None
-    return Terms(
+    return HeaderTerms(
         frozenset(_TERMS[token] for token in tokens if token in _TERMS),
         next((_TARIFFS[token] for token in tokens if token in _TARIFFS), ""),
         next(("_" + _PHASES[token] for token in tokens if token in _PHASES), ""),
@@ -243,10 +243,10 @@ def qualified(column: Meaning, cell: str) -> Meaning | None:
 
 def option_meaning(name: str) -> Meaning | None:
     """What NAME means in `--column HEADER=NAME`. It outranks every header."""
-    found = meaning_of("unused" if name == "ignore" else name)
-    if found.name is None and (unit := unit_of(name)) and unit.kind in CURVES:
-        found = Meaning(unit.kind, unit)
-    return replace(found, rank=-1) if found.name else None
+    meaning = meaning_of("unused" if name == "ignore" else name)
+    if meaning.name is None and (unit := unit_of(name)) and unit.kind in CURVES:
+        meaning = Meaning(unit.kind, unit)
+    return replace(meaning, rank=-1) if meaning.name else None
 
 
 def units_in(titles: str) -> dict[str, Unit]:
@@ -265,8 +265,8 @@ def quantity_in(titles: str) -> Meaning | None:
     if len(units := units_in(titles)) == 1:
         return Meaning(*units.popitem())
     words = {"volts": "电压(?!等级)|voltage", "amps": "电流"}
-    found = [name for name, pattern in words.items() if re.search(pattern, folded(titles))]
-    return Meaning(found[0]) if len(found) == 1 else None
+    named = [name for name, pattern in words.items() if re.search(pattern, folded(titles))]
+    return Meaning(named[0]) if len(named) == 1 else None
 
 
 def _named(key: str) -> Meaning | None:
@@ -287,7 +287,7 @@ def _spelt_out(code: re.Match[str]) -> str:
 
 def _composed(header: str) -> Meaning | None:
     terms = terms_of(header)
-    if terms is None or not (name := _composed_name(terms)):
+    if terms is None or _says_too_little(header, terms) or not (name := _composed_name(terms)):
         return None
     meaning = Meaning(name, None, terms.phase, COMPOSED_RANK, terms.tariff)
     if terms.has("export") and name in REVERSE:
@@ -299,7 +299,15 @@ def _composed(header: str) -> Meaning | None:
     return Meaning("unused", rank=COMPOSED_RANK) if odd_tariff or odd_phase else meaning
 
 
-def _composed_name(terms: Terms) -> str | None:
+def _says_too_little(header: str, terms: HeaderTerms) -> bool:
+    """A column "Active" may be a flag, and "T1 (kWh)" or "Meter A (kWh)" one of several meters."""
+    key = key_of(header)
+    lone_word = key.isascii() and key in (*_TERMS, *_TARIFFS) and "peak" not in key
+    lone_code = re.fullmatch(r"(t\d|[hn]t)([kmg]?wh?)?", key)
+    return bool(lone_word or lone_code) or (terms.groups <= {"filler"} and not terms.tariff)
+
+
+def _composed_name(terms: HeaderTerms) -> str | None:
     """For the forward direction, and before the unit has its say."""
     directed = terms.has("import", "export")
     if terms.has("reactive"):

@@ -46,11 +46,11 @@ def slots_of(headers: Sequence[str]) -> Slots | None:
     units = set()
     for column, header in enumerate(headers):
         text, bracket, inside = folded(header).partition("(")
-        if found := _CLOCK.fullmatch(text := text.strip()) or _COMPACT.fullmatch(text):
-            clocks[found["prefix"] or ""].append((_minutes(found), column))
+        if clock := _CLOCK.fullmatch(text := text.strip()) or _COMPACT.fullmatch(text):
+            clocks[clock["prefix"] or ""].append((_minutes(clock), column))
         if numbered := _NUMBERED.fullmatch(text):
             numbers[numbered[1]].append((int(numbered[2]), column))
-        if bracket and (found or numbered):
+        if bracket and (clock or numbered):
             units.add(unit_of(inside))
     unit = units.pop() if len(units) == 1 else None
     for prefix, marks in clocks.items():
@@ -71,8 +71,8 @@ def slots_of(headers: Sequence[str]) -> Slots | None:
     return None
 
 
-def _minutes(found: re.Match[str]) -> int:
-    hour, half = int(found["hour"]), found.groupdict().get("half")
+def _minutes(clock: re.Match[str]) -> int:
+    hour, half = int(clock["hour"]), clock.groupdict().get("half")
     if half:
         hour = hour % 12 + 12 * (half == "pm")
-    return 60 * hour + int(found["minute"] or 0)
+    return 60 * hour + int(clock["minute"] or 0)

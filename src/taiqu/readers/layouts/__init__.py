@@ -27,7 +27,7 @@ from taiqu.readers.layouts.estimates import refuse_forecasts
 from taiqu.readers.layouts.values import listed
 from taiqu.readers.piece import Piece
 from taiqu.readers.questions import UnrecognisedError, unrelated
-from taiqu.readers.sheet import Sheet
+from taiqu.readers.sheet import InputSheet
 from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.reshape import reshaped
 from taiqu.readers.table.rows import Table
@@ -36,7 +36,7 @@ from taiqu.readers.table.timeline import Timeline
 MOST_ROUNDS = 4  # Of questions about one sheet.
 
 
-def read_sheet(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
+def read_sheet(sheet: InputSheet, options: ReadingOptions) -> Iterator[Piece]:
     try:
         yield from _read(sheet, options)
     except QuestionError as error:
@@ -54,7 +54,7 @@ def read_sheet(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
         raise (QuestionError if is_data else UnrecognisedError)(*asked) from None
 
 
-def _questions(sheet: Sheet, options: ReadingOptions) -> Sequence[Question]:
+def _questions(sheet: InputSheet, options: ReadingOptions) -> Sequence[Question]:
     """Those that come up before the first few pieces."""
     try:
         list(islice(_read(sheet, options), 3))
@@ -65,8 +65,10 @@ def _questions(sheet: Sheet, options: ReadingOptions) -> Sequence[Question]:
 
 def _table(columns: Columns, options: ReadingOptions) -> Table:
     table = Table(columns := reshaped(columns, options), options)
-    valued = columns.get(*METERED, *TOTALS, *WEATHER, "event") or slots_of(table.sheet.headers)
-    valued = valued or any(hints_at("energy", column.header) for column in columns.unknown())
+    valued = bool(
+        columns.get(*METERED, *TOTALS, *WEATHER, "event") or slots_of(table.sheet.headers)
+    )
+    valued |= any(hints_at("energy", column.header) for column in columns.unknown())
     lists_meters = "meter" in columns.ids and columns.get("role", "multiplier", "address")
     if columns.when and lists_meters and not valued and Timeline(table).count == 1:
         columns.when = None  # An archive with the date of its export.
@@ -74,7 +76,7 @@ def _table(columns: Columns, options: ReadingOptions) -> Table:
     return table
 
 
-def _read(sheet: Sheet, options: ReadingOptions) -> Iterator[Piece]:
+def _read(sheet: InputSheet, options: ReadingOptions) -> Iterator[Piece]:
     is_answers = answers.holds_answers(columns := Columns(sheet, options))
     table = Table(columns, options) if is_answers else _table(columns, options)
     pieces = answers.read(table) if is_answers else _pieces(table)
@@ -119,14 +121,9 @@ def _stamped(table: Table, timeline: Timeline) -> Iterator[Piece]:
         if counted or used or curves:
             unknown.check_multiplier(table, values)
             unknown.check_export(table, values)
-        for layout, own in (
-            (registers, counted),
-            (periods, used),
-            (totals, summed),
-            (long, curves),
-        ):
-            if own:
-                yield from layout.read(table, timeline, own)
+        readers = (registers.read, periods.read, totals.read, long.read)
+        for read, share in zip(readers, (counted, used, summed, curves), strict=True):
+            yield from read(table, timeline, share) if share else ()
     if has_weather:
         yield from weather.read(table, timeline, alone=not values)
     elif not values:  # Archives of several days, or some other list.
@@ -140,7 +137,10 @@ def _read_archive(table: Table, valued: bool) -> None:
     # An archive may state a rated voltage or current, but no table of values lacks its stamps.
     rated = lists and all(not c.plain and c.name in ("volts", "amps", "load") for c in values)
     if valued or (values and not rated):
-        raise table.refusal("no_time", columns=listed(columns.all))
+        undated = table.refusal("no_time", columns=listed(columns.all))
+        if not ("meter" in columns.ids and columns.get("role", "multiplier", "ct")):
+            raise undated
+        table.faults.add_whole(undated.message)  # Its roles and ratios are of use all the same.
     unknown.check_archive_ids(table)
     if columns.ids:
         unknown.check_multiplier(table, [])

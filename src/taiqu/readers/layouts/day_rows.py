@@ -176,10 +176,10 @@ def _intervals(
     if lead := _lead(slots, ends):
         days = np.pad(days, ((0, 0), (lead - 1, 1)), constant_values=np.nan)
     for stride in np.unique(strides[strides > 1]):
-        own = np.flatnonzero(strides == stride)
-        coarse = np.fmax.reduce(days[own].reshape(len(own), -1, stride), axis=2)
-        days[own] = np.nan
-        days[own, ::stride] = coarse
+        strided = np.flatnonzero(strides == stride)
+        coarse = np.fmax.reduce(days[strided].reshape(len(strided), -1, stride), axis=2)
+        days[strided] = np.nan
+        days[strided, ::stride] = coarse
     if kind.name in ENERGIES:
         table.note("energy")
         per_hour = 60 / (slots.step_minutes * strides[:, None])
@@ -194,11 +194,11 @@ def _stacked(
     owners, width = shared.owners(table), parts[0][2].shape[1]
     keys, places = _merged([(name, rows.select(*owners, "time")) for name, rows, _ in parts])
     channels = {}
-    for (name, _, days), own in zip(parts, places, strict=True):
+    for (name, _, days), key_rows in zip(parts, places, strict=True):
         if name not in channels:
             channels[name] = days if len(parts) == 1 else np.full((len(keys), width), np.nan)
         if len(parts) > 1:
-            channels[name][own] = days
+            channels[name][key_rows] = days
     micros = keys["time"].cast(TIME).to_physical().to_numpy()[:, None]
     times = micros + np.arange(first, first + width) * slots.step_minutes * MINUTE_US
     repeated = pl.Series(np.repeat(np.arange(len(keys), dtype=np.uint32), width))
@@ -223,6 +223,6 @@ def _merged(parts: list[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, list[I
     rows = pl.concat(keys.with_columns(channel=pl.lit(name)) for name, keys in parts)
     rows = rows.with_columns(again=pl.int_range(pl.len()).over(*names, "channel")).drop("channel")
     keys = rows.unique().sort(pl.all()).with_row_index("place")
-    found = rows.join(keys, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
+    placed = rows.join(keys, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
     ends = np.cumsum([len(keys) for _, keys in parts])
-    return keys.select(names), np.split(found["place"].to_numpy(), ends[:-1])
+    return keys.select(names), np.split(placed["place"].to_numpy(), ends[:-1])

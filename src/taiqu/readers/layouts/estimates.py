@@ -19,8 +19,8 @@ def refuse_forecasts(table: Table) -> None:
     """Our forecasts have quantiles. So have our repaired readings, but with a source."""
     headers = [folded(header) for header in table.sheet.headers]
     for header in headers:
-        if (found := re.fullmatch(r"(.+)_p[19]0", header)) and found[1] in headers:
-            sourced = f"{found[1]}_source" in headers
+        if (quantile := re.fullmatch(r"(.+)_p[19]0", header)) and quantile[1] in headers:
+            sourced = f"{quantile[1]}_source" in headers
             if not sourced:
                 raise unrelated("forecast", table.sheet.place, column=header)
 
@@ -32,10 +32,10 @@ class Estimates:
         shared = columns.get("estimated", "source")
         self._marks = {}
         for value in values:
-            own = by_header.get(f"{folded(value.header)}_source")
+            source = by_header.get(f"{folded(value.header)}_source")
             if value.name == "sales_kwh":
-                own = own or columns.get("estimated_sales_kwh")
-            if mark := own or shared:
+                source = source or columns.get("estimated_sales_kwh")
+            if mark := source or shared:
                 self._marks[value.key] = mark
         self.labels = list(dict.fromkeys(self._marks.values()))
 

@@ -62,8 +62,8 @@ class Kinds:
                 self._table.note("rows_passed_over", kind=" ".join(map(shown, cells)))
                 self._table.set_aside(len(part))
                 continue
-            own = [kind for meaning in meanings if (kind := kinds[meaning])]
-            yield part.with_columns(self._converted(values, own)), own
+            held = [kind for meaning in meanings if (kind := kinds[meaning])]
+            yield part.with_columns(self._converted(values, held)), held
 
     def _converted(self, values: Sequence[Column], kinds: Sequence[Meaning]) -> Iterator[pl.Expr]:
         """Where a row's label states a unit of its own."""

@@ -62,12 +62,12 @@ def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
 
 def ask_unit(table: Table, timeline: Timeline, column: Column) -> Exception:
     if not timeline.dates_only or timeline.count == 1:
-        names = ("kw", "w", "mw", "kwh", "kvar", "volts", "amps", "import_kwh", "ignore")
+        names = ["kw", "w", "mw", "kwh", "kvar", "volts", "amps", "import_kwh", "ignore"]
         return table.question("ask_column", column_choices(column.header, names), column)
     if "meter" in table.columns.ids:
         choices = column_choices(column.header, ("kwh", "import_kwh", "ignore"))
         return table.question("ask_column_per_meter", choices, column)
-    names = ("supply_kwh", "supply_mwh", "sales_kwh", "import_kwh", "ignore")
+    names = ["supply_kwh", "supply_mwh", "sales_kwh", "import_kwh", "ignore"]
     return table.question("ask_column_daily", column_choices(column.header, names), column)
 
 

@@ -79,7 +79,8 @@ def read(
     for number, (meter, suffixes) in enumerate(records.meters.items(), 1):
         conflicts: set[date] = set()
         days = {
-            s: {d: _latest(v, d, conflicts) for d, v in own.items()} for s, own in suffixes.items()
+            s: {d: _latest(v, d, conflicts) for d, v in by_day.items()}
+            for s, by_day in suffixes.items()
         }
         for name in LETTERS:
             if (rows := _net(days, name)) is not None:
@@ -89,7 +90,7 @@ def read(
             yield Piece("readings", _in_zone(pl.concat(held, how="diagonal"), options.timezone))
             held, size = [], 0
         if count := sum(
-            int(day.substituted.sum()) for own in days.values() for day in own.values()
+            int(day.substituted.sum()) for by_day in days.values() for day in by_day.values()
         ):
             problems.append(estimates_problem(count, meter))
         if conflicts:
@@ -147,8 +148,10 @@ class _Records:
         texts = texts if self._separator == "," else [text.replace(",", ".") for text in texts]
         power = np.array([text or "nan" for text in texts], float) * channel.factor
         updated = float(rest[2].ljust(14, "0")) if len(rest) > 2 and rest[2].isdecimal() else 0
-        day, masks = datetime.strptime(cells[1], "%Y%m%d").date(), np.zeros((2, len(power)), bool)
-        self._day = _Day(channel, np.where(np.isfinite(power), power, np.nan), *masks, updated)
+        day, unset = datetime.strptime(cells[1], "%Y%m%d").date(), np.zeros(len(power), bool)
+        self._day = _Day(
+            channel, np.where(np.isfinite(power), power, np.nan), unset, unset.copy(), updated
+        )
         _flag(self._day, slice(None), flag)
         self.meters[channel.meter][channel.suffix][day].append(self._day)
         self.used += 1
@@ -203,12 +206,14 @@ def _across_meter_change(old: _Day, new: _Day) -> _Day | None:
 def _net(days: dict[str, dict[date, _Day]], name: str) -> pl.DataFrame | None:
     """Consumption less feed-in by time, at their coarsest step, or else the net channel."""
     inward, outward, net = (_elements(days, LETTERS[name][sign]) for sign in (1, -1, 0))
-    if not (used := [(d, day) for own in (*inward, *outward, *net) for d, day in own.items()]):
+    if not (
+        used := [(d, day) for element in (*inward, *outward, *net) for d, day in element.items()]
+    ):
         return None
     dates = sorted({d for d, _ in used})
     count = int(np.gcd.reduce([len(day.power) for _, day in used]))
     power = _summed(inward, dates, count) - _summed(outward, dates, count)
-    only_net = [not any(d in own for own in (*inward, *outward)) for d in dates]
+    only_net = [not any(d in element for element in (*inward, *outward)) for d in dates]
     power[only_net] = _summed(net, dates, count)[only_net]
     if name == "kw" and not inward and not net and used[0][1].channel.has_consumption:
         name, power = EXPORT_KW, -power  # Its consumption comes in another file.

@@ -40,9 +40,9 @@ def split(
     if is_cumulative(table, [column for column in energies if column.name == "kwh"]):
         table.note("cumulative", columns=shared.listed(energies))
         counted = [
-            _of_all_phases(own)
+            _of_all_phases(phases)
             for name in ENERGIES
-            if (own := [c for c in energies if c.name == name])
+            if (phases := [c for c in energies if c.name == name])
         ]
         return counted, [column for column in others if column not in energies]
     return [], others
@@ -60,8 +60,8 @@ def climbs(series: Sequence[Floats]) -> bool | None:
     for values in series:
         values = values[values > 0]
         changes = np.diff(values)
-        rises, count = changes[changes > 0], np.count_nonzero(changes)
-        drops = np.count_nonzero(changes < -JITTER * values[1:])
+        rises, count = changes[changes > 0], int(np.count_nonzero(changes))
+        drops = int(np.count_nonzero(changes < -JITTER * values[1:]))
         falls, moves = falls + drops, moves + count
         if count >= 2 and len(rises) >= 0.9 * count:
             # A daily ramp also mostly rises, but ends where it began and stays near zero.
@@ -113,8 +113,8 @@ def _read_ends(table: Table, timeline: Timeline, values: Sequence[Column]) -> It
         rows = shared.owned(table, rows)
         for time, readings in zip(periods.bounds(rows), sides, strict=True):
             if readings:
-                own = rows.select(*shared.owners(table), time=time, **readings, **billed)
-                yield Piece("registers", own.drop_nulls("time"))
+                side_rows = rows.select(*shared.owners(table), time=time, **readings, **billed)
+                yield Piece("registers", side_rows.drop_nulls("time"))
     yield from estimates.pieces()
 
 

@@ -33,14 +33,14 @@ def spread(
                 {"value": f"{code:g}", "count": per_day},
             )
             raise table.question("bad_points", choices, flag, points=points, **about)
-        stride, own = per_day // points, np.flatnonzero(codes.eq_missing(code).to_numpy())
-        known = ~np.isnan(days[own])
+        stride, flagged = per_day // points, np.flatnonzero(codes.eq_missing(code).to_numpy())
+        known = ~np.isnan(days[flagged])
         between = known.sum(axis=1) > known[:, ::stride].sum(axis=1)
-        packed = own[between & ~known[:, points:].any(axis=1)]
+        packed = flagged[between & ~known[:, points:].any(axis=1)]
         values, days[packed] = days[packed, :points], np.nan
         days[packed, :per_day:stride] = values
-        fits = _fits(~np.isnan(days[own, :per_day]), stride)
-        strides[own[fits]] = stride
+        fits = _fits(~np.isnan(days[flagged, :per_day]), stride)
+        strides[flagged[fits]] = stride
     return days, strides
 
 

@@ -49,6 +49,8 @@ def read(table: Table, timeline: Timeline, values: Sequence[Column]) -> Iterator
     if not columns.ids and columns.get("office"):
         raise unrelated("office_totals", table.sheet.place)
     named, others = _by_name(values)
+    if not monthly and not named.keys() & {"supply_kwh", "sales_kwh"}:
+        raise unrelated("unknown_table", table.sheet.place, columns=shared.listed(values))
     likely = [c for c in columns.unknown() if hints_at("energy", c.header) and c not in values]
     others += [
         c for c in likely if columns.is_numeric(c) and c.index not in {v.index for v in values}

@@ -41,8 +41,8 @@ def check_ids(table: Table, values: Sequence[Column]) -> None:
     assert columns.when
     labels = [*columns.each("phase", "data_type"), *kind_labels(columns)]
     keys = [*columns.ids.values(), *columns.when.columns, *labels]
-    own, key_names = {column.index for column in values}, list({c.key for c in keys})
-    others = [c for c in columns.unknown() if c.index not in own and c not in labels]
+    valued, key_names = {column.index for column in values}, list({c.key for c in keys})
+    others = [c for c in columns.unknown() if c.index not in valued and c not in labels]
     others = [c for c in others if not columns.mostly(c, r"^-?\d*\.\d*[1-9]")][:MOST_CANDIDATES]
     others.sort(key=lambda column: not hints_at("meter", column.header))
     for _, raw in table.sheet.chunks([c.index for c in (*keys, *others)], ()) if others else ():
@@ -81,10 +81,10 @@ def check_archive_ids(table: Table) -> None:
 
 def check_multiplier(table: Table, values: Sequence[Column]) -> None:
     """With no known multiplier, each would be taken as 1."""
-    columns, own = table.columns, {column.index for column in values}
+    columns, valued = table.columns, {column.index for column in values}
     if columns.get("multiplier") or (columns.get("ct") and columns.get("pt")):
         return
-    others = [column for column in columns.unknown() if column.index not in own]
+    others = [column for column in columns.unknown() if column.index not in valued]
     hinted = [column for column in others if hints_at("multiplier", column.header)]
     lists_meters = "meter" in columns.ids and (not values or columns.get("role", "is_head"))
     by_value = others[:MOST_CANDIDATES] if lists_meters and not columns.get("ct") else []

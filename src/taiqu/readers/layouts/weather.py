@@ -27,21 +27,25 @@ def read(table: Table, timeline: Timeline, alone: bool) -> Iterator[Piece]:
     ]
     values = list(dict.fromkeys([*known, *places, *others]))
     number = {column: without_sentinels(table, pl.col(column.key)) for column in values}
-    found = {str(c.name): number[c] for c in known} | {c.header.strip(): number[c] for c in others}
+    drivers = {str(c.name): number[c] for c in known} | {
+        c.header.strip(): number[c] for c in others
+    }
     if columns.get("temp_c") in places:
-        found["temp_c"] = pl.mean_horizontal(number[column] for column in places)
+        drivers["temp_c"] = pl.mean_horizontal(number[column] for column in places)
         table.note("mean_of_places", count=len(places))
-    elif "temp_c" not in found and {"temp_max_c", "temp_min_c"} <= set(found):
-        found["temp_c"] = (found["temp_max_c"] + found["temp_min_c"]) / 2
+    elif "temp_c" not in drivers and {"temp_max_c", "temp_min_c"} <= set(drivers):
+        drivers["temp_c"] = (drivers["temp_max_c"] + drivers["temp_min_c"]) / 2
         table.note("mean_of_extremes")
     humidity = next((c for c in known if c.name == "humidity_pct" and not c.plain), None)
     first = table.first_rows([humidity]) if humidity else None
-    if first is not None and (first.select(found["humidity_pct"].max()).item() or 100) <= 1.5:
-        found["humidity_pct"] *= 100
+    if first is not None and (first.select(drivers["humidity_pct"].max()).item() or 100) <= 1.5:
+        drivers["humidity_pct"] *= 100
         table.note("humidity_fraction")
     keys = [name for name in columns.ids if name == "area"]
-    for rows in timeline.rows(values, strict=False) if found else ():
-        weather = rows.select(*keys, "time", *(value.alias(name) for name, value in found.items()))
+    for rows in timeline.rows(values, strict=False) if drivers else ():
+        weather = rows.select(
+            *keys, "time", *(value.alias(name) for name, value in drivers.items())
+        )
         yield Piece("weather", weather if alone else weather.unique(maintain_order=True))
 
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from taiqu.core.messages import Message
+from taiqu.core.questions import Choice
 from taiqu.readers.faults import shown
 from taiqu.readers.headers.glossary import ENERGIES, REVERSE, WEATHER, Meaning, hints_at
 from taiqu.readers.ids import RUINED, clean_ids
@@ -30,65 +32,69 @@ def meter_columns(table: Table, timeline: Timeline, has_weather: bool) -> list[C
     columns = table.columns
     if "meter" in columns.ids:
         return []
-    found = [column for column in columns.unknown() if columns.is_numeric(column)]
-    stated = [column for column in found if column.meaning.unit]
+    numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
+    stated = [column for column in numeric if column.meaning.unit]
     given = columns.stated() or unit_option(table.options)
-    outnumber = given and len(found) > max(2, len(columns.each(*WEATHER, "weather")))
+    outnumber = given and len(numeric) > max(2, len(columns.each(*WEATHER, "weather")))
     if stated and (has_weather or not given):
-        found = stated if has_weather or 2 * len(stated) >= len(found) else found
+        numeric = stated if has_weather or 2 * len(stated) >= len(numeric) else numeric
     elif has_weather and not outnumber:
         return []
-    if len(found) == 1 and not re.fullmatch(r"(?!column\d).*\d.*", found[0].header):
-        return _directed(table, [_meant(found[0], given)]) if has_weather else []
-    if found and not given and not all(column.meaning.unit for column in found):
-        if not timeline.within_hour and not all(c.header[-1].isdigit() for c in found):
-            raise ask_unit(table, timeline, found[0])
-        likely = max(found, key=lambda column: bool(re.search(LOAD_WORDS, column.header)))
-        choices = unit_choices(*([] if timeline.within_hour else [["kwh"]]))
-        choices += column_choices(likely.header, ["kw"]) if timeline.within_hour else []
-        raise table.question("ask_wide", choices, likely, *found, columns=shared.listed(found))
-    return _directed(table, [_meant(column, given) for column in found])
+    if len(numeric) == 1 and not re.fullmatch(r"(?!column\d).*\d.*", numeric[0].header):
+        return _directed(table, [_meant(numeric[0], given)]) if has_weather else []
+    if numeric and not given and not all(column.meaning.unit for column in numeric):
+        if not timeline.within_hour and not all(c.header[-1].isdigit() for c in numeric):
+            raise ask_unit(table, timeline, numeric[0])
+        likely = max(numeric, key=lambda column: bool(re.search(LOAD_WORDS, column.header)))
+        choices = unit_choices(["kwh"])
+        if timeline.within_hour:
+            only = Message("read.as_only_load", column=shown(likely.header))
+            choices = [*unit_choices(), Choice(only, {"column": {likely.header: "kw"}})]
+        raise table.question("ask_wide", choices, likely, *numeric, columns=shared.listed(numeric))
+    return _directed(table, [_meant(column, given) for column in numeric])
 
 
 def read(table: Table, timeline: Timeline, meters: Sequence[Column]) -> Iterator[Piece]:
     table.note("wide", count=len(meters))
     cumulative = registers.is_cumulative(table, meters)
     for name in dict.fromkeys(str(column.name) for column in meters):
-        own = [column for column in meters if column.name == name]
+        alike = [column for column in meters if column.name == name]
         if name in ENERGIES and cumulative:
-            table.note("cumulative", columns=shared.listed(own))
-            for rows in timeline.rows(own):
-                stacked = _stacked(table, rows, own).rename({"value": registers.AS_REGISTER[name]})
+            table.note("cumulative", columns=shared.listed(alike))
+            for rows in timeline.rows(alike):
+                stacked = _stacked(table, rows, alike).rename(
+                    {"value": registers.AS_REGISTER[name]}
+                )
                 yield registers.piece(table, stacked, timeline.dates_only)
         elif name in ENERGIES and timeline.dates_only:
-            covered = periods.Periods(table, timeline, own)
-            for rows in timeline.rows(own):
-                stacked, owners = _stacked(table, rows, own), [*table.columns.ids, "meter"]
+            covered = periods.Periods(table, timeline, alike)
+            for rows in timeline.rows(alike):
+                stacked, owners = _stacked(table, rows, alike), [*table.columns.ids, "meter"]
                 energy = {PERIOD_KWH[name]: pl.col("value")}
                 yield periods.piece(table, stacked, covered.bounds(stacked), owners, energy)
         elif timeline.within_hour or (timeline.count == 1 and name not in ENERGIES):
-            yield from _curves(table, timeline, own)
+            yield from _curves(table, timeline, alike)
         else:
-            raise table.refusal("not_intervals", column=shown(own[0].header))
+            raise table.refusal("not_intervals", column=shown(alike[0].header))
 
 
-def _curves(table: Table, timeline: Timeline, own: Sequence[Column]) -> Iterator[Piece]:
+def _curves(table: Table, timeline: Timeline, alike: Sequence[Column]) -> Iterator[Piece]:
     table.note("stamps_end" if timeline.ends else "stamps_start")
-    waits, is_energy = None, own[0].name in ENERGIES
+    waits, is_energy = None, alike[0].name in ENERGIES
     if timeline.ends or is_energy:
         waits = pl.concat(
-            waits_of(_stacked(table, rows, own), ["meter"], ["value"])
-            for rows in timeline.rows(own)
+            waits_of(_stacked(table, rows, alike), ["meter"], ["value"])
+            for rows in timeline.rows(alike)
         )
-    for rows in timeline.rows(own):
-        stacked, value = _stacked(table, rows, own), pl.col("value")
+    for rows in timeline.rows(alike):
+        stacked, value = _stacked(table, rows, alike), pl.col("value")
         if waits is not None:
             stacked = with_steps(stacked, ["meter"], waits, timeline.step_minutes, ["value"])
             stacked = started(stacked) if timeline.ends else stacked
         if is_energy:
             table.note("energy")
             value = unless_sentinel(value, value * 60 / pl.col(STEP), table.options.sentinels)
-        channel = value.alias(shared.channel_of(own[0].meaning))
+        channel = value.alias(shared.channel_of(alike[0].meaning))
         yield shared.readings(table, stacked.select(*table.columns.ids, "meter", "time", channel))
 
 

@@ -25,8 +25,9 @@ from taiqu.readers.headers.glossary import (
     key_of,
     unit_of,
 )
+from taiqu.readers.headers.slots import slots_of
 from taiqu.readers.numbers import is_blank, parse_numbers, tidy
-from taiqu.readers.sheet import COMPACT_DATE, Sheet, is_date
+from taiqu.readers.sheet import COMPACT_DATE, InputSheet, is_date
 from taiqu.readers.stamps import clock_text
 
 STAMPS = ("start", "time", "end", "date", "month", "clock")  # In order of preference.
@@ -82,7 +83,7 @@ class When:
 
 
 class Columns:
-    def __init__(self, sheet: Sheet, options: ReadingOptions) -> None:
+    def __init__(self, sheet: InputSheet, options: ReadingOptions) -> None:
         self.sheet = sheet
         named = {key_of(header): option_of(name) for header, name in options.column.items()}
         meanings = [
@@ -111,15 +112,15 @@ class Columns:
     def get(self, *names: str) -> Column | None:
         """The best column for the first of these names that has one."""
         for name in names:
-            if found := self.named(name):
-                return found[0]
+            if matching := self.named(name):
+                return matching[0]
         return None
 
     def named(self, *names: str) -> list[Column]:
         """Every column for these names, the best first."""
-        found = (column for column in self.all if column.name in names)
+        matching = (column for column in self.all if column.name in names)
         return sorted(
-            found, key=lambda column: (names.index(str(column.name)), column.meaning.rank)
+            matching, key=lambda column: (names.index(str(column.name)), column.meaning.rank)
         )
 
     def each(self, *names: str) -> list[Column]:
@@ -238,6 +239,8 @@ class Columns:
         """Whether dates under an unknown header are only a detail of a meter or an area."""
         listing = self.get("role", "multiplier", "ct", "capacity_kva", "installed")
         valued = self.get(*CURVES, "load", "import_kwh", "import_end", "supply_kwh", "input_kwh")
+        if self.get("installed") and not slots_of(self.sheet.headers):
+            return True
         return bool(listing or len(self.ids) == 2) and not valued and len(self.all) < 24
 
     def _holds_clocks(self, column: Column) -> bool:

@@ -9,7 +9,15 @@ import polars as pl
 
 from taiqu.core.messages import Message
 from taiqu.readers.headers.glossary import METERED, TOTALS, folded, hints_at
-from taiqu.readers.sheet import OVERFLOW, ROW, SOURCE_ROWS, TOP_ROWS, Chunk, Sheet, date_headers
+from taiqu.readers.sheet import (
+    OVERFLOW,
+    ROW,
+    SOURCE_ROWS,
+    TOP_ROWS,
+    Chunk,
+    InputSheet,
+    date_headers,
+)
 from taiqu.readers.table.columns import Column, Columns
 
 MONTH_LABEL = re.compile(r".*月|\d{6}|\d{4}\D\d\d?|[a-z]+\D\d{4}")
@@ -31,7 +39,7 @@ def title_date(titles: str) -> str | None:
     return dates.pop() if len(dates) == 1 else None
 
 
-def dates_as_rows(columns: Columns) -> Sheet | None:
+def dates_as_rows(columns: Columns) -> InputSheet | None:
     """A column per day or month becomes a row for each."""
     if not (labels := _labels(columns)) or (0 in labels and not columns.ids):
         return None

@@ -11,7 +11,7 @@ from taiqu.readers.faults import shown
 from taiqu.readers.headers import glossary
 from taiqu.readers.headers.glossary import CURVES, METERED, TOTALS, Meaning
 from taiqu.readers.headers.slots import slots_of
-from taiqu.readers.sheet import SOURCE_ROWS, UNUSED, Chunk, Sheet
+from taiqu.readers.sheet import SOURCE_ROWS, UNUSED, Chunk, InputSheet
 from taiqu.readers.table.columns import Column, Columns
 
 MOST_KINDS = 40  # A column with more different cells than this does not label kinds of value.
@@ -44,7 +44,7 @@ def kind_of(column: Meaning, cells: Sequence[str | None]) -> Meaning | None:
     return meaning if meaning and meaning.name else None
 
 
-def kinds_as_columns(columns: Columns) -> Sheet | None:
+def kinds_as_columns(columns: Columns) -> InputSheet | None:
     """The rows of one meter and time become one, with a column for each kind."""
     sheet = columns.sheet
     if columns.when is None or slots_of(sheet.headers):
@@ -117,7 +117,9 @@ class _Pivot:
         rows, kind = rows.cast(dict.fromkeys(self._labels, pl.String)), pl.col(KIND)
         rows = rows.join(self._kinds, self._labels, "left", nulls_equal=True, maintain_order="left")
         spread = {
-            str(number): pl.coalesce(pl.when(kind.is_in(own)).then(key) for key, own in old.items())
+            str(number): pl.coalesce(
+                pl.when(kind.is_in(kinds)).then(key) for key, kinds in old.items()
+            )
             for number, old in enumerate(self.sources.values(), len(self._sheet.headers))
         }
         rows = rows.with_columns(

@@ -45,7 +45,7 @@ class Listing:
         self._lists_meters = bool(
             self._meter_facts or self._roles or (placed if self._dated else meter)
         )
-        self._found: dict[str, list[pl.DataFrame]] = {}
+        self._frames: dict[str, list[pl.DataFrame]] = {}
 
     def collect(self, rows: pl.DataFrame) -> None:
         """`rows` has the ids, `time`, `numbers` and `dates` by name, and other columns by key."""
@@ -72,25 +72,25 @@ class Listing:
             self._keep("areas", _latest(rows.select("area", *_names(self._area_facts), *day)))
 
     def pieces(self) -> Iterator[Piece]:
-        found = {table: pl.concat(frames) for table, frames in self._found.items()}
-        if (lines := found.get("meters")) is not None:
+        tables = {table: pl.concat(frames) for table, frames in self._frames.items()}
+        if (lines := tables.get("meters")) is not None:
             lines = self._with_roles(lines) if self._roles else lines
             if "phase" in lines.columns:
                 lines = lines.with_columns(pl.col("phase").str.strip_suffix("相"))
             yield Piece("meters", self._dated_lines(lines) if self._dated else lines)
-        if (links := found.get("customer_links")) is not None:
-            links = links.drop_nulls(["meter", "customer"]).group_by(*self._ids, "customer")
-            links = links.agg(pl.min("first_day"), pl.max("last_day"))
+        if (links := tables.get("customer_links")) is not None:
+            pairs = links.drop_nulls(["meter", "customer"]).group_by(*self._ids, "customer")
+            links = pairs.agg(pl.min("first_day"), pl.max("last_day"))
             yield Piece("customer_links", links.sort(pl.all()))
-        if (aliases := found.get("meter_aliases")) is not None:
+        if (aliases := tables.get("meter_aliases")) is not None:
             aliases = aliases.filter(pl.col("meter") != pl.col("alias"))
             yield Piece("meter_aliases", aliases.unique(maintain_order=True))
-        if (areas := found.get("areas")) is not None:
+        if (areas := tables.get("areas")) is not None:
             areas = _latest(areas).drop("time", strict=False).drop_nulls("area")
             yield Piece("areas", _with_fractions(areas.sort(pl.all())))
 
     def _keep(self, table: str, rows: pl.DataFrame) -> None:
-        self._found.setdefault(table, []).append(rows)
+        self._frames.setdefault(table, []).append(rows)
 
     def _meter_columns(self, meter: Column | None) -> list[Column]:
         if meter is None:  # Only the ratio on a head meter's own values is a meter's.

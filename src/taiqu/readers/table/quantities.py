@@ -83,9 +83,9 @@ class Quantities:
         if column and column.key in frame.columns:
             units = {cell: unit_of(cell) for cell in frame[column.key].drop_nulls().unique()}
             by_cell = {
-                cell: float(own.factor)
-                for cell, own in units.items()
-                if own and (unit is None or own.kind == unit.kind) and own.factor != factor
+                cell: float(stated.factor)
+                for cell, stated in units.items()
+                if stated and (unit is None or stated.kind == unit.kind) and stated.factor != factor
             }
             if by_cell:
                 return pl.col(column.key).replace_strict(by_cell, default=float(factor))

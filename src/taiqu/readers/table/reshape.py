@@ -1,5 +1,6 @@
 """Sheets that are arranged for the eye, as sheets with one kind of cell in each column."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import shown
 from taiqu.readers.headers.glossary import ENDS, ENERGIES, RATIOS, REGISTERS, TOTALS, Meaning
 from taiqu.readers.headers.slots import slots_of
-from taiqu.readers.sheet import Chunk, Sheet
+from taiqu.readers.sheet import Chunk, InputSheet
 from taiqu.readers.stamps import by_distinct
 from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.date_columns import MONTH_LABEL, dates_as_rows, title_date
@@ -38,7 +39,7 @@ def reshaped(columns: Columns, options: ReadingOptions) -> Columns:
     return columns
 
 
-def _filled_down(columns: Columns) -> Sheet | None:
+def _filled_down(columns: Columns) -> InputSheet | None:
     """Cells that were merged downwards, in a file that no longer says so."""
     sheet, meter = columns.sheet, columns.ids.get("meter")
     keys = [*columns.ids.values(), *([columns.when.main] if columns.when else [])]
@@ -75,7 +76,7 @@ def _looks_merged(cells: pl.Series) -> bool:
     return not (cells == cells.shift()).any()
 
 
-def _periods_split(columns: Columns) -> Sheet | None:
+def _periods_split(columns: Columns) -> InputSheet | None:
     """A cell such as `2025-01-01 00:00 to 00:30` gives a start and an end."""
     sheet = columns.sheet
     texts = (c for c in columns.all[:20] if sheet.sample[c.key].dtype == pl.String)
@@ -97,11 +98,16 @@ def _periods_split(columns: Columns) -> Sheet | None:
     return replace(sheet, meanings={**sheet.meanings, **meanings})
 
 
-def _dated_by_title(columns: Columns) -> Sheet | None:
+def _dated_by_title(columns: Columns) -> InputSheet | None:
     """One day's or month's table, whose date stands in its title or its sheet's name."""
     sheet = columns.sheet
     valued = columns.get(*ENERGIES, *REGISTERS, *ENDS, *TOTALS) or slots_of(sheet.headers)
-    if columns.when or not valued:
+    if (
+        columns.when
+        or not valued
+        or columns.get("installed")
+        or re.search("档案|台账", sheet.titles)
+    ):
         return None
     dates = {place: title_date(titles) for place, titles in sheet.titles_by_place.items()}
     if not dates or not all(dates.values()):
@@ -115,7 +121,9 @@ def _dated_by_title(columns: Columns) -> Sheet | None:
     )
 
 
-def _extended(sheet: Sheet, needs: int, made: Callable[[str, pl.DataFrame], Any]) -> Sheet:
+def _extended(
+    sheet: InputSheet, needs: int, made: Callable[[str, pl.DataFrame], Any]
+) -> InputSheet:
     """With one more column, which is among those that are `made` from each chunk."""
 
     def chunks(wanted: Collection[int], numbers: Collection[int]) -> Iterator[Chunk]:

@@ -30,7 +30,9 @@ from taiqu.readers.table.listing import DATES, Listing
 from taiqu.readers.table.quantities import Quantities, with_parts
 
 # Beyond these, a stamp is a database's placeholder, such as 1970-01-01 or 9999-12-31.
-SANE_US = [int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) * 10**6 for year in (1975, 2099)]
+EARLIEST_US, LATEST_US = (
+    int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) * 10**6 for year in (1975, 2099)
+)
 ABSURD = "#absurd"
 
 
@@ -152,7 +154,10 @@ class Table:
         if when.before or when.after:
             days = [raw[column.key] for column in (*when.before, when.main)]
             cells = joined_stamps(days, [raw[column.key] for column in when.after])
-        stamps, sane = self.parsed_stamps(cells), pl.col("time").to_physical().is_between(*SANE_US)
+        stamps, sane = (
+            self.parsed_stamps(cells),
+            pl.col("time").to_physical().is_between(EARLIEST_US, LATEST_US),
+        )
         if stamps.select(sane.all()).item():
             return stamps
         return stamps.with_columns((~sane).alias(ABSURD), pl.when(sane).then("time"))
@@ -208,12 +213,12 @@ class Table:
         suspects = frame.with_columns(**tests).filter(odd, ~total)
         set_aside = left = suspects.filter(self._hold_data(suspects, values))
         for code, (_, column) in checks.items():
-            found, left = left.filter(code), left.remove(code)
-            if code == "long_row" and 2 * len(found) > len(frame):
+            faulty, left = left.filter(code), left.remove(code)
+            if code == "long_row" and 2 * len(faulty) > len(frame):
                 # The rows that are left would be those whose numbers happen to lack the separator.
-                raise InputError(Message("read.long_row", file=self.place, row=found[ROW][0]))
+                raise InputError(Message("read.long_row", file=self.place, row=faulty[ROW][0]))
             if code != UNUSED:
-                self._report(code, found, column)
+                self._report(code, faulty, column)
         if len(ids) == 2 and (not self.columns.when or self.columns.get("role", "is_head")):
             self.faults.add_lost_meters(self.place, set_aside.filter(self._is_meter_line()))
         return frame.remove(odd), set_aside

@@ -25,7 +25,7 @@ class Timeline:
         counts, self._newest_first, self._wraps = self._survey()
         self._offsets = OFFSET in counts.columns and counts[OFFSET].count() > 0
         self._late = self._wraps or (LATE in counts.columns and counts[LATE].any())
-        self.zone = table.options.timezone or self._own_zone(counts)
+        self.zone = table.options.timezone or self._stated_zone(counts)
         self._zoned = self._offsets or getattr(counts["time"].dtype, "time_zone", None) is not None
         if self._zoned:
             counts = self._converted(counts).with_columns(TIME.dt.replace_time_zone(None))
@@ -118,13 +118,13 @@ class Timeline:
                 midnights = top.filter(TIME.dt.hour() == 0, TIME.dt.minute() == 0)["closes"]
                 wraps = self._table.sheet.origin != "typed" and 2 * midnights.sum() > len(midnights)
             counts.append(_counted(_unwrapped(stamps) if wraps else stamps))
-        found = pl.concat(counts, how="diagonal")
-        if not len(found):
+        counted = pl.concat(counts, how="diagonal")
+        if not len(counted):
             self._table.first_rows(self._table.columns.all[-1:])  # Names a row, if there is one.
             raise self._table.no_rows()
-        return found, falls > rises, wraps
+        return counted, falls > rises, wraps
 
-    def _own_zone(self, counts: pl.DataFrame) -> str | None:
+    def _stated_zone(self, counts: pl.DataFrame) -> str | None:
         if not self._offsets:
             return getattr(counts["time"].dtype, "time_zone", None)
         counts = counts.drop_nulls(OFFSET)
@@ -163,8 +163,10 @@ def _counted(stamps: pl.DataFrame) -> pl.DataFrame:
         if (last := minutes.max()) - (first := minutes.min()) < len(stamps):
             counts = np.bincount(minutes - first)
             times = pl.Series(np.arange(first, last + 1) * MINUTE_US).cast(stamps["time"].dtype)
-            found = pl.DataFrame({"time": times, "len": counts}).cast({"len": pl.get_index_type()})
-            return found.filter(pl.col("len") > 0)
+            counted = pl.DataFrame({"time": times, "len": counts}).cast(
+                {"len": pl.get_index_type()}
+            )
+            return counted.filter(pl.col("len") > 0)
     return stamps.group_by(pl.all()).len()
 
 
@@ -200,10 +202,10 @@ def with_steps(
         )
 
     by_day = commonest("owner", "day").filter(pl.col("wait") * pl.col("len") >= 0.75 * 1440)
-    found = rows.select(_owner(keys), day=_day())
-    found = found.join(by_day, on=["owner", "day"], how="left", maintain_order="left")
-    found = found.join(commonest("owner"), on="owner", how="left", maintain_order="left")
-    steps = found.select(pl.coalesce("wait", "wait_right", _nearest_step(default)).alias(STEP))
+    owned = rows.select(_owner(keys), day=_day())
+    owned = owned.join(by_day, on=["owner", "day"], how="left", maintain_order="left")
+    owned = owned.join(commonest("owner"), on="owner", how="left", maintain_order="left")
+    steps = owned.select(pl.coalesce("wait", "wait_right", _nearest_step(default)).alias(STEP))
     # Empty rows between a coarse meter's values are no gaps, and must not move to another day.
     minute = 60 * TIME.dt.hour().cast(pl.Int64) + TIME.dt.minute()
     between = pl.all_horizontal(pl.col(values).is_null()) & (minute % pl.col(STEP) != 0)

@@ -68,16 +68,16 @@ def clock_change(counts: pl.DataFrame, step_minutes: int) -> tuple[str, datetime
             continue
         # The stamp that opens the hour may name either end of its interval.
         inside = TIME_COLUMN - pl.duration(microseconds=TIME_COLUMN.dt.minute().sign())
-        found = []
+        changes = []
         for zone in CHANGING:
             early, late = in_zone(inside, zone), in_zone(inside, zone, second_pass=True)
             changed = early.is_null() if kind == "skipped" else early != late
             on_hour = TIME_COLUMN.dt.minute().is_in([0, step_minutes])
-            found += [(kind, time, zone) for time in hours.filter(changed, on_hour)["time"]]
-        others = len(starts) - len({time for _, time, _ in found})
+            changes += [(kind, time, zone) for time in hours.filter(changed, on_hour)["time"]]
+        others = len(starts) - len({time for _, time, _ in changes})
         years = max(1, len(times) / per_hour / 8760)
-        if found and others / len(times) * len(CHANGING) * years < CHANCE:
-            return min(found, key=lambda change: change[1])
+        if changes and others / len(times) * len(CHANGING) * years < CHANCE:
+            return min(changes, key=lambda change: change[1])
     return None
 
 
@@ -100,13 +100,13 @@ class Localiser:
             first=in_zone(clock, self._zone, self._newest_first) + self._nudge,
             second=in_zone(clock, self._zone, not self._newest_first) + self._nudge,
         )
-        found = rows.select("time").join(stamps, on="time", how="left", maintain_order="left")
-        times = found["first"]
-        if len(twice := (times != found["second"]).arg_true()):
+        both_passes = rows.select("time").join(stamps, on="time", how="left", maintain_order="left")
+        times = both_passes["first"]
+        if len(twice := (times != both_passes["second"]).arg_true()):
             both = pl.concat([self._seen, rows.select(*keys, "time")[twice]], how="diagonal")
             again = ~both.select(pl.struct(pl.all()).is_first_distinct()).to_series()
             later = twice.filter(again.tail(len(twice)))
-            times, self._seen = times.scatter(later, found["second"][later]), both
+            times, self._seen = times.scatter(later, both_passes["second"][later]), both
         if times.has_nulls():
             valued = pl.any_horizontal(False, *(pl.col(name).fill_null(0) != 0 for name in values))
             if len(lost := rows.filter(times.is_null(), valued)):
