@@ -34,7 +34,7 @@ def owner_days(
         stamps = pl.select(local_clock(pl.lit(stamps), timezone)).to_series()
     micros = stamps.to_numpy().view(np.int64)
     shift_us = NOON_MINUTES * MINUTE_US * (table == "registers")
-    day = (micros - shift_us) // DAY_US
+    day = (micros - shift_us if shift_us else micros) // DAY_US
     opens, run_starts = np.zeros(len(day), bool), rows.starts
     opens[run_starts] = True
     opens[1:] |= day[1:] != day[:-1]
@@ -60,7 +60,7 @@ def owner_days(
         table=pl.lit(table),
         date=pl.Series(day[starts]),
         day_unknown=pl.Series(day_unknown[starts]),
-        energy=pl.Series(np.logical_or.reduceat(energy, starts)),
+        energy=flags["energy"].all() or pl.Series(np.logical_or.reduceat(energy, starts)),
         rows=pl.Series(counts),
         last_minute=pl.Series((last_us - day_start_us).clip(0) // MINUTE_US),
     )

@@ -122,12 +122,15 @@ def _skipped_periods(area: Area) -> Mask:
 
 def _reading_days(read: Mask, area: Area) -> Mask:
     """[meter, day]: every day, or where most meters are read only for bills, the days of those."""
+    every_day = np.ones(area.meters.listed.shape, bool)
+    if 2 * np.count_nonzero((read[:, 1:] & read[:, :-1]).any(axis=1)) >= len(read):
+        return every_day
     rows, days = np.nonzero(read)
     shortest = np.full(len(read), np.inf)
     np.minimum.at(shortest, rows[1:][np.diff(rows) == 0], np.diff(days)[np.diff(rows) == 0])
     billed = shortest >= BILLING_DAYS
     if np.count_nonzero(billed & np.isfinite(shortest)) <= np.count_nonzero(~billed):
-        return np.ones(area.meters.listed.shape, bool)
+        return every_day
     closed = read[:, 1:]
     return ~billed[:, None] | closed | (closed[billed].mean(axis=0) > 0.25)
 
@@ -145,6 +148,8 @@ def _usual_due(inspection: Inspection, area: Area, due: Floats, absent: Mask) ->
 
 
 def _spells(flagged: Mask, length: int) -> Mask:
+    if np.count_nonzero(flagged) < length:
+        return np.zeros(flagged.shape, bool)
     rows, starts, ends = runs(flagged)
     long, spells = ends - starts >= length, np.zeros(flagged.shape, bool)
     spells.flat[ranges((rows * flagged.shape[1] + starts)[long], (ends - starts)[long])] = True

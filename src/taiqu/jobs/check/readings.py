@@ -47,5 +47,6 @@ def _rows(area: Area, rows: Ints, channels: list[Curves], days: slice, ids: Ids)
             tables[name] = values
             read |= ~np.isnan(values)
     keys = ids.columns(area, rows, np.count_nonzero(read, axis=1))
-    keys["time"] = pl.Series(np.broadcast_to(times.view(np.int64), read.shape)[read]).cast(TIME)
-    return pl.DataFrame(keys | {name: values[read] for name, values in tables.items()})
+    picks = slice(None) if read.all() else read.ravel()
+    keys["time"] = pl.Series(np.tile(times.view(np.int64), len(rows))[picks]).cast(TIME)
+    return pl.DataFrame(keys | {name: values.ravel()[picks] for name, values in tables.items()})
