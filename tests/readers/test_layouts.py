@@ -278,6 +278,10 @@ CASES = {
 # The file, the question's code and column, and a column that the first answer gives.
 ASKED = [
     (
+        ["台区编号,日期,充电桩(kWh)", "T,2025-01-01,5", "T,2025-01-02,6"],
+        "column_daily 充电桩(kWh) supply_kwh",
+    ),
+    (
         ["台区编号,表号,电表类型,K", "T,1,总表,40", "T,2,户表,1", "T,3,户表,1"],
         "multiplier K multiplier",
     ),

@@ -93,7 +93,8 @@ def _read(sheet: InputSheet, options: ReadingOptions) -> Iterator[Piece]:
 def _pieces(table: Table) -> Iterator[Piece]:
     columns, slots = table.columns, slots_of(table.sheet.headers)
     refuse_forecasts(table)
-    if columns.get("own_result") and not (slots or columns.get(*METERED, "supply_kwh", "event")):
+    valued = bool(slots or columns.get(*METERED, "event"))
+    if len(columns.named("own_result")) > valued:  # Beside values, one such header may be chance.
         raise unrelated("own_report", table.sheet.place)
     if columns.when is None:
         _read_archive(table, valued=bool(slots))

@@ -33,8 +33,8 @@ class Estimates:
         self._marks = {}
         for value in values:
             source = by_header.get(f"{folded(value.header)}_source")
-            if value.name == "sales_kwh":
-                source = source or columns.get("estimated_sales_kwh")
+            if value.name in ("supply_kwh", "sales_kwh"):
+                source = source or columns.get(f"estimated_{value.name}")
             if mark := source or shared:
                 self._marks[value.key] = mark
         self.labels = list(dict.fromkeys(self._marks.values()))
@@ -53,7 +53,7 @@ class Estimates:
 
 
 def _is_estimated(mark: Column, cells: pl.Series) -> pl.Series:
-    if mark.name == "estimated_sales_kwh":
+    if mark.name in ("estimated_supply_kwh", "estimated_sales_kwh"):
         return ~cells.cast(pl.String).str.contains(r"^[\s0.,]*$").fill_null(True)
 
     def judge(distinct: pl.Series) -> pl.DataFrame:

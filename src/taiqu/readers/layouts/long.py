@@ -55,7 +55,9 @@ def unnamed_values(table: Table, timeline: Timeline) -> list[Column]:
     if len(stated or numeric) == 1:
         column = (stated or numeric)[0]
         given = columns.stated() or unit_option(table.options)
-        if unit := column.meaning.unit or (given and given.unit):
+        # A day's energy under an unknown header might be anything, such as energy billed back.
+        settled = timeline.within_hour or not columns.ids or table.options.unit
+        if settled and (unit := column.meaning.unit or (given and given.unit)):
             return [column.meant(Meaning(unit.kind, unit, rank=1))]
     raise ask_unit(table, timeline, (stated or numeric)[0])
 

@@ -19,7 +19,7 @@ from taiqu.readers.table.timeline import Timeline
 
 AS_REGISTER = dict(zip(ENERGIES, REGISTERS, strict=True))
 AS_ENERGY = dict(zip(REGISTERS, ENERGIES, strict=True))
-JUDGED_ROWS, JUDGED_METERS = 200_000, 200
+JUDGED_ROWS, JUDGED_METERS = 200_000, 50
 JITTER = 0.01  # A smaller fall, as a share of the value, may be a stopped dial's.
 SMALL_KWH = 100  # Most dials show more than this, and most days' energies less.
 

@@ -30,7 +30,7 @@ LOAD_WORDS = "(?i)load|power|total|demand|负荷|功率"  # Only to pick the exa
 def meter_columns(table: Table, timeline: Timeline, has_weather: bool) -> list[Column]:
     """The meters' columns with their units, or none if the table is not wide."""
     columns = table.columns
-    if "meter" in columns.ids:
+    if "meter" in columns.ids or ("area" in columns.ids and not timeline.within_hour):
         return []
     numeric = [column for column in columns.unknown() if columns.is_numeric(column)]
     stated = [column for column in numeric if column.meaning.unit]
