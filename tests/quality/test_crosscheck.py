@@ -188,3 +188,10 @@ def test_register_curves_show_the_day_of_dated_registers(ingested):
     )
     fleet = ingested(FLEET.meters, dated, FLEET.register_curves.filter(HEADS))
     assert fleet.context.settings.register_day == "closes"
+
+
+def test_a_utilitys_curves_in_watts_raise_that_question_alone(ingested, areas_of):
+    dated = FLEET.registers.select("meter", PAP_R="import_kwh", DATA_DATE=TIME.dt.date())
+    inputs = FLEET.meters, dated, SECONDARY.with_columns(pl.col(POWER) * 1000)
+    (question,) = asked(ingested, *inputs).values()
+    assert_true_power(areas_of(ingested(*inputs, **question.choices[0].settings)))

@@ -60,10 +60,23 @@ def settle(sample: Tables, settings: Settings, timezone: str | None) -> Settled:
     readings = sides.with_file_sides(sides.presumed(readings, settings), file_sides)
     notes += sides.notes(readings, meters)
     curves = sides.with_file_sides(sides.presumed(curves, settings), file_sides)
-    if question := sides.question(readings, sides.overruled(curves, rises), meters, timezone):
-        questions.append(question)
-    questions += units.questions(sides.primary_days(curves, rises), meters, settings)
+    if side_question := sides.question(readings, sides.overruled(curves, rises), meters, timezone):
+        questions += _unit_hides_side(curves, rises, meters, settings) or [side_question]
+    else:
+        questions += units.questions(sides.primary_days(curves, rises), meters, settings)
     return Settled(settings, file_sides, notes, questions)
+
+
+def _unit_hides_side(
+    curves: pl.DataFrame, rises: pl.DataFrame, meters: pl.DataFrame, settings: Settings
+) -> list[Question]:
+    """Curves in another unit fit neither side. Then the unit is the thing to ask about."""
+    for side in sides.SIDES.values():
+        on_side = sides.presumed(curves, settings.model_copy(update={"side": side}))
+        asked = units.questions(sides.primary_days(on_side, rises), meters, settings)
+        if asked and all(each.message.values.get("factor") in units.SLIPS for each in asked):
+            return asked
+    return []
 
 
 def apply(tables: Tables, settings: Settings, timezone: str | None) -> Tables:

@@ -10,6 +10,8 @@ from taiqu.core.questions import Choice, Question
 from taiqu.quality.conventions.daily import TIME, sample_rows
 from taiqu.readers.piece import DAY_UNKNOWN
 
+FEWEST_DAYS = 7
+
 
 def any_undated(registers: pl.DataFrame) -> bool:
     return DAY_UNKNOWN in registers.columns and registers[DAY_UNKNOWN].any()
@@ -38,9 +40,13 @@ def day_shown(curves: pl.DataFrame, timed: pl.DataFrame, rises: pl.DataFrame) ->
     days = days.join(rises, on=["series", "day"], how="left")
     days = days.join(closing, on=["series", "day"], how="left", suffix="_closing")
 
-    def error(rise: str) -> pl.Expr:  # In logarithms, on whichever side fits better.
-        ratio = (pl.col("kwh") / pl.col(rise)).abs()
-        return pl.min_horizontal(ratio.log().abs(), (ratio / pl.col("multiplier")).log().abs())
+    def error(rise: str) -> pl.Expr:
+        """In logarithms: on whichever side fits better or, over enough days, in whatever unit."""
+        ratio = (pl.col("kwh") / pl.col(rise)).abs().log()
+        usual = pl.when(ratio.count() >= FEWEST_DAYS).then(ratio.median()).over("series")
+        return pl.min_horizontal(
+            (ratio - level).abs() for level in (0, pl.col("multiplier").log(), usual)
+        )
 
     errors = days.select(opens=error("rise"), closes=error("rise_closing"))
     both = errors.drop_nulls()
