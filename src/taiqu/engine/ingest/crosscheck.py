@@ -257,8 +257,9 @@ def without_impossible_totals(store: Store, settings: Settings) -> tuple[Store, 
             lines.group_by(ROWS.cum_sum() // TOTALS_ROWS).agg(SLOT.min())["slot"].unique().sort()
         )
         parts = (store.part(range(a, b)) for a, b in zip(bounds, [*bounds[1:], SLOTS], strict=True))
+        used = pl.col(WHEN[table]).is_between(store.spans[table].first, store.spans[table].last)
         cells = pl.concat(
-            impossible_totals(part.totals(table, settings.as_of), table, part.areas, settings.check)
+            impossible_totals(part.read(table).filter(used), table, part.areas, settings.check)
             for part in parts
         )
         if len(cells):
@@ -288,13 +289,12 @@ def _totals_problems(
         right_on=["slot", "month"],
         how="left",
     )
+    facts = areas.select("count", "column", "value", date=pl.col("start").dt.date())
     records = [
         Message(
-            "problem.impossible_total", count=count, column=column, value=value, date=start.date()
+            "problem.impossible_total", **line | {"column": Message(f"heading.{line['column']}")}
         ).record()
-        for count, column, value, start in areas.select(
-            "count", "column", "value", "start"
-        ).iter_rows()
+        for line in facts.iter_rows(named=True)
     ]
     areas = areas.with_columns(
         pl.col("end").dt.offset_by("1mo" if table == "monthly" else "1d"),

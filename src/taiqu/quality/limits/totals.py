@@ -19,20 +19,19 @@ def impossible_totals(
 ) -> pl.DataFrame:
     """The cells of `daily` or `monthly` rows that cannot be true: area, date, `column`, `value`.
 
-    Such is a placeholder such as 99999999, more than the transformer could carry, or a slip of the
-    decimal point that the row's other energy does not share. Each must be far from the area's
-    usual value.
+    They are placeholders such as 99999999, more than the transformer could carry, and slips of
+    the decimal point that the row's other energy does not share. Each must also be far from the
+    area's usual value.
     """
     capacity = areas.select("area", "capacity_kva")
-    rows = rows.join(capacity, on="area", how="left", maintain_order="left")
+    rows = _of_uneven_areas(rows).join(capacity, on="area", how="left", maintain_order="left")
     most_kw = pl.col("capacity_kva").replace(0, None) * settings.impossible_load_ratio
     most_kwh = most_kw.fill_null(settings.largest_area_kw) * 24 * (31 if table == "monthly" else 1)
     flags = {}
     for name, other in zip(ENERGIES, reversed(ENERGIES), strict=True):
         value, size = pl.col(name), pl.col(name).abs()
-        placeholder = is_placeholder(value, fewest_digits=4) | (value < 0) & is_placeholder(
-            value, 2
-        )
+        negative_code = (value < 0) & is_placeholder(value, fewest_digits=2)
+        placeholder = is_placeholder(value, fewest_digits=4) | negative_code
         usable = pl.when(~placeholder & (size > 0) & value.is_finite()).then(size)
         usual = usable.quantile(0.5, "lower").over("area")
         high = pl.when(usable.count() >= FEWEST_VALUES).then(usable.quantile(0.9, "lower"))
@@ -50,6 +49,22 @@ def impossible_totals(
     keys = ["area", WHEN[table]]
     cells = rows.select(*keys, *(pl.when(flag).then(name) for name, flag in flags.items()))
     return cells.unpivot(index=keys, variable_name="column").drop_nulls("value")
+
+
+def _of_uneven_areas(rows: pl.DataFrame) -> pl.DataFrame:
+    """The distinct rows of the few areas that may have such a cell."""
+    tests = []
+    for value in map(pl.col, ENERGIES):
+        most = value.max()
+        tests += [
+            most > TIMES_MEDIAN * value.quantile(0.5, "lower"),
+            value.min() < 0,
+            is_placeholder(most, 4),
+        ]
+    if "loss_rate" in rows.columns:
+        tests.append(pl.col("loss_rate").abs().max() > 1)
+    areas = rows.group_by("area").agg(uneven=pl.any_horizontal(tests)).filter("uneven")
+    return rows.join(areas, on="area", how="semi").unique()
 
 
 def ends_in_part_period(rows: pl.DataFrame, table: str, last: date, finer: date | None) -> bool:
