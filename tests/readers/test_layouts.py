@@ -188,6 +188,26 @@ CASES = {
         KW,
         ["05-13 05:00 1.5", "05-13 05:30 2.5"],
     ),
+    "numbered intervals": (
+        ["日期,时点,电量", *(f"2025-01-01,{n},1" for n in (1, 2, 3, 96))],
+        KW,
+        ["01-01 4", "01-01 00:15 4", "01-01 00:30 4", "01-01 23:45 4"],
+    ),
+    "roles under an unknown header, and a check meter": (
+        ["表号,性质,主副表标志", "1,总表,1", "2,户表,1", "3,总表,0"],
+        "meters meter role removed",
+        ["1 head -", "2 customer -", "3 customer 1900-01-01"],
+    ),
+    "dates that stand for none": (
+        ["表号,安装日期,拆除日期", "1,9999-12-31,1900-01-01", "2,0000-00-00,2025-01-02"],
+        "meters meter installed removed",
+        ["1 - -", "2 - 01-02"],
+    ),
+    "a unit anywhere in the title": (
+        ["月报（电量以万kW.h计）", "台区编号,月份,供电量,售电量", "T,2025-01,2,1.9"],
+        MONTHS,
+        ["01-01 20000 19000"],
+    ),
     "a header that says end": (
         ["Date and End Time,kw", "2025-01-01 05:30,1", "2025-01-01 06:00,2"],
         KW,
@@ -277,6 +297,7 @@ CASES = {
 
 # The file, the question's code and column, and a column that the first answer gives.
 ASKED = [
+    (["表号,电表类型,所属配变", "1,总表,T"], "area_id 所属配变 area"),
     (
         ["台区编号,日期,充电桩(kWh)", "T,2025-01-01,5", "T,2025-01-02,6"],
         "column_daily 充电桩(kWh) supply_kwh",

@@ -131,6 +131,15 @@ def plain_word(table: str, cell: str) -> str | None:
     return _WORDS[table].get(key_of(cell))
 
 
+@lru_cache(maxsize=4096)
+def role_of(word: str) -> str | None:
+    """A key of the glossary's `roles`. A code may stand first, as in 02-台区供电考核."""
+    for role, pattern in GLOSSARY["roles"].items():
+        if re.fullmatch(rf"(?x) \d* ({pattern}) ((电能?|计量)?表计?|计量点|meter)?", key_of(word)):
+            return role
+    return None
+
+
 def hints_at(topic: str, text: str) -> bool:
     """Whether part of a word suggests this topic: enough for a question, never for a decision."""
     return bool(re.search(GLOSSARY["hints"][topic], key_of(text)))
@@ -251,11 +260,13 @@ def option_meaning(name: str) -> Meaning | None:
 
 def units_in(titles: str) -> dict[str, Unit]:
     """By kind, the units of power and energy that a title or a footnote states."""
+    text = re.sub(r"(?<=[w瓦])[.·* ](?=[h时](?![a-z]))", "", folded(titles))
     label = r"(?:单位(?:均?[为是])?|\bunits?\b|\buom\b|\bin\b)\s*:?\s*"
     listings = re.findall(
-        label + r"([\w/·%]+(?:\s*[、,;]\s*[\w/·%]+)*)|[(\[]([\w/·%、, ]+)[)\]]", folded(titles)
+        label + r"([\w/·%]+(?:\s*[、,;]\s*[\w/·%]+)*)|[(\[]([\w/·%、, ]+)[)\]]", text
     )
-    words = (word for listing in listings for word in re.split(r"[、,;]", "".join(listing)))
+    words = [word for listing in listings for word in re.split(r"[、,;]", "".join(listing))]
+    words += re.findall(r"[万亿](?:千瓦时|kwh|度)|兆瓦时|(?<![a-z])[mg]wh", text)  # Need no label.
     units = [unit for word in words if (unit := unit_of(word)) and unit.kind in CURVES]
     return {unit.kind: unit for unit in reversed(units)}
 

@@ -102,7 +102,10 @@ def _meaning(table: Table, slots: Slots, kinds: Kinds) -> Meaning:
     first, phase = table.columns.all[slots.columns[0]], table.columns.get("phase")
     if first.by_option:
         return first.meaning
-    if slots.prefix == "c" or re.search("功率因数|power factor", folded(table.sheet.titles)):
+    labels = (" ".join(table.columns.cells(c).unique()) for c in table.columns.named("data_type"))
+    about = folded(" ".join([table.sheet.titles, table.sheet.name, *labels]))
+    of_others = kinds.words or slots.prefix in LETTERS or slots.unit
+    if slots.prefix == "c" or (re.search("功率因数|power.?factor", about) and not of_others):
         raise unrelated("power_factor", table.sheet.place)
     # In Britain, P1 to P48 are periods and not power.
     letters = LETTERS if table.columns.chinese else {}

@@ -62,6 +62,10 @@ def check_ids(table: Table, values: Sequence[Column]) -> None:
 
 def check_archive_ids(table: Table) -> None:
     columns, meter = table.columns, table.columns.ids.get("meter")
+    if meter and "area" not in columns.ids and columns.get("role", "is_head"):
+        for column in (c for c in columns.unknown() if hints_at("area", c.header)):
+            choices = column_choices(column.header, ("area", "ignore"))
+            raise table.question("ask_area_id", choices, column)
     if meter and meter.name != "customer":
         return
     likely = [c for c in columns.unknown() if hints_at("meter", c.header)]
@@ -88,19 +92,17 @@ def check_multiplier(table: Table, values: Sequence[Column]) -> None:
     hinted = [column for column in others if hints_at("multiplier", column.header)]
     lists_meters = "meter" in columns.ids and (not values or columns.get("role", "is_head"))
     by_value = others[:MOST_CANDIDATES] if lists_meters and not columns.get("ct") else []
-    by_value = [
-        c for c in by_value if c not in hinted and columns.mostly(c, r"^(1|\d*[05])(\.0*)?$")
-    ]
+    by_value = [c for c in by_value if c not in hinted and columns.mostly(c, r"^\d+(\.0*|/\d+)?$")]
     for column in hinted + by_value:
         chunks = table.sheet.chunks([column.index], ())
         cells = pl.concat(
             [pl.Series(dtype=pl.String), *(r[column.key].cast(pl.String) for _, r in chunks)]
         )
         ratios = cells.str.strip_chars().cast(pl.Float64, strict=False)
-        ratios = ratios.fill_null(parse_ratios(cells)) if column in hinted else ratios
+        ratios = ratios.fill_null(parse_ratios(cells))
         large = ratios.filter(ratios != 1)
-        # Most meters are wired direct, and transformers come in ratios such as 15, 40 and 200.
-        typical = len(large) < (ratios == 1).sum() and (large % 5 == 0).all() and (large > 0).all()
+        # Most meters are wired direct, and no transformer's ratio is as low as a count of phases.
+        typical = len(large) < (ratios == 1).sum() and (large > 3).all()
         if len(large) and (column in hinted or typical):
             names = ("multiplier", "pt" if columns.get("ct") else "ct", "ignore")
             raise table.question("ask_multiplier", column_choices(column.header, names), column)

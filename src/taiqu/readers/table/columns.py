@@ -106,6 +106,8 @@ class Columns:
         # Beside a meter, a bare `name` is the customer's.
         area = self.get("area") or (None if meter and name and name.plain else name)
         self.ids = {name: c for name, c in {"area": area, "meter": meter}.items() if c}
+        if meter and not self.get("role"):
+            self._find_roles()
         self.when = self._when()
         self.ids = {name: c for name, c in self.ids.items() if not self._counts_rows(c)}
 
@@ -182,6 +184,15 @@ class Columns:
             for c in columns
         ]
         return [[shown(c.header) for c in columns], *map(list, zip(*cells, strict=True))]
+
+    def _find_roles(self) -> None:
+        """Under any header, a column of heads and customers holds the roles."""
+        for column in self.all[:40]:
+            cells = self.sheet.sample[column.key]
+            if column.name is None and cells.dtype == pl.String and cells.n_unique() < 12:
+                roles = set(map(glossary.role_of, cells.drop_nulls().unique()))
+                if {"head", "customer"} <= roles:
+                    self.all[column.index] = column.meant(Meaning("role", rank=PATTERN_RANK))
 
     def _unit_column(self) -> Column | None:
         for column in self.named("unit") + [c for c in self.all[:40] if c.name is None]:

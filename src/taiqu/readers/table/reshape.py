@@ -10,14 +10,23 @@ import polars as pl
 from taiqu.core.messages import Message
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import shown
-from taiqu.readers.headers.glossary import ENDS, ENERGIES, RATIOS, REGISTERS, TOTALS, Meaning
-from taiqu.readers.headers.slots import slots_of
+from taiqu.readers.headers.glossary import (
+    ENDS,
+    ENERGIES,
+    RATIOS,
+    REGISTERS,
+    TOTALS,
+    Meaning,
+    key_of,
+)
+from taiqu.readers.headers.slots import NUMBERED_COUNTS, slots_of
 from taiqu.readers.sheet import Chunk, InputSheet
 from taiqu.readers.stamps import by_distinct
 from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.date_columns import MONTH_LABEL, dates_as_rows, title_date
 from taiqu.readers.table.kind_rows import kinds_as_columns
 
+SLOT_WORDS = ("period", "interval", "时段", "hh")  # These may also head other things.
 _DAY = r"(?:\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?|\d{8})"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:z|[-+]\d\d:\d\d)?(?: ?[ap]m)?"
 _PERIOD = (
@@ -31,6 +40,7 @@ def reshaped(columns: Columns, options: ReadingOptions) -> Columns:
         _filled_down,
         dates_as_rows,
         _periods_split,
+        _slots_as_times,
         _dated_by_title,
         kinds_as_columns,
     ):
@@ -96,6 +106,31 @@ def _periods_split(columns: Columns) -> InputSheet | None:
     meanings = {period.index: Meaning("start", rank=-1), end: Meaning("end", rank=1)}
     sheet = _extended(sheet, period.index, lambda _, rows: by_distinct(rows[period.key], split))
     return replace(sheet, meanings={**sheet.meanings, **meanings})
+
+
+def _slots_as_times(columns: Columns) -> InputSheet | None:
+    """Beside a date, a column that numbers the day's intervals, such as 1 to 96."""
+    sheet, when = columns.sheet, columns.when
+    if when is None or columns.has_times_of_day():
+        return None
+    likely = (*columns.named("slot"), *when.after[:1], *columns.unknown()[:5])
+    likely_slots = (c for c in likely if c.name or key_of(c.header) in SLOT_WORDS)
+    if (
+        slot := next((c for c in likely_slots if columns.mostly(c, r"^\d{1,3}(\.0)?$")), None)
+    ) is None:
+        return None
+    number = pl.col(slot.key).cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+    chunks = (rows.select(number.unique()) for _, rows in sheet.chunks([slot.index], ()))
+    numbers = pl.concat([sheet.sample.select(number), *chunks]).to_series().drop_nulls().to_list()
+    first, count = min(numbers), int(max(numbers) - min(numbers) + 1)
+    if first > 1 or count not in NUMBERED_COUNTS or (count == 24 and slot in when.after):
+        return None
+    minutes = ((number - first) * (1440 // count)).cast(pl.Int64)
+    clock = pl.format("{}:{}", minutes // 60, (minutes % 60).cast(pl.String).str.zfill(2))
+    timed = _extended(sheet, slot.index, lambda *_: [clock.alias(str(len(sheet.headers)))])
+    meanings = {slot.index: Meaning("unused"), len(sheet.headers): Meaning("start", rank=-1)}
+    headers = ["" if n == slot.index else header for n, header in enumerate(timed.headers)]
+    return replace(timed, headers=headers, meanings={**sheet.meanings, **meanings})
 
 
 def _dated_by_title(columns: Columns) -> InputSheet | None:

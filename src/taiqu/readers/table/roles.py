@@ -1,18 +1,15 @@
 """Each meter's role, from an archive's words. One that the glossary lacks is asked about."""
 
-import re
-from functools import lru_cache
-
 import polars as pl
 
 from taiqu.core.messages import Message
 from taiqu.core.questions import Choice, Question, QuestionError
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import shown
-from taiqu.readers.headers.glossary import CELLS, GLOSSARY, folded, hints_at, key_of
+from taiqu.readers.headers.glossary import CELLS, GLOSSARY, folded, hints_at, key_of, role_of
 from taiqu.readers.table.columns import Column, Columns
 
-ROLE_COLUMNS = ("role", "is_head", "customer_class")  # The first that names a role decides.
+ROLE_COLUMNS = ("is_main", "role", "is_head", "customer_class")  # The first to name a role decides.
 ANSWERS = ("customer", "head", "generator", "feed_in", "ignore")
 CODED = ("主用途类型", "usagetypecode")
 UNSTATED = "unstated"
@@ -58,18 +55,11 @@ def _role(word: str, column: Column) -> str | None:
         return UNSTATED
     if column.name == "is_head" and text in (*CELLS["yes"], *CELLS["no"]):
         return "head" if text in CELLS["yes"] else UNSTATED
+    if column.name == "is_main":  # A check meter measures the same energy again.
+        return "ignore" if text in CELLS["no"] else UNSTATED
     if text.isdecimal() and key_of(column.header) in CODED:
         return GLOSSARY["usage_codes"].get(text.zfill(2))
-    return _role_of_term(word)
-
-
-@lru_cache(maxsize=4096)
-def _role_of_term(word: str) -> str | None:
-    """A code may stand before the term, as in 02-台区供电考核."""
-    for role, pattern in GLOSSARY["roles"].items():
-        if re.fullmatch(rf"(?x) \d* ({pattern}) ((电能?|计量)?表计?|计量点|meter)?", key_of(word)):
-            return role
-    return None
+    return role_of(word)
 
 
 def _too_many_heads(lines: pl.DataFrame, column: Column, meant: dict[str, str | None]) -> list[str]:

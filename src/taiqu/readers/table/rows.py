@@ -145,7 +145,8 @@ class Table:
         """A column of dates that a row can do without. Those that are unreadable are reported."""
         dates = self.parsed_stamps(cells := rows[column.key])["time"].dt.date()
         self._report("bad_stamp", rows.filter(dates.is_null() & ~is_blank(tidy(cells))), column)
-        return dates
+        sane = dates.cast(TIME).to_physical().is_between(EARLIEST_US, LATEST_US)
+        return dates.set(~sane.fill_null(True), None)
 
     def _stamps(self, raw: pl.DataFrame) -> pl.DataFrame:
         when = self.columns.when
