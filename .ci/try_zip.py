@@ -93,7 +93,8 @@ def main() -> None:
     assert (run := desk.wait())["state"] == "cancelled", run
     desk.post("run")
     assert (run := desk.wait())["state"] == "done" and not run["failed"], run
-    [(area, case), *_] = [(finding["area"], finding["case"]) for finding in findings]
+    listed = {c["name"]: c["values"] for c in desk.get("part", name="table/worklist")["columns"]}
+    area, case = listed["area"][0], listed["case"][0]
     assert desk.get("part", name=f"area/{area}")["blocks"]
     assert desk.fetch("list_xlsx", name="worklist", filters="{}", title="清单").startswith(b"PK")
     print("The desk cancelled a run, finished one, and served its results.", flush=True)

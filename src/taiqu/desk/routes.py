@@ -179,10 +179,14 @@ class Desk:
             raise InputError(Message("desk.already_answered"))
         try:
             pairs = zip(status["questions"], chosen, strict=True)
-            choices = [asked["choices"][number] for asked, number in pairs if number is not None]
+            picked = [
+                (q["file"], q["choices"][number]) for q, number in pairs if number is not None
+            ]
         except (IndexError, ValueError) as error:
             raise HTTPException(400) from error
-        self.workspace.settings.answer([(each["settings"], each["label"]) for each in choices])
+        self.workspace.settings.answer(
+            [(c["settings"], f"{file}: {c['label']}" if file else c["label"]) for file, c in picked]
+        )
         self.run()
 
     def quit(self) -> None:
