@@ -124,12 +124,12 @@ def folder_listing(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(Message("desk.no_folder", folder=path)) from error
     folders = sorted((entry for entry in entries if entry.is_dir()), key=lambda e: e.name.lower())
-    own = (Path.home() / name for name in ("Desktop", "Downloads", ""))
+    own = (str(Path.home() / name) for name in ("Desktop", "Downloads", ""))
     drives = [f"{letter}:\\" for letter in ascii_uppercase] if os.name == "nt" else ["/"]
     return {
         "path": str(path),
         "parent": None if path.parent == path else str(path.parent),
-        "places": [str(place) for place in (*own, *drives) if os.path.isdir(place)],  # noqa: PTH112
+        "places": list(filter(os.path.isdir, (*own, *drives))),
         "folders": [[entry.name, entry.path] for entry in folders[:LISTED_FOLDERS]],
         "tables": sum(is_table(entry.name) for entry in entries),
     }

@@ -65,7 +65,8 @@ def _groups(parts: Sequence[Part]) -> Iterator[list[Part]]:
     if sum(part.rows for part in parts) > min(SMALL_ROWS * len(parts), MOST_MERGED_ROWS):
         yield from ([part] for part in parts)
         return
-    group, rows = [], 0
+    group: list[Part] = []
+    rows = 0
     for part in parts:
         if rows >= MERGED_ROWS:
             yield group
