@@ -1,10 +1,14 @@
 """The desk in a real browser, as its user meets it."""
 
+from datetime import date
+
 import openpyxl
 import pytest
 from playwright.sync_api import expect
 
+import taiqu
 from taiqu import casework
+from taiqu.reporting.words import Wording
 
 expect.set_options(timeout=120_000)
 MARKUP = "<img src=x onerror=window.ran=1>"
@@ -37,6 +41,13 @@ def tab_of(context, desk):
 
 def press(tab, label):
     tab.get_by_role("button", name=label, exact=True).first.click()
+
+
+def downloaded(tab, table):
+    with tab.expect_download() as started:
+        press(table, "Excel")
+    with started.value.path().open("rb") as file:
+        return list(openpyxl.load_workbook(file).active.values)
 
 
 def worklist(tab):
@@ -110,16 +121,20 @@ def test_a_day_at_the_desk(context, results, desk, exports):
     expect(tab.locator(".strip")).to_contain_text("The thresholds have changed")
 
     row = worklist(tab)
-    with tab.expect_download() as started:
-        press(tab, "Excel")
-    cases = set(casework.read_cases(results)["case"])
-    with started.value.path().open("rb") as file:
-        assert cases < {
-            cell for line in openpyxl.load_workbook(file).active.values for cell in line
-        }
+    listed = downloaded(tab, tab.locator("main"))
+    cases = casework.read_cases(results)
+    assert set(cases["case"]) < {cell for line in listed for cell in line}
     row.get_by_role("button").click()
     tab.click("dialog a")
     expect(tab.locator("body.sheets main")).to_contain_text(MARKUP)
+
+    area, day = cases["area"][0], date(2026, 3, 10)
+    tab.goto(f"{desk.base_url}/#area?area={area}&date={day}")
+    headings, *lines = downloaded(tab, tab.locator(".card.table", has_text=f"· {day}"))
+    meters = taiqu.open_results(results).meter_days.filter(area=area, date=day)
+    meter, kwh = (headings.index(Wording("en").heading(name)) for name in ("meter", "import_kwh"))
+    expected = dict(meters.select("meter", "import_kwh").rows())
+    assert {line[meter]: line[kwh] for line in lines} == pytest.approx(expected, abs=0.06)
 
     press(tab, "中文")
     tab.on("dialog", lambda asked: asked.accept())

@@ -106,6 +106,6 @@ def test_an_upload_that_is_cut_short_leaves_no_file(open_desk, tmp_path):
 
 
 def test_a_malformed_request_gets_a_message(desk):
-    for body, status in ((b"{", 400), (b"7", 400), (b'{"path": 1}', 400), (b" " * 200_000, 413)):
+    for body, status in ((b"{", 400), (b"7", 400), (b'{"path": 1}', 400), (b" " * 10_000_001, 413)):
         response = desk.post("choose", content=body)
         assert (response.status_code, response.json()["code"]) == (status, "desk.bad_request")

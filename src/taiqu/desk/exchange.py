@@ -18,7 +18,7 @@ from taiqu.core.messages import InputError, Language, Message
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
-MOST_JSON_BYTES = 100_000
+MOST_JSON_BYTES = 10_000_000  # Room for the table of an area with 20,000 meters.
 
 
 def as_json(value: Any, status: int = 200) -> Response:

@@ -29,6 +29,7 @@ from taiqu.desk.exchange import (
 )
 from taiqu.desk.runs import Runs
 from taiqu.desk.settings_file import THRESHOLDS
+from taiqu.desk.shown_table import ShownColumn, write_shown
 from taiqu.desk.workspace import Workspace, folder_listing
 from taiqu.reporting import Report, served_html
 from taiqu.reporting.words import Wording
@@ -53,7 +54,7 @@ class Desk:
             ("GET", "", endpoint_of(self.page)),
             ("PUT", "upload", self.upload),
             *(("GET", each.__name__, endpoint_of(each)) for each in (*reading, *downloads)),
-            *(("POST", each.__name__, endpoint_of(each)) for each in writing),
+            *(("POST", each.__name__, endpoint_of(each)) for each in (*writing, self.shown_xlsx)),
         ]
         return Starlette(
             routes=[
@@ -101,6 +102,11 @@ class Desk:
         with TemporaryDirectory() as scratch:
             path = Path(scratch, "list.xlsx")
             self._read(lambda report: report.write_list(name, filters, path))
+            return as_download(path, f"{title}.xlsx")
+
+    def shown_xlsx(self, columns: list[ShownColumn], title: str) -> Response:
+        with TemporaryDirectory() as scratch:
+            write_shown(columns, Wording(self.lang)("sheet_list"), path := Path(scratch, "a.xlsx"))
             return as_download(path, f"{title}.xlsx")
 
     def office_zip(self, office: str) -> Response:

@@ -71,8 +71,9 @@ function dialog(title, ...children) {
   return made;
 }
 
-async function download(path, query) {
-  const response = await request(withQuery(path, query));
+const download = (path, query) => request(withQuery(path, query)).then(saveFile);
+
+async function saveFile(response) {
   const name = response.headers.get("content-disposition").split("''")[1];
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: decodeURIComponent(name) }).click();
@@ -164,8 +165,13 @@ hooks.controls = () => {
   showStrip(); // The header is drawn anew with each view.
   return [button(say("other_language"), switchLanguage), button(say("quit"), quit)];
 };
-hooks.tableControls = (block, filters) => {
-  const name = block.source;
-  const save = () => download("list_xlsx", { name, filters: JSON.stringify(filters), title: block.title });
-  return name ? [button(say("to_excel"), save)] : [];
-};
+hooks.tableControls = (block, filters) => [button(say("to_excel"), () => saveTable(block, filters))];
+
+// A list of the fleet may be longer than the page holds, so the server picks its rows.
+async function saveTable({ source, columns, title }, filters) {
+  if (source) return download("list_xlsx", { name: source, filters: JSON.stringify(filters), title });
+  const rows = chosenRows(columns, filters);
+  const shown = columns.map((column) => ({ ...column, values: rows.map((n) => column.values[n]) }));
+  const named = [route().query.area, title].filter(Boolean).join(" ");
+  await saveFile(await post("shown_xlsx", { columns: shown, title: named }));
+}
