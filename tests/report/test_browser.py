@@ -155,6 +155,7 @@ def test_users_text_stays_text(page, odd):
     page.goto((odd.folder / page_name(last)).as_uri())
     drawn(page, last)
     expect(page.get_by_role("heading", name="供电量与售电量")).to_be_visible()
+    expect(page.locator(".modebar-btn").first).to_have_attribute("data-title", "恢复原始范围")
 
 
 def test_a_warning_has_one_peak_that_its_row_and_its_figure_bear_out(page, handmade):

@@ -191,7 +191,7 @@ def sideways(labels: list[str], series: dict[str, pl.Series], number_format: str
         }
         for name, values in series.items()
     ]
-    layout = {
+    layout: Json = {
         "height": max(150, 70 + len(labels) * (7 + 14 * len(series))),
         "hovermode": False,
         "showlegend": len(series) > 1,
@@ -199,4 +199,8 @@ def sideways(labels: list[str], series: dict[str, pl.Series], number_format: str
         "xaxis": {"showgrid": True, "tickformat": number_format, "ticks": ""},
         "yaxis": {"type": "category", "autorange": "reversed", "ticksuffix": " "},
     }
+    if (least := np.nanmin([0, *np.concatenate(list(series.values()))])) < 0:
+        layout["xaxis"]["autorangeoptions"] = {
+            "include": float(least) * 1.25
+        }  # Room for its label.
     return {"data": traces, "layout": layout}

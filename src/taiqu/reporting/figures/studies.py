@@ -72,6 +72,7 @@ def _by_metric(rows: pl.DataFrame, words: Wording) -> list[tuple[str, pl.DataFra
     known = rows.filter(VALUE.is_finite(), METRIC != "count").with_columns(
         best=SHORTFALL.min().over("job", "pattern", "metric") == SHORTFALL,
         percent=pl.col("unit").eq_missing("fraction"),
+        unit=pl.when(METRIC != "seconds").then("unit"),  # Its name has its unit.
     )
     known = worded(known.sort(METRIC == "seconds", maintain_order=True), words)
     return [(scores["metric"][0], scores) for scores in known.partition_by("job", "metric")]

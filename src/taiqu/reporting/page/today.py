@@ -110,7 +110,7 @@ def _tiles(totals: Totals) -> Iterator[Json]:
         yield _loss_rate(totals, totals.last_date)
         yield from _classes(totals)
     else:
-        yield blocks.tile(words("areas"), f"{len(totals['areas']):,}", view="areas")
+        yield blocks.tile(words.heading("areas"), f"{len(totals['areas']):,}", view="areas")
     if totals.lists.computed("worklist"):
         count = len(totals["worklist"])
         note = words("at_stake", kwh=totals["worklist"]["kwh_per_day"].abs().sum()) if count else ""

@@ -9,7 +9,8 @@ async function draw(plot, { data, layout }) {
   if (!plot.isConnected) return;
   const copy = (value) => JSON.parse(JSON.stringify(value)); // Plotly writes to what it is given.
   const styled = { ...copy(layout), template: frame.template };
-  const config = { ...frame.config };
+  const dictionary = { "Reset axes": say("reset_axes"), "Download plot as a PNG": say("save_picture") };
+  const config = { ...frame.config, locale: "page", locales: { page: { dictionary } } };
   if (touchScreen.matches) [styled.dragmode, config.displayModeBar] = [false, false];
   plot.style.height = `${layout.height}px`;
   await Plotly.newPlot(plot, copy(data), styled, config);
