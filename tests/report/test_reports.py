@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
-from report_support import parts, redrawn, sheet, stored
+from report_support import daily_totals, parts, redrawn, sheet, stored
 from support import long_table
 
 import taiqu
@@ -18,8 +18,8 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
 from taiqu.engine.results.opened import Results
 from taiqu.reporting import Report, page_name
-from taiqu.reporting.notebook import AREA_FIGURES
 from taiqu.reporting.workbook import xlsx
+from taiqu.reporting.workbook.sheets import write_workbook
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,8 @@ def test_the_map_and_the_curve_mark_exactly_the_estimates():
 
 def test_every_figure_of_an_area_is_valid_plotly(demo):
     area = demo.read("worklist")["area"][0]
-    for name in {*AREA_FIGURES, "repaired"} - {"relations"}:
+    names = "loss balance evidence forecast repaired map voltage imbalance supply supply_daily"
+    for name in (*names.split(), "outlook", "read_success"):
         assert demo.plot(name, area).data, name
 
 
@@ -108,6 +109,32 @@ def test_the_worklist_sheet_is_ready_for_the_field(demo, tmp_path):
     evidence = [Message.from_record(record).text("zh") for record in listed["evidence_record"]]
     assert rows["判断依据"].to_list() == evidence != listed["evidence"].to_list()
     assert evidence in [column["values"] for column in found["table/worklist"]["columns"]]
+
+
+@pytest.mark.parametrize("lang", ["zh", "en"])
+def test_the_filled_worklist_is_read_back_as_answers_and_nothing_else(handmade, tmp_path, lang):
+    write_workbook(Report(handmade, validated({"lang": lang})).lists, path := tmp_path / "a.xlsx")
+    book = openpyxl.load_workbook(path)
+    page = book.worksheets[0]
+    outcome = page.data_validations.dataValidation[0].formula1.strip('"').split(",")[1]
+    for cell, value in zip(page[3][-4:], (outcome, date(2025, 3, 9), "甲班", "=1"), strict=True):
+        cell.value, cell.data_type = value, "d" if isinstance(value, date) else "s"
+    book.save(path)
+    results = taiqu.loss(path, *daily_totals(), as_of="2025-03-10", lang="en", workers=1)
+    answers = results.read("answers").select("case", "outcome", "fixed_on", "by", "note")
+    assert answers.rows() == [("TQ-2", "not_found", date(2025, 3, 9), "甲班", "=1")]
+    read = results.read("inputs").filter(file="a.xlsx", status="read")
+    assert read["tables"].to_list() == ["answers"]
+
+
+def test_a_file_that_was_set_aside_is_announced_and_listed(tmp_path):
+    (broken := tmp_path / "broken.xlsx").write_bytes(b"PK\x03\x04 no workbook")
+    readings = long_table(["a", "b"], 60, kw=np.ones((2, 48))).rename({"meter": "area"})
+    results = taiqu.check(broken, readings, lang="en", workers=1)
+    report = Report(results, validated(results.manifest["settings"]))
+    assert "could not be used: 1" in report.part("view/today")["blocks"][0]["title"]
+    files = {column["name"]: column["values"] for column in report.part("table/inputs")["columns"]}
+    assert (files["file"][0], files["status"]) == ("broken.xlsx", ["Passed over", "Read"])
 
 
 def test_ids_stay_text_in_the_workbook_and_in_csv(odd):

@@ -19,22 +19,26 @@ from taiqu.reporting.figures.charts import Chart
 from taiqu.reporting.figures.evidence import evidences
 
 Subject = TypeVar("Subject")
+Figures = Mapping[str, Callable[[Subject], Chart | None]]
 TITLE_HEIGHT = 90
 
-AREA_FIGURES: Mapping[str, Callable[[AreaData], Chart | None]] = {
-    "loss": energy.loss_trend,
-    "balance": energy.supply_and_sales,
-    "evidence": evidences,
-    "forecast": energy.forecast,
-    "map": meters.state_map,
-    "voltage": meters.voltage,
-    "imbalance": meters.imbalance,
-    "supply": energy.monthly_supply,
-    "supply_daily": energy.daily_supply,
-    "outlook": energy.outlook,
-    "read_success": energy.read_success,
-    "relations": energy.relations,
-}
+
+def _area_figures(stored: ResultTables, choice: str | None) -> Figures[AreaData]:
+    return {
+        "loss": energy.loss_trend,
+        "balance": energy.supply_and_sales,
+        "evidence": evidences,
+        "forecast": energy.forecast,
+        "repaired": partial(_repaired, stored, choice),
+        "map": meters.state_map,
+        "voltage": meters.voltage,
+        "imbalance": meters.imbalance,
+        "supply": energy.monthly_supply,
+        "supply_daily": energy.daily_supply,
+        "outlook": energy.outlook,
+        "read_success": energy.read_success,
+        "relations": energy.relations,
+    }
 
 
 def _repaired(stored: ResultTables, choice: str | None, area: AreaData) -> Chart | None:
@@ -53,7 +57,7 @@ def _repaired(stored: ResultTables, choice: str | None, area: AreaData) -> Chart
     return Chart(area.words("repaired_curves"), variants) if variants else None
 
 
-def _fleet_figures(stored: ResultTables) -> Mapping[str, Callable[[Totals], Chart | None]]:
+def _fleet_figures(stored: ResultTables) -> Figures[Totals]:
     words = stored.words
     return {
         "loss": fleet.loss_trend,
@@ -72,7 +76,7 @@ def plot(
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
     stored = ResultTables(results, validated(settings, stored=True))
     fleet_figures = _fleet_figures(stored)
-    area_figures = {**AREA_FIGURES, "repaired": partial(_repaired, stored, choice)}
+    area_figures = _area_figures(stored, choice)
     if area is None and len(stored.directory) == 1 and name in area_figures:
         area = stored.directory["area"][0]
     if area is not None:
@@ -103,9 +107,7 @@ def _label(figure: Chart, choice: str | None) -> str:
     raise InputError(Message("report.no_figure", name=choice, known=", ".join(figure.variants)))
 
 
-def _pick(
-    figures: Mapping[str, Callable[[Subject], Chart | None]], subject: Subject, name: str | None
-) -> Chart:
+def _pick(figures: Figures[Subject], subject: Subject, name: str | None) -> Chart:
     """The named figure, or the first that these results allow."""
     for key, draw in figures.items():
         if name in (key, None) and (figure := draw(subject)):

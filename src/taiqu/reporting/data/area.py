@@ -23,7 +23,7 @@ LISTED_ROWS = 200  # Of an area's problems and operating spells, the latest.
 LOAD_DAYS = 7
 SHORTLISTED = 3
 SEEN_BY_HOUR = ("clock_offset", "unregistered_generation", "unmetered_load")
-METER, DATE = pl.col("meter"), pl.col("date")
+METER = pl.col("meter")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _tables(stored: ResultTables, areas: Sequence[str]) -> dict[str, pl.DataFram
     # `loss` ends on the same day, and is a hundredth as long.
     recent = stored.recent("loss", report.curve_days)
     tables["meter_days"] = stored.read("meter_days", recent, areas=areas)
-    tables["unread"] = stored.read("unread", stored.as_of == DATE, areas=areas)
+    tables["unread"] = stored.read("unread", pl.col("date") == stored.as_of, areas=areas)
     if "forecast_peaks" in stored:
         peaks = loading.peaks(stored, stored.scan("forecast_peaks", areas=areas))
         tables["peaks"] = stored.collect(peaks)

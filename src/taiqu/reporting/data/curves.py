@@ -42,7 +42,8 @@ class RepairedCurves:
         days = stored.settings.report.curve_days
         self.start = datetime.combine(stored.first_day(days), time())
         self.cells = timedelta(days) // CELL
-        self.stored, self.areas, self.window = stored, areas, stored.since(self.start.date())
+        self.stored, self.areas = stored, areas
+        self.window = stored.during(self.start.date(), days)
         self.rows = stored.scan("repaired", self.window, areas=areas)
         self.channels = [name for name in CHANNELS if name in self.rows.collect_schema()]
         self.meters = self._meters(leading)
@@ -127,7 +128,7 @@ def meter_curves(
     first = stored.first_day(days)
     if day and day < first:
         first = day - timedelta(days // 2)
-    window = stored.since(first) & ~stored.since(first + timedelta(days))
+    window = stored.during(first, days)
     chosen = [] if meter is None else [pl.col("meter") == meter]
     rows = stored.scan("repaired", window, *chosen, areas=areas)
     rows = rows.select(*KEYS, "time", cs.by_name(CHANNELS, require_all=False), ESTIMATED)

@@ -301,6 +301,9 @@ LISTS: Mapping[str, ListSpec] = {
         ("file", "part", "status", "tables", "rows_used", "rows_set_aside", "reason"),
         _sorted(pl.col("status") == "read", -pl.col("rows_set_aside").cast(pl.Int64)),
     ),
+    "unusable_files": ListSpec(
+        "problems", ("code",), lambda _, rows: rows.filter(code="unusable_file")
+    ),
     "vacancies": ListSpec(
         "problems",
         (*WHO, "meter", "start", "end", "message"),

@@ -125,6 +125,9 @@ class ResultTables:
         zone = self.manifest["timezone"]
         return pl.col("time") >= datetime.combine(day, time(), ZoneInfo(zone) if zone else None)
 
+    def during(self, first: date, days: int) -> pl.Expr:
+        return self.since(first) & ~self.since(first + timedelta(days))
+
     @property
     def run_notes(self) -> list[str]:
         """The run's summary. It has the whole fleet's totals, so an office gets none."""

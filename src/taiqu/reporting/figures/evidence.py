@@ -1,4 +1,4 @@
-"""The picture that backs a finding: the excess loss, beside whatever should explain it."""
+"""The figure for a finding: the excess loss, beside the energy that should explain it."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def evidence(area: AreaData, finding: dict[str, Any]) -> Chart | None:
     title = words("meter_against_excess") if meters else name
     if finding["cause"] in SEEN_BY_HOUR and (hours := _mean_day(area)):
         variants = {words("by_hour"): hours, words("by_day"): spec}
-        if finding["cause"] == "unmetered_load":  # Its start says more than its shape.
+        if finding["cause"] == "unmetered_load":  # Its start date is the better evidence.
             variants = dict(reversed(variants.items()))
         return Chart(
             words("head_against_customers"),
@@ -63,7 +63,7 @@ def evidences(area: AreaData) -> Chart | None:
 
 
 def _meters(area: AreaData, finding: dict[str, Any]) -> list[Json]:
-    """What the named meter recorded, or the shortlisted ones. An estimate leaves a gap."""
+    """What the named meter recorded, or the shortlisted ones. Estimated days are not drawn."""
     if area["suspect_days"].is_empty():
         return []
     days = area["suspect_days"].filter(rank=finding["rank"]).sort("meter")

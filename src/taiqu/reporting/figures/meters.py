@@ -22,9 +22,9 @@ STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so gre
 DAY_STATES = {"split": 2, "estimated": 2, "missing": 3}  # Any other source is measured.
 UNITS = {"kw": "kW", "volts": "V", "amps": "A", "kvar": "kvar"}  # In order of interest.
 BY_INTEREST = sorted(CHANNELS, key=lambda name: list(UNITS).index(quantity_of(name)))
-PHASES = {"a": ORANGE, "b": BLUE, "c": INK}  # The trade's green and red look alike to some.
+PHASES = {"a": ORANGE, "b": BLUE, "c": INK}  # Not the usual green and red: colour-blind safe.
 MOST_CURVES = 4
-MOST_POINTS = 4032  # Two weeks of five minutes.
+MOST_POINTS = 4032  # Two weeks of five-minute readings.
 
 
 def state_map(area: AreaData) -> Chart | None:
@@ -99,7 +99,7 @@ def _channels(rows: pl.DataFrame) -> list[str]:
 
 
 def _curve(rows: pl.DataFrame, channel: str, words: Wording) -> Json:
-    """On its own step. Of a curve too fine to draw whole, the part around its last estimate."""
+    """One channel at its own interval. Of too long a curve, the part around its last estimate."""
     flags = rows[f"{channel}_estimated"].to_numpy()
     due = ~np.isnan(flags)
     times, first = np.unique(rows["time"].to_numpy()[due], return_index=True)

@@ -13,9 +13,10 @@ from taiqu.reporting.page.blocks import Blocks, fleet_list
 from taiqu.reporting.page.month import month
 from taiqu.reporting.page.today import today
 
+DOUBTS = ("diagnosis.misread",)  # Notes of the run that belong on the first screen.
 NAMED_FAILURES = 50
 LONG_ROWS = 50
-BILL = (
+BILL_COLUMNS = (
     *("case", "area", "name", "meter", "cause", "first_day", "last_day", "billing_method"),
     *("unbilled_kwh", "unbilled_kwh_p10", "unbilled_kwh_p90", "remark"),
 )
@@ -31,13 +32,24 @@ def _skipped(totals: Totals) -> Json | None:
     return blocks.lines(totals.words("skipped"), [note.text(totals.words.lang) for note in notes])
 
 
+def _banners(totals: Totals) -> Blocks:
+    """What puts the day's figures in doubt."""
+    stored, words = totals.stored, totals.words
+    texts = [note.text(words.lang) for note in stored.results.notes if note.code in DOUBTS]
+    if totals.office or stored.office:  # Those notes count the whole fleet's areas.
+        texts = [words("doubts")] * bool(texts)
+    if failed := len(stored.failed(totals.office)):
+        texts.append(words("some_failed", count=failed))
+    if files := len(totals.lists["unusable_files"]):
+        texts.append(words("files_set_aside", count=files))
+    return [blocks.banner(text) for text in texts]
+
+
 def _today(totals: Totals) -> Blocks:
-    stored = totals.stored
-    if len(stored.directory) == 1:  # There is no fleet to sum up.
-        return [{"kind": "area", "area": stored.directory["area"][0]}, _skipped(totals)]
-    failed = len(stored.failed(totals.office))
-    banner = blocks.banner(totals.words("some_failed", count=failed)) if failed else None
-    return [banner, *today(totals), _skipped(totals)]
+    areas = totals.stored.directory["area"]
+    if len(areas) == 1:  # There is no fleet to sum up.
+        return [{"kind": "area", "area": areas[0]}, *_banners(totals), _skipped(totals)]
+    return [*_banners(totals), *today(totals), _skipped(totals)]
 
 
 def _areas(totals: Totals) -> Blocks:
@@ -57,7 +69,7 @@ def _worklist(totals: Totals) -> Blocks:
 def _cases(totals: Totals) -> Blocks:
     return [
         fleet_list(totals, "cases"),
-        fleet_list(totals, "back_billing", statements=True, show=BILL),
+        fleet_list(totals, "back_billing", statements=True, show=BILL_COLUMNS),
         None if totals.office else fleet_list(totals, "hit_rate", searched=False),
         fleet_list(totals, "findings"),
         fleet_list(totals, "archive_changes"),
@@ -136,34 +148,35 @@ def _studies(totals: Totals) -> Blocks:
 
 @dataclass(frozen=True)
 class Tab:
+    """It is shown if its `main_list` was computed, or if one of its `tables` has rows."""
+
     blocks: Callable[[Totals], Blocks]
-    tables: tuple[str, ...] = ()  # It is left out unless one of these has rows. () is always.
+    main_list: str = ""
+    tables: tuple[str, ...] = ()
     by_office: bool = False  # Whether more than its lists differs by office.
 
 
 TABS: Mapping[str, Tab] = {
-    "today": Tab(_today, by_office=True),
-    "areas": Tab(_areas),
-    "worklist": Tab(_worklist),
-    "cases": Tab(_cases, ("cases", "findings", "archive_changes"), by_office=True),
-    "month": Tab(month, ("loss_monthly",), by_office=True),
-    "warnings": Tab(_warnings, ("operating",)),
-    "network": Tab(_network, ("meter_errors", "technical_loss", "phase_moves")),
-    "forecasts": Tab(_forecasts, ("forecast_peaks", "supply", "outlook"), by_office=True),
-    "data": Tab(_data, by_office=True),
-    "studies": Tab(_studies, ("backtest", "relations", "classified"), by_office=True),
+    "today": Tab(_today, "areas", by_office=True),
+    "areas": Tab(_areas, "areas"),
+    "worklist": Tab(_worklist, "worklist"),
+    "cases": Tab(_cases, tables=("cases", "findings", "archive_changes"), by_office=True),
+    "month": Tab(month, tables=("loss_monthly",), by_office=True),
+    "warnings": Tab(_warnings, "warnings", ("operating",)),
+    "network": Tab(_network, tables=("meter_errors", "technical_loss", "phase_moves")),
+    "forecasts": Tab(_forecasts, tables=("forecast_peaks", "supply", "outlook"), by_office=True),
+    "data": Tab(_data, "areas", by_office=True),
+    "studies": Tab(_studies, tables=("backtest", "relations", "classified"), by_office=True),
 }
 
 
 def tab_names(lists: FleetLists) -> list[str]:
-    def has_data(name: str, tab: Tab) -> bool:
-        if name in ("worklist", "warnings") and lists.computed(name):
-            return True
-        if name == "worklist":
-            return False
-        return not tab.tables or any(table in lists.stored for table in tab.tables)
-
-    return [name for name, tab in TABS.items() if has_data(name, tab)]
+    return [
+        name
+        for name, tab in TABS.items()
+        if (tab.main_list and lists.computed(tab.main_list))
+        or any(table in lists.stored for table in tab.tables)
+    ]
 
 
 def tab_view(name: str, totals: Totals) -> Json:

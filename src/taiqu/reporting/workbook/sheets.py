@@ -1,6 +1,7 @@
 """`report.xlsx`: the lists that the analyst passes on. A sheet always has the same columns."""
 
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -77,8 +78,9 @@ def _worklist(lists: FleetLists) -> Sheet:
     return replace(sheet, formats=formats)
 
 
-def _first_that_fits(lists: FleetLists, name: str) -> object:
+def _first_that_fits(lists: FleetLists, name: str) -> date:
     """The earliest date from which a history has few enough rows; at least its last."""
     when, most = HISTORIES[name], lists.stored.settings.report.workbook_rows
     counts = lists.stored.scan(name).group_by(when).len().collect().sort(when, descending=True)
-    return counts[when][max(len(counts.filter(pl.col("len").cum_sum() <= most)) - 1, 0)]
+    first: date = counts[when][max(len(counts.filter(pl.col("len").cum_sum() <= most)) - 1, 0)]
+    return first
