@@ -13,9 +13,8 @@ from taiqu.stats.robust import known_median
 PHASES = ("A", "B", "C")
 PHASE_SUFFIXES = ("_a", "_b", "_c")
 FINEST_MINUTES = 15
-LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
 FADING_HOURS = 2  # For so long a customer's load stays about as far from its usual one.
-SUMMING_SHARE = 0.01  # A curve of interval means sums to its register within this share.
+SUMMING_SHARE = 0.015  # A curve of interval means sums to its register within this share.
 LEVEL_SPREAD = 0.25  # A voltage that is further from the usual one is on another level.
 LIVE_SHARE = 0.6  # Below this share of the usual voltage there is no supply.
 
@@ -30,6 +29,7 @@ class Loads:
     gaps: Mask  # [customer, time]
     gap_variance: Floats  # [time], kW²: of the sum of the estimates.
     head_kw: Floats  # [time], NaN in gaps.
+    instant: bool  # Whether the curves are of instant values, which miss their registers' sums.
 
     @property
     def covered_share(self) -> float:
@@ -77,48 +77,64 @@ def loads_of(area: Area) -> Loads:
     rows = np.flatnonzero(role == "customer")
     kw = kw[rows]
     gaps = np.isnan(kw)
-    return Loads(grid, rows, kw, gaps, _fill(area, rows, kw, grid), head_kw)
+    at = _fill(kw, gaps, grid)
+    settled_share, instant = _settle(area, rows, kw, at, grid)
+    # A meter with no curve at all is known only by its mean.
+    variance = np.einsum("mt,mt->m", kw, kw) / len(grid) - ~gaps.all(axis=1) * kw.mean(axis=1) ** 2
+    gap_variance = np.bincount(at[1], variance[at[0]].clip(0) * (1 - settled_share), len(grid))
+    return Loads(grid, rows, kw, gaps, gap_variance, head_kw, instant)
 
 
-def _fill(area: Area, rows: Ints, kw: Floats, grid: Grid) -> Floats:
-    """Estimate the gaps in place, from each meter's own curve and registers.
+def _fill(kw: Floats, gaps: Mask, grid: Grid) -> tuple[Ints, Ints]:
+    """Estimate the gaps in place, and give their rows and times.
 
     A gap gets the meter's mean for that time of day, plus the deviations at its two ends, which
-    fade with the distance. Gives the variance of the estimates' sum at each time.
+    fade with the distance.
     """
-    gaps, energy, lengths = np.isnan(kw), meter_days(area), np.diff(grid.edges)
     run_row, starts, ends = runs(gaps)
-    row, time = run_row.repeat(ends - starts), ranges(starts, ends - starts)
+    lengths = ends - starts
+    row, time = run_row.repeat(lengths), ranges(starts, lengths)
     kw[row, time] = 0
-    shape = (len(kw), grid.per_day)
-    absent = np.bincount(row * grid.per_day + grid.slot[time], minlength=np.prod(shape))
-    seen = np.bincount(grid.slot, minlength=grid.per_day) - absent.reshape(shape)
+    absent = _counts((row, grid.slot[time]), (len(kw), grid.per_day))
+    seen = np.bincount(grid.slot, minlength=grid.per_day) - absent
     usual = ratio(np.nansum(grid.to_days(kw), axis=1), seen, 0)
     guess = usual[row, grid.slot[time]]
-    for edge in (starts - 1, ends):
-        inside = (edge >= 0) & (edge < len(grid))
-        edge = edge.clip(0, len(grid) - 1)
-        deviation = (inside * (kw[run_row, edge] - usual[run_row, grid.slot[edge]])).repeat(
-            ends - starts
-        )
-        hours = np.abs(time - edge.repeat(ends - starts)) * grid.step_hours
-        guess += deviation * np.exp(-hours / FADING_HOURS) / 2
+    for beside in (starts - 1, ends):
+        edge = beside.clip(0, len(grid) - 1)
+        deviation = (edge == beside) * (kw[run_row, edge] - usual[run_row, grid.slot[edge]])
+        hours = np.abs(time - edge.repeat(lengths)) * grid.step_hours
+        guess += deviation.repeat(lengths) * np.exp(-hours / FADING_HOURS) / 2
     kw[row, time] = guess
+    return row, time
 
-    # What a day's energy shows beyond its curve belongs to the day's gaps, if the curve is of
-    # interval means or is mostly gaps.
-    day_kw = (energy.imported.kwh - energy.exported.kwh)[rows] / grid.step_hours
-    at = row, grid.day[time]
-    counts = np.bincount(np.ravel_multi_index(at, day_kw.shape), minlength=day_kw.size)
-    counts, registered = counts.reshape(day_kw.shape), energy.source[rows] == REGISTER
-    rest, whole = day_kw - np.add.reduceat(kw, grid.edges[:-1], axis=1), registered & (counts == 0)
-    sums = (np.abs(rest) * whole).sum(axis=1) <= SUMMING_SHARE * (np.abs(day_kw) * whole).sum(
-        axis=1
-    )
-    settled = (registered & sums[:, None]) | (counts > lengths / 2)
-    kw[row, time] += (rest * settled)[at] / counts[at]
-    variance = np.einsum("mt,mt->m", kw, kw) / len(grid) - seen.any(axis=1) * kw.mean(axis=1) ** 2
-    return np.bincount(time, variance[row].clip(0) * (1 - settled[at] / counts[at]), len(grid))
+
+def _settle(
+    area: Area, rows: Ints, kw: Floats, gaps: tuple[Ints, Ints], grid: Grid
+) -> tuple[Floats, bool]:
+    """Share what each day's energy shows beyond its curve among the day's gaps, in place.
+
+    That is done where the curve sums to its register, or is mostly gaps. Gives the share of each
+    gap's variance that it removes, and whether the area's curves fail to sum to their registers.
+    """
+    energy, at = meter_days(area), (gaps[0], grid.day[gaps[1]])
+    sums = (energy.imported.kwh - energy.exported.kwh)[rows] / grid.step_hours
+    rest = sums - np.add.reduceat(kw, grid.edges[:-1], axis=1)
+    counts, registered = _counts(at, sums.shape), energy.source[rows] == REGISTER
+    mismatch, size = (np.abs([rest, sums]) * (registered & (counts == 0))).sum(axis=2)
+    summing = (mismatch <= SUMMING_SHARE * size)[:, None]
+    settled = (registered & summing) | (counts > np.diff(grid.edges) / 2)
+    kw[gaps] += (rest * settled)[at] / counts[at]
+    return settled[at] / counts[at], bool(mismatch.sum() > SUMMING_SHARE * size.sum())
+
+
+def _counts(places: tuple[Ints, Ints], shape: tuple[int, ...]) -> Ints:
+    return np.bincount(np.ravel_multi_index(places, shape), minlength=np.prod(shape)).reshape(shape)
+
+
+def sole_head(area: Area) -> int | None:
+    """The row of the head meter in service, if there is just one."""
+    rows = np.flatnonzero((area.meters.role == "head") & area.meters.listed[:, -1])
+    return int(rows[0]) if len(rows) == 1 else None
 
 
 def usual_level(volts: Floats) -> Floats:
@@ -127,8 +143,8 @@ def usual_level(volts: Floats) -> Floats:
     return known_median(np.where(sample > 0, sample, np.nan))
 
 
-def phase_volts(area: Area, grid: Grid) -> Floats | None:
-    """[meter, 3, time]: volts to neutral, NaN in gaps and outages; None without any.
+def phase_volts(area: Area, grid: Grid) -> Floats:
+    """[meter, 3, time]: volts to neutral, NaN in gaps and outages.
 
     A meter's plain `volts` stands in the first place, if it reports no phases.
     """
@@ -137,8 +153,6 @@ def phase_volts(area: Area, grid: Grid) -> Floats | None:
         for phase, suffix in [(0, ""), *enumerate(PHASE_SUFFIXES)]
         for curves in area.channel("volts" + suffix)
     ]
-    if not found:
-        return None
     volts = np.full((len(area.meters), len(PHASES), len(grid)), np.nan, np.float32)
     levels = [usual_level(curves.values) for _, curves in found]
     usual = known_median(np.concatenate(levels))

@@ -4,19 +4,22 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from taiqu.core.area import Area
 from taiqu.core.arrays import Dates, Floats, Mask, Texts, ranges
 from taiqu.core.calendar import Span
 from taiqu.core.tables import DATE, TEXT
 from taiqu.jobs.loss.balance.energy import CURVE, MISSING, meter_days
-from taiqu.jobs.loss.network.line_loss import Terms, line_loss_terms, usual_resistance
-from taiqu.jobs.loss.network.regression import Balance, fit_balance, resolution
+from taiqu.jobs.loss.network.line_loss import line_loss_terms, usual_resistance
+from taiqu.jobs.loss.network.regression.balance import Balance, resolution
+from taiqu.jobs.loss.network.regression.fit import fit_balance
 from taiqu.jobs.loss.network.verdicts import IDLE_DAYS, MOST_GAP_SHARE, MeterErrors, meter_errors
+from taiqu.stats.robust import known_median, robust_scale
 
 LEAST_DAYS, MOST_DAYS = 90, 730
+WEEK, ODD_Z = 7, 4.0
 ESTIMATE_SD = 0.3  # Of a day's estimate, as a share of itself.
-LEVEL_SD, WEEKDAY_SD = 0.05, 0.003  # Of an unmetered load, as shares of the metered one.
 PLACE_SD = 0.4  # How a customer's share of the line loss differs from the area's, relative to it.
 DAYS = pl.List(pl.Float32)
 SCHEMA = {
@@ -27,6 +30,41 @@ SCHEMA = {
     "kwh": DAYS,
     "estimated_kwh": DAYS,
 }
+
+
+def odd_days(loss: Floats) -> Mask:
+    """The days whose loss is far from the median of their week; NaN is passed over.
+
+    A register that is read late, or that skips a day and catches up, makes two such days.
+
+    >>> odd_days(np.array([3, 3.1, 2.9, -90, 96, 3, 3.2, 2.8, 3.1])).nonzero()[0]
+    array([3, 4])
+    """
+    weeks = sliding_window_view(np.pad(loss, WEEK // 2, "reflect"), WEEK)
+    deviation = loss - known_median(weeks)
+    # A day is often its week's median, so the scale is read from the changes between days.
+    return np.asarray(np.abs(deviation) > ODD_Z * robust_scale(np.diff(loss)) / 2**0.5 + 1e-9)
+
+
+def daily_balance(dates: Dates, head_kwh: Floats, kwh: Floats, estimated_kwh: Floats) -> Balance:
+    """The days' balance for the regression. The arguments are those of `daily_errors`."""
+    kw = kwh / 24
+    loss_kw, load_kw = head_kwh / 24 - kw.sum(axis=0), np.abs(kw).mean(axis=1).sum()
+    loss_kw = np.where(odd_days(loss_kw), np.nan, loss_kw)
+    resistance = usual_resistance(kw, loss_kw)
+    line = line_loss_terms(kw, resistance, np.zeros(len(kw), bool), pairs=False)
+    week, weekday = np.divmod((dates - dates[0]).astype(int), WEEK)
+    return Balance(
+        loss=loss_kw,
+        readings=kw,
+        line=line,
+        allowance=np.full(len(kw), PLACE_SD * line[0].values.mean() / load_kw),
+        resolution=resolution(kw),
+        gap_variance=np.nansum(np.square(ESTIMATE_SD * estimated_kwh / 24), axis=0),
+        effect=weekday,
+        season=weekday,
+        cycle=week,
+    )
 
 
 def daily_errors(
@@ -46,33 +84,20 @@ def daily_errors(
     read = ~np.isnan(head_kwh) & kwh.any(axis=0)
     if read.sum() < LEAST_DAYS * (1 - MOST_GAP_SHARE):
         return None
-    dates, kw, doubt_kw = dates[read], kwh[:, read] / 24, estimated_kwh[:, read] / 24
-    loss_kw, load_kw = head_kwh[read] / 24 - kw.sum(axis=0), np.abs(kw).mean(axis=1).sum()
-    resistance = usual_resistance(kw, float(np.median(loss_kw)))
-    line = line_loss_terms(kw, resistance, np.zeros(len(kw), bool), pairs=False)
-    weekday = dates.astype(int) % 7
-    terms = [
-        *line,
-        Terms(np.ones((1, len(dates))), 0, LEVEL_SD * load_kw),
-        Terms(1.0 * (weekday == np.arange(7)[:, None]), 0, WEEKDAY_SD * load_kw, adapts=True),
-    ]
-    allowance = np.full(len(kw), PLACE_SD * line[0].values.mean() / load_kw)
-    gap_variance = np.nansum(np.square(ESTIMATE_SD * doubt_kw), axis=0)
-    fit = fit_balance(
-        Balance(
-            loss_kw,
-            kw,
-            terms,
-            allowance,
-            resolution(kw),
-            gap_variance,
-            weekday,
-            (dates - dates[0]).astype(int) // 7,
-        )
-    )
-    usable = (doubt_kw != 0).sum(axis=1) <= MOST_GAP_SHARE * (kw != 0).sum(axis=1)
-    usable &= ((kw != 0) & (doubt_kw == 0))[:, -IDLE_DAYS:].any(axis=1)
+    dates, kwh, estimated_kwh = dates[read], kwh[:, read], estimated_kwh[:, read]
+    fit = fit_balance(daily_balance(dates, head_kwh[read], kwh, estimated_kwh))
+    used, estimated = kwh != 0, estimated_kwh != 0
+    usable = estimated.sum(axis=1) <= MOST_GAP_SHARE * used.sum(axis=1)
+    usable &= (used & ~estimated)[:, -IDLE_DAYS:].any(axis=1)
     return meter_errors(meters, fit, dates, usable)
+
+
+def net_days(area: Area) -> tuple[Floats, Floats]:
+    """[meter, day]: `kwh` and `estimated_kwh` as `daily_errors` takes them, the head's too."""
+    energy = meter_days(area)
+    kwh = energy.imported.kwh - energy.exported.kwh
+    kwh[(area.meters.role == "head")[:, None] & (energy.source > CURVE)] = np.nan
+    return kwh, np.where(energy.source == MISSING, np.nan, energy.estimated_kwh)
 
 
 def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
@@ -82,13 +107,11 @@ def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
     """
     parts: list[tuple[Texts, Texts, Mask, Floats, Floats]] = []
     for area in areas:
-        energy, meters, days = meter_days(area), area.meters, area.days.index(period)
+        meters, days = area.meters, area.days.index(period)
         rows = (meters.role != "generator") & meters.listed[:, days].any(axis=1)
-        head, source = meters.role[rows] == "head", energy.source[rows, days]
-        kwh = (energy.imported.kwh - energy.exported.kwh)[rows, days]
-        estimated = np.where(source == MISSING, np.nan, energy.estimated_kwh[rows, days])
-        kwh[head[:, None] & (source > CURVE)] = np.nan
-        parts.append((np.full(len(head), area.id), meters.ids[rows], head, kwh, estimated))
+        kwh, estimated_kwh = (values[rows, days] for values in net_days(area))
+        ids, head = meters.ids[rows], meters.role[rows] == "head"
+        parts.append((np.full(len(ids), area.id), ids, head, kwh, estimated_kwh))
     if not parts:
         return pl.DataFrame(schema=SCHEMA)
     names = [name for name in SCHEMA if name != "first"]

@@ -4,7 +4,7 @@ import numpy as np
 
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid
-from taiqu.jobs.loss.network.errors import inverse
+from taiqu.stats.matrices import symmetric_inverse
 
 LONGEST_LAG_HOURS = 8
 LEAST_SLIP = 0.03  # Of an interval.
@@ -52,7 +52,7 @@ def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
     slopes, loss = (steps[:, 2:] - steps[:, :-2]) * (known / np.float32(2)), np.nan_to_num(loss)
     limit = SPIKE_QUANTILES * np.quantile(np.abs(loss[known]), 0.99)
     loss = loss.clip(-limit, limit).astype(np.float32)
-    covariance = inverse((slopes @ slopes.T).astype(float) + 1e-3 * np.eye(len(kw)))
+    covariance = symmetric_inverse((slopes @ slopes.T).astype(float) + 1e-3 * np.eye(len(kw)))
     slips = covariance @ (slopes @ loss)
     residual = loss - slips.astype(np.float32) @ slopes
     squares = np.square(slopes)
@@ -62,6 +62,13 @@ def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
     usual *= abs(usual) > max(LEAST_SLIP, CLEAR_Z / np.sqrt(np.sum(sd**-2)))
     own = np.abs(slips - usual) > np.maximum(CLEAR_Z * sd, LEAST_SLIP)
     return np.where(own, slips, usual).clip(-1, 1) + 0
+
+
+def earlier(values: Floats, steps: int) -> Floats:
+    """[..., time] moved earlier by so many intervals, or later if negative, with NaN at the end."""
+    moved = np.roll(values, -steps, axis=-1)
+    moved[..., slice(moved.shape[-1] - steps, None) if steps >= 0 else slice(-steps)] = np.nan
+    return moved
 
 
 def aligned(kw: Floats, slips: Floats) -> Floats:

@@ -5,34 +5,24 @@ R I and the loss is I·R·I. Both are written here for loads in kW at the nomina
 is in 1 / kW: a drop as a share of the voltage, for each kW.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from taiqu.core.arrays import Floats, Mask, ratio
-from taiqu.jobs.loss.network.errors import inverse
+from taiqu.jobs.loss.network.regression.balance import Terms
+from taiqu.stats.matrices import symmetric_inverse
 
 METER_KW = 0.0015  # What a meter itself draws.
 RIDGE_KW2 = 2.0  # Draws the resistances of a steady customer towards its neighbours'.
 USUAL_RATES = (0.02, 0.08)  # Without voltages, the line loss is first guessed within these.
 OWN_RESISTANCE = 16.0  # A customer's whole path, over the part that two customers share on average.
 # How well the parts of the loss are known, as shares of themselves: with voltages, and without.
-WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.1, 1.2), (0.1, 2.0)
+WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.1, 1.4), (0.1, 2.1)
 PAIR_SD = 4.0  # Two customers share a phase, or only the neutral, or nothing.
 ALLOWANCE = (0.1, 0.5)  # Of a customer's own loss, what no term can tell from its meter's gain.
+SAG_MEAN, SAG_SD = -0.1, 0.1
 SWING = 0.1  # What loads that vary within an interval add to their own loss.
 LARGEST_CUSTOMERS = (24, 100)  # Those that get terms of their own: with voltages, and without.
-LARGEST_PAIRS = 60
-
-
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """Regressors [term, time], and the normal prior on each one's coefficient."""
-
-    values: Floats
-    mean: float
-    sd: Floats | float
-    adapts: bool = False  # Whether the data may rescale `sd`.
+LARGEST_PAIRS = 120
 
 
 def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
@@ -64,7 +54,7 @@ def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
     drop = known * (drop - ratio(drop.mean(axis=1, keepdims=True), share, 0))
     # Each row of slopes is drawn towards its own mean, not towards zero.
     penalty = RIDGE_KW2 * (np.eye(len(kw)) - 0.999 / len(kw))
-    covariance = inverse(load @ load.T + penalty)
+    covariance = symmetric_inverse(load @ load.T + penalty)
     solver = load.T @ covariance
     slopes = ratio(drop @ solver, share, 0)
     residual = known * (drop - slopes @ load)
@@ -74,13 +64,15 @@ def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
     return ratio(weight * slopes + (weight * slopes).T, weight + weight.T), residual
 
 
-def usual_resistance(kw: Floats, loss_kw: float) -> Floats:
-    """Resistances that are alike for all customers, and give about this mean loss.
+def usual_resistance(kw: Floats, loss_kw: Floats) -> Floats:
+    """Resistances [customer, customer], 1 / kW, that are alike for all and give about this loss.
 
-    `kw` is [customer, time]. The loss is held within the usual rates, since it may hide a fault.
+    `kw` is [customer, time], and `loss_kw` is [time] with NaN in gaps. The loss is held within the
+    usual rates, since it may hide a fault.
     """
     through_kw = np.abs(kw).mean(axis=1).sum()
-    line_kw = np.clip(loss_kw - METER_KW * len(kw), *np.multiply(USUAL_RATES, through_kw))
+    mean_kw = np.nanmean(loss_kw.clip(*np.nanquantile(loss_kw, (0.02, 0.98))))
+    line_kw = np.clip(mean_kw - METER_KW * len(kw), *np.multiply(USUAL_RATES, through_kw))
     shape = 1 + (OWN_RESISTANCE - 1) * np.eye(len(kw))
     squares = np.square(kw.sum(axis=0)) + (OWN_RESISTANCE - 1) * np.square(kw).sum(axis=0)
     return np.asarray(shape * line_kw / squares.mean())
@@ -124,8 +116,8 @@ def line_loss_terms(
     terms = [
         Terms(whole.sum(axis=0, keepdims=True), 1, whole_sd),
         Terms(own[None] @ squares, SWING, whole_sd),
-        Terms(own_loss, 0, np.where(measured[large], *SQUARE_SD)),
-        Terms(whole[large] - own_loss, 0, np.where(measured[large], *CROSS_SD)),
+        Terms(own_loss, 0, np.where(measured[large], *SQUARE_SD), relative=True),
+        Terms(whole[large] - own_loss, 0, np.where(measured[large], *CROSS_SD), relative=True),
     ]
     if pairs and len(rows := np.flatnonzero(~measured)) > 1:
         first, second = np.triu_indices(len(rows), 1)
@@ -135,6 +127,14 @@ def line_loss_terms(
         shared = np.diag(resistance).mean() / OWN_RESISTANCE
         terms.append(Terms(shared * kw[rows[first[top]]] * kw[rows[second[top]]], 0, PAIR_SD, True))
     return terms
+
+
+def sag_term(kw: Floats, resistance: Floats, whole: Terms) -> Terms:
+    """The part of the `whole` line loss that comes of currents rising as the voltage sags.
+
+    It is large only on a weak network, where the linear model is least to be trusted.
+    """
+    return Terms(whole.values - line_loss(kw, resistance), SAG_MEAN, SAG_SD)
 
 
 def loss_allowance(kw: Floats, resistance: Floats, measured: Mask) -> Floats:

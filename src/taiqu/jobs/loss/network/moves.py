@@ -9,7 +9,7 @@ from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio, runs
 from taiqu.core.grid import Grid
 from taiqu.core.settings.network import NetworkSettings
 from taiqu.jobs.loss.network.audit import audit
-from taiqu.jobs.loss.network.curves import PHASES, known_means, loads_of, means
+from taiqu.jobs.loss.network.curves import PHASES, known_means, loads_of, means, sole_head
 from taiqu.jobs.loss.network.line_loss import METER_KW
 from taiqu.jobs.loss.network.operating import imbalance, phase_curves
 from taiqu.jobs.loss.network.phases import LAST_DAYS, UNNAMED_PHASES, wiring
@@ -120,8 +120,8 @@ def four_wire_loss(phase_kw: Floats) -> float:
 
 def phase_plan(area: Area, settings: NetworkSettings) -> PhasePlan | None:
     """None unless the area is over the imbalance limit, and moving customers would help."""
-    heads = np.flatnonzero((area.meters.role == "head") & area.meters.listed[:, -1])
-    amps = phase_curves(area, "amps", heads[0]) if len(heads) == 1 else None
+    head = sole_head(area)
+    amps = None if head is None else phase_curves(area, "amps", head)
     phase, names, three_phase = _customer_phases(area, named=bool(amps))
     if not (phase >= 0).any() or not (amps or area.power()):
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, ratio, runs
+from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, ranges, ratio, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.core.settings.network import NetworkSettings
 from taiqu.core.tables import NUMBER, TEXT, TIME
@@ -150,13 +150,28 @@ def _voltage_checks(
 
 
 def spells(area: Area, check: Check, days: slice, least_hours: float) -> Columns:
-    """The unbroken spells past the limit that start on these days. A gap ends a spell."""
+    """The unbroken spells past the limit that start on these days.
+
+    A gap ends a spell. One of more than a day is cut where months start, so that each month has
+    its part.
+    """
     grid, signed = check.grid, check.sign * check.values
     beyond: Mask = signed > check.sign * check.limit
     series, starts, ends = runs(beyond)
+    long_enough = (ends - starts) * grid.step_hours >= least_hours
+    months = area.days.dates.astype("datetime64[M]")
+    cuts = grid.edges[1:-1][months[1:] != months[:-1]]
+    first, last = np.searchsorted(cuts, starts, "right"), np.searchsorted(cuts, ends)
+    count = np.where(ends - starts > grid.per_day, last - first + 1, 1)
+    series, starts, ends, long_enough = (
+        a.repeat(count) for a in (series, starts, ends, long_enough)
+    )
+    later = np.flatnonzero(ranges(np.zeros_like(count), count))  # The parts after a cut.
+    starts[later] = ends[later - 1] = cuts[ranges(first, count)[later] - 1]
+
     worst = np.maximum.reduceat(signed[beyond], np.cumsum(ends - starts) - (ends - starts))
     hours, period = (ends - starts) * grid.step_hours, grid.index(days)
-    kept = (hours >= least_hours) & (starts >= period.start) & (starts < period.stop)
+    kept = long_enough & (starts >= period.start) & (starts < period.stop)
     series, starts, ends = series[kept], starts[kept], ends[kept]
     phases: Texts = np.array(check.phases or [""] * len(check.rows))
     return {

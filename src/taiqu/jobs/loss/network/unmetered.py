@@ -1,23 +1,45 @@
 """A load that has no meter: whether the balance shows one, and near which meters it lies."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtr
 
 from taiqu.core.arrays import Floats, Ints
-from taiqu.jobs.loss.network.errors import inverse
+from taiqu.jobs.loss.network.regression.balance import BalanceFit
+from taiqu.stats.bands import NORMAL_P90
+from taiqu.stats.matrices import symmetric_inverse
 
 LEAST_SHARE = 0.005  # Of the load. A smaller excess is no finding.
+LINE_SD = 0.15  # Of the line loss from voltages, as a share of itself.
+METER_SD_KW = 0.0005  # Of a meter's own use, from one make to another.
 NEAR_Z = 4.0
 NEAR_COUNT = 3
 
 
-def excess_probability(excess_kw: float, sd_kw: float, load_kw: float) -> float:
-    """The probability that a normal estimate of the excess loss is a load worth naming.
+@dataclass(frozen=True)
+class UnmeteredLoad:
+    """Loss that is not technical and follows no meter, and is there from the start to the end."""
 
-    >>> round(excess_probability(0.5, 0.2, 20), 2)
-    0.98
-    """
-    return float(ndtr((excess_kw - LEAST_SHARE * load_kw) / sd_kw))
+    kwh_per_day: float
+    kwh_per_day_p10: float
+    kwh_per_day_p90: float
+    probability: float
+    near: tuple[str, ...] = ()  # The nearest meter first; empty if the voltages do not tell.
+
+
+def lasting_excess(fit: BalanceFit, load_kw: float, customers: int) -> UnmeteredLoad | None:
+    """None unless a load is likelier than not, in the first third of the time and in the last."""
+    excess_kw = fit.excess_kw[~np.isnan(fit.excess_kw)]
+    mean_kw, least_kw = float(excess_kw.mean()), LEAST_SHARE * load_kw
+    first_kw, _, last_kw = (part.mean() for part in np.array_split(excess_kw, 3))
+    if min(first_kw, last_kw) < max(least_kw, mean_kw / 3):
+        return None
+    parts_kw = (fit.excess_sd_kw, LINE_SD * fit.line_kw.mean(), METER_SD_KW * customers)
+    sd_kw = float(np.linalg.norm(parts_kw))
+    low_kw, high_kw = max(mean_kw - NORMAL_P90 * sd_kw, 0), mean_kw + NORMAL_P90 * sd_kw
+    probability = float(ndtr((mean_kw - least_kw) / sd_kw))
+    return UnmeteredLoad(24 * mean_kw, 24 * low_kw, 24 * high_kw, probability)
 
 
 def nearest_meters(excess_kw: Floats, residual_drop: Floats) -> Ints:
@@ -28,7 +50,7 @@ def nearest_meters(excess_kw: Floats, residual_drop: Floats) -> Ints:
 
     Parameters
     ----------
-    excess_kw : [time], the loss that is neither technical nor due to meters' errors.
+    excess_kw : [time], the loss that is neither technical nor due to meters' errors; NaN in gaps.
     residual_drop : [customer, time], the voltage drops that the metered loads do not explain.
 
     >>> random = np.random.default_rng(0)
@@ -37,8 +59,10 @@ def nearest_meters(excess_kw: Floats, residual_drop: Floats) -> Ints:
     >>> nearest_meters(load, drop)
     array([2])
     """
+    read = ~np.isnan(excess_kw)
+    excess_kw, residual_drop = excess_kw[read], residual_drop[:, read]
     gram = residual_drop @ residual_drop.T
-    covariance = inverse(gram + (1e-3 * np.diag(gram).mean() + 1e-12) * np.eye(len(gram)))
+    covariance = symmetric_inverse(gram + (1e-3 * np.diag(gram).mean() + 1e-12) * np.eye(len(gram)))
     load = excess_kw - excess_kw.mean()
     slopes = covariance @ (residual_drop @ load)
     noise = np.square(load - slopes @ residual_drop).sum() / max(len(load) - len(gram), 1)

@@ -7,8 +7,8 @@ import numpy as np
 from taiqu.core.arrays import Dates, Mask, Texts
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.frames import Columns
-from taiqu.jobs.loss.network.errors import Gains
-from taiqu.jobs.loss.network.regression import BalanceFit
+from taiqu.jobs.loss.network.regression.balance import BalanceFit
+from taiqu.jobs.loss.network.regression.gains import Gains
 
 SCHEMA = {
     "meter": TEXT,

@@ -7,10 +7,10 @@ mixture of three normals about zero: sound, out of tolerance, and grossly wrong.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import ndtr
 
 from taiqu.core.arrays import Floats, Mask
+from taiqu.stats.matrices import symmetric_inverse
 
 # Assumed, not measured in the field. Rows are each component's share and its standard deviation.
 CUSTOMER_PRIOR = np.array([[0.97, 0.027, 0.003], [0.004, 0.08, 0.7]])
@@ -105,17 +105,6 @@ def _share_within(mean: Floats, sd: Floats, tolerance: float) -> Floats:
     return np.asarray(ndtr((high - mean) / sd) - ndtr((low - mean) / sd))
 
 
-def inverse(matrix: Floats) -> Floats:
-    """Of a symmetric, positive definite matrix."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:
-        return np.linalg.pinv(matrix, hermitian=True)
-    lower: Floats = lapack.dpotri(factor, lower=True)[0]
-    whole = lower + lower.T
-    whole.flat[:: len(whole) + 1] /= 2
-    return whole
-
-
 def fit_gains(
     precision: Floats,
     shift: Floats,
@@ -141,7 +130,7 @@ def fit_gains(
         sites = np.array([np.full(len(shift), FIRST_SD**-2), np.zeros(len(shift))])
     gains = Gains(shift, shift, allowance, is_head)
     for _ in range(SWEEPS):
-        covariance = inverse(precision + np.diag(sites[0]))
+        covariance = symmetric_inverse(precision + np.diag(sites[0]))
         mean, variance = covariance @ (shift + sites[1]), np.diag(covariance)
         cavity = np.maximum(1 / variance - sites[0], 1e-3)
         gains = replace(gains, estimate=(mean / variance - sites[1]) / cavity, variance=1 / cavity)

@@ -2,54 +2,36 @@
 
     loss = Σ gainᵢ × readingᵢ + head's gain × the whole load + Σ coefficient × term + noise
 
-The terms have normal priors and are integrated out. The gains have the prior in `errors`. The
+The terms have normal priors and are integrated out. The gains have the prior in `gains`. The
 noise is that in `noise`, and is fitted by reweighting.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
-from taiqu.jobs.loss.network.errors import Gains, fit_gains, inverse
-from taiqu.jobs.loss.network.line_loss import Terms
-from taiqu.jobs.loss.network.noise import NoiseModel, block_means, haar
+from taiqu.jobs.loss.network.regression.balance import Balance, BalanceFit, Terms
+from taiqu.jobs.loss.network.regression.gains import Gains, fit_gains
+from taiqu.jobs.loss.network.regression.noise import NoiseModel, block_means, haar
+from taiqu.stats.matrices import symmetric_inverse
 
 ROUNDS = 3
+MOST_INFLATION = 4
+FINE_LEVELS = 3
+LINE_SCALES = (0.4, 3.0)
+LEVEL_SD, EFFECT_SD = 0.04, 0.01  # Of an unmetered load, as shares of the metered one.
 MOST_CHANGES = 6
-CHANGE_Z, DOUBT_Z = 6.0, 4.0  # A change of gain is taken for real, or leaves the gain in doubt.
+CHANGE_Z, DOUBT_Z = 5.5, 3.5  # A change of gain is taken for real, or leaves the gain in doubt.
 CHANGE_POINTS = 64
 SUSPECT_Z = 3.0
+HAUSMAN = 2.0  # A squared difference of up to this many variances is chance.
 ROUNDING_MEAN, ROUNDING_SD = 0.6, 0.3  # Of the bias that it can cause: no load is not rounded.
 READING_NOISE_MEAN, READING_NOISE_SD = 0.15, 0.35  # Its share of the residual, rounding apart.
+NOISE_BIAS_SD = 0.7  # How that bias differs between meters, as a share of itself.
+NOISY_BIAS = 0.012
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its load.
 JITTER = 2e-6  # Covers the rounding in a Gram matrix of 32-bit floats.
-
-
-@dataclass(frozen=True, eq=False)
-class Balance:
-    """Series [time] or [customer, time], in kW, without gaps."""
-
-    loss: Floats
-    readings: Floats
-    terms: Sequence[Terms]  # The first is the line loss as a whole.
-    allowance: Floats  # [customer]: the standard deviation of line loss that can pass for gain.
-    resolution: Floats  # [customer]: the least step of its readings.
-    gap_variance: Floats  # Of the estimates among the readings.
-    season: Ints  # Alike for times at which a routine is alike, such as working days' noons.
-    cycle: Ints  # The day or the week, through which a routine keeps its level.
-
-
-@dataclass(frozen=True, eq=False)
-class BalanceFit:
-    gains: Gains  # [customer]: relative to the sound meters, each since its last change.
-    since: Ints  # [customer]: the time of that change, or 0.
-    steady: Mask  # [customer]: no sign of a later change.
-    head_gain: float  # Shown / true - 1, over the whole time.
-    coefficients: list[Floats]  # For each of the terms.
-    metering: Floats  # [time]: the loss that the meters' errors make.
-    metering_sd: float  # Of its mean.
 
 
 def fit_balance(balance: Balance) -> BalanceFit:
@@ -66,18 +48,6 @@ def fit_balance(balance: Balance) -> BalanceFit:
     return regression.result(state, z)
 
 
-def resolution(readings: Floats) -> Floats:
-    """Each row's least step, as far as a low quantile of its changes shows it.
-
-    >>> resolution(np.array([[0.0, 0.5, 0.5, 2.0, 1.5], [1.0, 1.0, 1.0, 1.0, 1.0]]))
-    array([0.5, 0. ])
-    """
-    steps = np.abs(np.diff(readings))
-    steps = np.sort(np.where(steps > 1e-4, steps, np.inf), axis=1)
-    low = steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 20]
-    return np.where(np.isfinite(low), low, 0)
-
-
 @dataclass(frozen=True, eq=False)
 class _Round:
     """One fit with fixed weights."""
@@ -92,6 +62,8 @@ class _Round:
     prior_sd: Floats  # Of the terms, for the next round.
     residual: Floats  # [wavelet]
     variance: Floats
+    noise_bias: Floats  # [customer]: as fitted.
+    inflation: Floats  # [customer]: what the other unknowns multiply its gain's variance by.
     spare: float  # The share of the degrees of freedom that the fit leaves.
 
 
@@ -99,24 +71,35 @@ class _Regression:
     """The regression in wavelets. Gains are the customers', the head's, then earlier spells'."""
 
     def __init__(self, balance: Balance) -> None:
-        self.balance, terms, readings = balance, balance.terms, balance.readings
-        self.customers, line = len(readings), terms[0].values[0]
+        self.balance, read = balance, ~np.isnan(balance.loss)
+        self.times = np.flatnonzero(read)
+        kept = slice(None) if read.all() else read
+        readings, line = balance.readings[:, kept], balance.line[0].values[0, kept]
+        self.customers = len(readings)
         self.series = np.vstack([readings, readings.sum(axis=0) + line], dtype=np.float32)
         self.owner = np.arange(len(self.series))  # [gain]: its meter.
         self.since = np.zeros(len(self.series), int)
+
+        load_kw, effect = float(np.abs(readings).mean(axis=1).sum()), balance.effect
+        self.terms = terms = [
+            *balance.line,
+            Terms(np.ones((1, len(read))), 0, LEVEL_SD * load_kw),
+            Terms(_single(effect == np.unique(effect)[:, None]), 0, EFFECT_SD * load_kw, True),
+        ]
         self.edges = np.cumsum([0, *(len(term.values) for term in terms)])
-        self.prior_mean = np.concatenate([np.broadcast_to(t.mean, len(t.values)) for t in terms])
+        self.prior_mean = np.concatenate([np.full(len(t.values), t.mean) for t in terms])
         self.prior_sd = np.concatenate([np.broadcast_to(t.sd, len(t.values)) for t in terms])
+        self.line_sizes = np.concatenate([term.values.mean(axis=1) for term in balance.line])
         expected = sum(term.mean * term.values.sum(axis=0) for term in terms if term.mean)
-        rows = [self.series, *(term.values for term in terms), balance.loss - expected]
-        # [gain, then term, then the loss; wavelet]
-        self.design = np.hstack(haar(np.vstack(rows, dtype=np.float32)))
+        rows = [*(term.values for term in terms), balance.loss - expected]
+        design = np.vstack([self.series, *(row[..., kept] for row in rows)], dtype=np.float32)
+        self.design = np.hstack(haar(design))  # [gains, then terms, then the loss; wavelet]
         self.time = np.concatenate(block_means(np.arange(len(line), dtype=float)))
 
         through = np.abs(readings).sum(axis=0, dtype=float)
         self.noise = NoiseModel(
             block_means(np.abs(line / np.abs(line).mean(dtype=float)) ** 1.5),
-            block_means(balance.gap_variance),
+            block_means(balance.gap_variance[kept]),
             (FINEST_SHARE * through.mean()) ** 2,
         )
         # A rounding error enters two intervals with opposite signs, so it fades with the level.
@@ -137,25 +120,30 @@ class _Regression:
         assert state
         return state
 
-    def _weights(self, residual: Floats, spare: float) -> tuple[Floats, Floats, Floats]:
-        """Each wavelet's variance; and each gain's bias from rounding, and from other noise.
-
-        Noise in a reading enters the loss with a minus sign, so its meter seems to read high. The
-        second bias is as if all of the residual were noise in proportion to the readings.
-        """
+    def _weights(self, last: _Round | None) -> tuple[Floats, Floats, Floats]:
+        """Each wavelet's variance and slope, and each gain's variance if all else were known."""
+        residual, spare = (last.residual, last.spare) if last else (self.design[-1], 1)
         variance, slope = self.noise.variance(np.square(residual, dtype=float) / spare)
         spread = ratio(np.ones(self.customers), self.leverage @ _single(1 / variance), 0)
         # The sandwich estimate of how much less certain a robust fit is than its weights say.
         weight = _single(spread) @ self.leverage / variance + 1e-30
         meat = weight @ (np.square(residual) / variance) / spare
         sandwich = max(meat * weight.sum() / (weight @ slope) ** 2, 0.5)
+        return variance * sandwich, slope, spread * sandwich
+
+    def _biases(self, variance: Floats, slope: Floats, spread: Floats) -> Floats:
+        """[2, customer]: the bias of each gain from rounding, and from other noise.
+
+        Noise in a reading enters the loss with a minus sign, so its meter seems to read high. The
+        second bias is as if all of the residual were noise in proportion to the readings.
+        """
         rounding = self.balance.resolution**2 * (self.rounding @ (slope / variance))
-        biases = spread * [rounding, len(variance) * self.noise_shares]
-        return variance * sandwich, *-biases.clip(max=1)
+        return -(spread * [rounding, slope.sum() * self.noise_shares]).clip(max=1)
 
     def _refitted(self, last: _Round | None) -> _Round:
-        residual, spare = (last.residual, last.spare) if last else (self.design[-1], 1)
-        variance, rounding_bias, noise_bias = self._weights(residual, spare)
+        variance, slope, spread = self._weights(last)
+        inflation = last.inflation if last else 1
+        rounding_bias, noise_bias = self._biases(variance, slope, spread * inflation)
         weighted = self.design * _single(variance**-0.5)
         gram = (weighted @ weighted.T).astype(float)
         gram.flat[:: len(gram) + 1] *= 1 + JITTER
@@ -168,21 +156,24 @@ class _Regression:
         gram[-1, -1], moment[-1] = noise_bias @ gram[-1, customers], noise_bias @ moment[customers]
         prior_sd = np.append(last.prior_sd if last else self.prior_sd, READING_NOISE_SD)
 
-        conditional = inverse(gram[count:, count:] + np.diag(prior_sd**-2))
+        conditional = symmetric_inverse(gram[count:, count:] + np.diag(prior_sd**-2))
         lean = conditional @ gram[count:, :count]
         precision = gram[:count, :count] - gram[:count, count:] @ lean
         shift = moment[:count] - moment[count:] @ lean
-        allowance = np.append(self.balance.allowance**2 + (ROUNDING_SD * rounding_bias) ** 2, 0)[
-            self.owner
-        ]
+        allowance = np.square(ROUNDING_SD * rounding_bias)
+        allowance += np.square(
+            self.balance.allowance * (self._line_scale(last.coefficients) if last else 1)
+        )
+        allowance += np.square(NOISE_BIAS_SD * last.noise_bias) if last else 0
+        allowance = np.append(allowance, 0)[self.owner]
         is_head, sites = self.owner == self.customers, last.sites if last else None
         gains, sites = fit_gains(precision, shift, is_head, allowance, sites)
-        covariance = inverse(precision + np.diag(sites[0]))
+        covariance = symmetric_inverse(precision + np.diag(sites[0]))
         mean = covariance @ (shift + sites[1])
         coefficients = conditional @ moment[count:] - lean @ mean
 
-        spread = np.diag(conditional) + np.einsum("ij,ij->i", lean @ covariance, lean)
-        informed = 1 - spread / prior_sd**2
+        unknown = np.diag(conditional) + np.einsum("ij,ij->i", lean @ covariance, lean)
+        informed = 1 - unknown / prior_sd**2
         used = informed.sum() + (1 - np.diag(covariance) * sites[0]).sum()
         fitted = np.concatenate([mean, coefficients[:-1], [-1]])
         fitted[customers] += bias + coefficients[-1] * noise_bias
@@ -197,13 +188,23 @@ class _Regression:
             self._adapted(coefficients, informed),
             _single(-fitted) @ self.design,
             variance,
+            (READING_NOISE_MEAN + coefficients[-1]) * noise_bias,
+            ratio(gains.variance[customers], spread, 1).clip(1, MOST_INFLATION),
             max(1 - used / len(variance), 0.1),
         )
+
+    def _line_scale(self, coefficients: Floats) -> float:
+        """The fitted line loss over the first guess at it."""
+        sizes, count = self.line_sizes, len(self.line_sizes)
+        fitted = (self.prior_mean[:count] + coefficients[:count]) @ sizes
+        return float(np.clip(fitted / (sizes[0] + 1e-12), *LINE_SCALES))
 
     def _adapted(self, coefficients: Floats, informed: Floats) -> Floats:
         """The terms' prior standard deviations, by MacKay's rule where they may adapt."""
         prior_sd = self.prior_sd.astype(float)
-        for term, first, end in zip(self.balance.terms, self.edges, self.edges[1:], strict=False):
+        for term, first, end in zip(self.terms, self.edges, self.edges[1:], strict=False):
+            if term.relative:
+                prior_sd[first:end] *= self._line_scale(coefficients)
             if term.adapts:
                 squares = np.square(coefficients[first:end] / prior_sd[first:end]).sum()
                 prior_sd[first:end] *= np.sqrt((squares + 1) / (informed[first:end].sum() + 1))
@@ -238,40 +239,38 @@ class _Regression:
         self.since[gain] = max(time, self.since[gain])
 
     def _checked(self, gains: Gains, state: _Round) -> Gains:
-        """The gains, with each suspect's evidence from its routine discounted if that stands alone.
+        """The gains, each suspect's drawn to what the safer parts of its readings alone say.
 
         A load with no meter may keep a customer's hours, but it cannot share the customer's
-        departures from them. So a gain is estimated from the routine and from the departures
-        apart, and the routine's variance is raised by as much as the two disagree.
+        departures from them. Noise or a wrong clock biases a meter's gain, but not over
+        several hours. Each is Hausman's test, with that part as the instrument.
         """
-        estimate, variance, season = (
-            gains.estimate.copy(),
-            gains.variance.copy(),
-            self.balance.season,
-        )
-        suspects = (np.abs(gains.estimate) > SUSPECT_Z * gains.sd)[: self.customers]
-        for row in np.flatnonzero(suspects):
-            series = self.series[row]
-            spell = np.arange(len(series)) >= max(self.since[row], np.argmax(series != 0))
-            usual = ratio(np.bincount(season, series), np.bincount(season, spell), 0)
-            usual, cycle = usual[season] * spell, self.balance.cycle
-            level = ratio(np.bincount(cycle, series * usual), np.bincount(cycle, usual**2), 0)
-            own = np.concatenate(haar(series - level[cycle] * usual))
-            weighted = own / state.variance
-            residual = state.residual + (state.mean[row] - estimate[row]) * self.design[row]
-            overlap = weighted @ self.design[row]
-            if overlap <= 0:
-                variance[row] += estimate[row] ** 2
-                continue
-            own_variance = max(weighted @ own / overlap**2, 1.02 * variance[row])
-            departure = weighted @ residual / overlap
-            routine_variance = 1 / (1 / variance[row] - 1 / own_variance)
-            apart = departure * (1 + routine_variance / own_variance)
-            routine_variance = max(routine_variance, apart**2 / 2 - own_variance)
-            share = own_variance / (own_variance + routine_variance)
-            estimate[row] += departure - share * apart
-            variance[row] = share * routine_variance
+        estimate, variance = gains.estimate.copy(), gains.variance.copy()
+        suspects = np.abs(gains.estimate) > SUSPECT_Z * gains.sd
+        fine = sum(len(level) for level in self.noise.growth[:-1][:FINE_LEVELS])
+        for row in np.flatnonzero(suspects[: self.customers]):
+            whole = self.design[row]
+            departures = np.concatenate(haar(self._departures(row)))
+            parts = np.array([whole, departures, whole * (np.arange(len(whole)) >= fine)])
+            weighted = parts / state.variance
+            overlap = (weighted @ whole).clip(1e-9)
+            slopes = weighted @ state.residual / overlap
+            variances = (weighted * parts).sum(axis=1) / overlap**2
+            difference, added = slopes - slopes[0], (variances - variances[0]).clip(0)
+            trust = 1 - (HAUSMAN * added / (difference**2 + 1e-18)).clip(max=1)
+            mildest = np.abs(estimate[row] + trust * difference).argmin()
+            estimate[row] += (trust * difference)[mildest]
+            variance[row] += (trust * added)[mildest]
         return replace(gains, estimate=estimate, variance=variance)
+
+    def _departures(self, row: int) -> Floats:
+        """A customer's readings less its mean by season, scaled to each cycle's level."""
+        series = self.series[row]
+        season, cycle = self.balance.season[self.times], self.balance.cycle[self.times]
+        spell = np.arange(len(series)) >= max(self.since[row], np.argmax(series != 0))
+        usual = ratio(np.bincount(season, series), np.bincount(season, spell), 0)[season] * spell
+        level = ratio(np.bincount(cycle, series * usual), np.bincount(cycle, usual**2), 0)
+        return np.asarray(series - level[cycle] * usual)
 
     def result(self, state: _Round, change_z: Floats) -> BalanceFit:
         gains, dispersion = state.gains, state.gains.dispersion()
@@ -279,18 +278,27 @@ class _Regression:
             likelihood = (state.precision / dispersion, state.shift / dispersion)
             gains, _ = fit_gains(*likelihood, gains.is_head, gains.allowance, state.sites)
         gains = self._checked(gains, state)
-        scale = max(1 + state.mean[self.customers], 0.1)  # The loss is in the head's own units.
-        gains = replace(gains, estimate=gains.estimate / scale, variance=gains.variance / scale**2)
-        usual, customers = self.series.mean(axis=1, dtype=float), slice(self.customers)
+        # The loss is in the head's own units, which its error scales.
+        scale, customers = max(1 + state.mean[self.customers], 0.1), slice(self.customers)
+        estimate, variance = gains.estimate / scale, gains.variance / scale**2
         head_size = np.abs(self.series[gains.is_head]).sum(axis=1)
+        head_gain = max(state.mean[gains.is_head] @ head_size / head_size.sum(), -0.9)
+
+        line = self.balance.line
+        coefficients = np.split(self.prior_mean + state.coefficients, self.edges[1:-1])
+        line_kw = sum(c @ term.values for c, term in zip(coefficients, line, strict=False))
+        excess_kw = self.balance.loss - line_kw
+        excess_kw[self.times] -= _single(state.mean) @ self.series
+        usual = self.series.mean(axis=1, dtype=float)
+        sd_kw = np.sqrt(dispersion * usual @ state.covariance @ usual)
         return BalanceFit(
-            gains[customers],
-            self.since[customers],
+            replace(gains, estimate=estimate, variance=variance)[customers],
+            np.where(self.since > 0, self.times[self.since], 0)[customers],
             change_z[customers] < DOUBT_Z,
-            float(state.mean[gains.is_head] @ head_size / head_size.sum()),
-            np.split(self.prior_mean + state.coefficients, self.edges[1:-1]),
-            _single(state.mean) @ self.series,
-            float(np.sqrt(dispersion * usual @ state.covariance @ usual)),
+            float(np.median(-state.noise_bias)) > NOISY_BIAS,
+            ((line_kw + head_gain * line[0].values[0]) / (1 + head_gain)).clip(0),
+            excess_kw / (1 + head_gain),
+            float(np.hypot(sd_kw, state.noise_bias @ usual[customers] / 2)) / (1 + head_gain),
         )
 
 
