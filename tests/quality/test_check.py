@@ -369,3 +369,9 @@ def test_scraps_of_data_fail_no_area(seed):
     archive = pl.DataFrame(meters[:57], ["meter", "area", "role", "multiplier"], orient="row")
     success = check(archive, readings, rows.drop("import_kwh"))["read_success"]
     assert success["rate"].is_between(0, 1).all() and success["area"].n_unique() > 10
+
+
+def test_totals_alone_have_their_problems_listed():
+    months = pl.date_range(date(2025, 1, 1), date(2025, 3, 1), "1mo", eager=True)
+    totals = pl.DataFrame({"area": "a", "month": months, "supply_kwh": [5000, 99999999, 5100]})
+    assert found(totals) == {("impossible_total", None): 1}

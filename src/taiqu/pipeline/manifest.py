@@ -12,8 +12,8 @@ from taiqu.core.settings import COMMON_KEYS, READING_KEYS, Settings
 from taiqu.core.step import Step
 from taiqu.engine.cache import digest
 from taiqu.engine.failures import Failures
-from taiqu.engine.ingest.fleet import Fleet
 from taiqu.engine.results.manifest import FORMAT_VERSION, Manifest, outdated_files
+from taiqu.engine.store.fleet import Fleet
 from taiqu.jobs import CHAIN, with_earlier
 from taiqu.pipeline.summary import failure_notes
 

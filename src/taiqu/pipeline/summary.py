@@ -6,7 +6,7 @@ from typing import Any
 
 from taiqu.core.messages import Message
 from taiqu.engine.failures import WHOLE_FLEET, Failures
-from taiqu.engine.ingest.fleet import Fleet
+from taiqu.engine.store.fleet import Fleet
 
 NAMED_FILES = 3  # Files that were read alike share a line.
 NAMED_FAILURES = 5

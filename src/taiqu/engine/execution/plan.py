@@ -10,8 +10,8 @@ import polars as pl
 from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Span
 from taiqu.core.settings import Settings
-from taiqu.engine.ingest.routing import METERED
 from taiqu.engine.slots import SLOTS
+from taiqu.engine.store.index import METERED
 from taiqu.engine.store.tables import Store
 
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.

@@ -29,8 +29,8 @@ from taiqu.engine.execution.tasks import (
 )
 from taiqu.engine.execution.workers import Workers, one_thread
 from taiqu.engine.failures import Failures, contained, failure, is_disk_error
-from taiqu.engine.ingest.fleet import Fleet
-from taiqu.engine.ingest.routing import METERED
+from taiqu.engine.store.fleet import Fleet
+from taiqu.engine.store.index import METERED
 from taiqu.engine.store.tables import METER_TABLES
 
 # A step sees these tables only by declaring them, so their mere presence is no part of its key.

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from taiqu.core.calendar import Calendar, Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.step import Context
-from taiqu.core.tables import CHANNELS, PROBLEMS, Tables, conform
+from taiqu.core.tables import CHANNELS, PROBLEMS, conform
 from taiqu.engine.cache import digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.answers import given_answers
@@ -28,22 +27,11 @@ from taiqu.engine.ingest.regroup import regroup
 from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.sources import Source
 from taiqu.engine.records.database import Records
+from taiqu.engine.store.fleet import Fleet
 from taiqu.engine.store.tables import Store
 from taiqu.quality.set_aside import files_by_area
 
 MARGIN_DAYS = 2  # A register stamped so far outside the days that are used may open or close one.
-
-
-@dataclass(frozen=True)
-class Fleet:
-    store: Store
-    context: Context
-    inputs: list[dict[str, Any]]  # For the manifest: each source, and how it was read.
-    problems: pl.DataFrame  # With files and the archive, not with any meter's values.
-    notes: list[Message]
-    last_day: date  # Of any table but weather. Totals may run on past the meter data.
-    tables: Tables  # `inputs`, `given_answers`, `customers` and `archive_changes`.
-    records: Tables  # The rows that the archive adds to the records.
 
 
 @dataclass(frozen=True)

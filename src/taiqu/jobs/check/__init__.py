@@ -85,7 +85,7 @@ def _counts(areas: Sequence[Area], coverages: Sequence[Coverage], days: Span) ->
 
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     named_meters = context.settings.check.named_meters
-    # Where every area failed, there is neither table.
+    # With only totals, or where every area failed, there is neither table.
     by_area = tables.get("area_problems", area_problems([], named_meters).lazy())
     success = tables.get("read_success", pl.LazyFrame(schema=READ_SUCCESS))
     others = [tables[name].collect() for name in OTHER_PROBLEMS if name in tables]
@@ -109,9 +109,12 @@ CHECK = Step(
     "check",
     Scope.MONTHS,
     _run,
-    publishes=("readings", "problems", "read_success", "unread"),
+    publishes=("readings", "read_success", "unread"),
     settings=(),
     span=lambda context: context.load_span,
-    finish=_finish,
 )
-STEPS: tuple[Step, ...] = (CHECK,)
+# The files' own problems are listed even where there are only totals to check.
+PROBLEM_LIST = Step(
+    "problems", Scope.TOTALS, publishes=("problems",), after=(CHECK,), settings=(), finish=_finish
+)
+STEPS: tuple[Step, ...] = (PROBLEM_LIST, CHECK)

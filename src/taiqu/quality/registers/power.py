@@ -38,7 +38,7 @@ def with_register_power(
     merged = list(area.curves)
     for step in np.unique(steps[wanted]).tolist():
         # A meter's power is in one `Curves`, so registers can only add to a `kw` at their step.
-        joins = empty_days.all(axis=1)
+        joins = np.count_nonzero(~empty_days, axis=1) == 0
         for curves in area.channel("kw"):
             joins[curves.rows] = curves.grid.step_minutes == step
         grid, members = area.grid(step), np.flatnonzero(wanted & joins & (steps == step))

@@ -14,8 +14,9 @@ from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
 from taiqu.engine.ingest.archive.history import DAWN, Past
 from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS, agreed
 from taiqu.engine.ingest.intake import KEYS, Intake
-from taiqu.engine.ingest.routing import METERED, PAIR, route_table, slots_of
+from taiqu.engine.ingest.routing import PAIR, route_table, slots_of
 from taiqu.engine.records.database import Records
+from taiqu.engine.store.index import METERED
 from taiqu.readers.piece import FEED_IN
 
 ONLY_AREA = "all"  # Its name where no area is given anywhere.
