@@ -12,6 +12,7 @@ from taiqu.core.messages import InputError
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import SCHEMAS, WHEN
 from taiqu.readers import read_file
+from taiqu.readers.piece import REVISION
 
 FILES = sorted(f for f in Path(__file__).parent.glob("cases/*/*") if f.name != "case.toml")
 ROUNDS = int(os.environ.get("TAIQU_FUZZ_ROUNDS", "2"))
@@ -59,7 +60,7 @@ def check_contract(piece):
         assert kind.base_type() in (
             SCHEMAS[piece.table].get(name, pl.Float64).base_type(),
             pl.Boolean,
-            *{"alias": [pl.String], "revision": [pl.Int64]}.get(name, []),
+            pl.Int64 if name == REVISION else None,
         )
         assert not kind.is_float() or frame[name].is_finite().all()
     assert piece.table not in WHEN or not frame[WHEN[piece.table]].has_nulls()

@@ -208,6 +208,16 @@ CASES = {
         MONTHS,
         ["01-01 20000 19000"],
     ),
+    "times of day that lost their zeros": (
+        ["日期,时间,功率(kW)", *(f"2025-01-01,{hhmm},1" for hhmm in (0, 30, 100))],
+        KW,
+        ["01-01 1", "01-01 00:30 1", "01-01 01:00 1"],
+    ),
+    "a billing period beside each day's date": (
+        ["表号,计费周期,数据日期,示值", "m,2025-01-01至2025-01-31,2025-01-09,5"],
+        "registers time",
+        ["01-09"],
+    ),
     "a header that says end": (
         ["Date and End Time,kw", "2025-01-01 05:30,1", "2025-01-01 06:00,2"],
         KW,

@@ -60,6 +60,7 @@ SCHEMAS: Mapping[str, Schema] = {
         "first_day": DATE,
         "last_day": DATE,
     },
+    "meter_aliases": {"meter": TEXT, "alias": TEXT},  # An archive's other ids for a meter.
     "areas": {
         "area": TEXT,
         "name": TEXT,

@@ -15,11 +15,11 @@ from taiqu.core.settings import ReadingOptions
 from taiqu.readers.files.packed import DAMAGE, Member, members, refusing
 from taiqu.readers.files.typed import frame_of, typed_sheet
 from taiqu.readers.files.workbook import CellGrid, grid_sheets
+from taiqu.readers.headers.column import option_of, unit_option
 from taiqu.readers.layouts import nem12, read_sheet
 from taiqu.readers.piece import InputPart, Piece
 from taiqu.readers.questions import refused, unrelated
 from taiqu.readers.sheet import InputSheet
-from taiqu.readers.table.columns import option_of, unit_option
 
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 PARQUET_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)

@@ -33,8 +33,17 @@ INPUTS = {
 }
 MEASURED = ("readings", "registers", "daily", "monthly")
 GENERAL_OPTIONS = ("role", "timezone")  # Answers that hold for all files.
-# These files could not be opened, so they may hold anything.
-UNOPENED = ("read.damaged", "read.password", "read.unopened_kind", "read.too_", "fleet.unreadable")
+# Reasons for passing over a file that leave open what it holds.
+MAY_BE_ARCHIVE = (
+    "read.damaged",
+    "read.password",
+    "read.unopened_kind",
+    "read.too_",
+    "read.no_ids",
+    "read.long_row",
+    "fleet.unreadable",
+)
+MOST_CAUSES = 20
 MOST_NAMED = 5  # Files for each reason, in the summary.
 
 
@@ -78,7 +87,7 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
     ):
         unasked = [i for i in intakes if any(account.unasked for account in i.accounts)]
         _read(intakes, unasked, workers, ask_all=True)
-        _refuse(accounts, problems, any(i.numbers("answers") for i in intakes))
+        _refuse(accounts, problems)
     if not any(intake.numbers("meters") for intake in intakes):
         _ask_if_archive_is_lost(intakes, accounts)
     tabled = [intake for intake in intakes if intake.pieces]
@@ -140,40 +149,26 @@ def _for_files(choice: Choice, patterns: Sequence[str]) -> Choice:
     return replace(choice, settings={"file": {name: dict(choice.settings) for name in patterns}})
 
 
-def _refuse(
-    accounts: Sequence[tuple[str, Account]], problems: pl.DataFrame, answered: bool
-) -> None:
-    """With no values to compute from, say what became of each input."""
-    records = [account.reason for _, account in accounts if account.reason and not account.brief]
-    records += problems["message_record"].head(2 * MOST_NAMED).to_list()
-    if not records and not answered:
-        records = [
-            account.reason for _, account in accounts if account.reason and len(accounts) == 1
-        ]
-    if records:
-        raise NothingUsableError(
-            *map(Message.from_record, list(dict.fromkeys(records))[: 4 * MOST_NAMED])
-        )
+def _refuse(accounts: Sequence[tuple[str, Account]], problems: pl.DataFrame) -> None:
+    """With no values to compute from, say what became of each table."""
+    records = [a.reason for _, a in accounts if a.reason and (not a.brief or len(accounts) == 1)]
+    records += problems["message_record"].head(MOST_CAUSES).to_list()
+    if causes := list(dict.fromkeys(records))[:MOST_CAUSES]:
+        raise NothingUsableError(*map(Message.from_record, causes))
 
 
 def _ask_if_archive_is_lost(
     intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]
 ) -> None:
     """Without an archive each multiplier is 1, which is wrong if a faulty file holds it."""
-    if not any(piece.get("scaled") for intake in intakes for piece in intake.pieces):
-        return
-    questions = [
-        Question(
-            Message("read.ask_lost_archive", cause=cause, file=a.place),
-            [_for_files(SKIP, [a.place])],
-            a.place,
-        )
-        for _, a in accounts
-        if a.reason
-        and (cause := Message.from_record(a.reason)).code.startswith((*UNOPENED, "read.no_ids"))
-    ]
-    if questions:
-        raise QuestionError(*questions[:MOST_NAMED])
+    questions = []
+    for account in (account for _, account in accounts if account.at_fault):
+        cause, place = Message.from_record(str(account.reason)), account.place
+        if cause.code.startswith(MAY_BE_ARCHIVE):
+            message = Message("read.ask_lost_archive", cause=cause, file=place)
+            questions.append(Question(message, [_for_files(SKIP, [place])], place))
+    if questions and any(piece.get("scaled") for intake in intakes for piece in intake.pieces):
+        raise QuestionError(*questions[:MOST_CAUSES])
 
 
 def _problems(intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]) -> pl.DataFrame:

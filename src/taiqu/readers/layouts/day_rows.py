@@ -10,6 +10,7 @@ import polars as pl
 
 from taiqu.core.arrays import MINUTE_US, Floats, Ints
 from taiqu.core.tables import TIME
+from taiqu.readers.headers.column import Column, unit_option
 from taiqu.readers.headers.glossary import (
     ENERGIES,
     REGISTERS,
@@ -26,7 +27,6 @@ from taiqu.readers.layouts.kinds import Kinds
 from taiqu.readers.layouts.strides import spread, strides_of
 from taiqu.readers.piece import Piece
 from taiqu.readers.questions import unit_choices, unrelated
-from taiqu.readers.table.columns import Column, unit_option
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import check_clock_changes
 from taiqu.readers.table.zones import Localiser

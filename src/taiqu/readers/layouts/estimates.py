@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import polars as pl
 
 from taiqu.readers.faults import estimates_problem, problem_pieces
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import CELLS, folded
 from taiqu.readers.numbers import tidy
 from taiqu.readers.piece import Piece
 from taiqu.readers.questions import unrelated
 from taiqu.readers.stamps import by_distinct
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 
 

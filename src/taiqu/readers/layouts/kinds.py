@@ -6,10 +6,10 @@ from dataclasses import replace
 import polars as pl
 
 from taiqu.readers.faults import shown
+from taiqu.readers.headers.column import Column, unit_option
 from taiqu.readers.headers.glossary import CURVES, REGISTERS, UNITLESS, Meaning, with_unit
 from taiqu.readers.numbers import tidy, unless_sentinel
 from taiqu.readers.questions import column_choices, unit_choices
-from taiqu.readers.table.columns import Column, unit_option
 from taiqu.readers.table.kind_rows import kind_labels, kind_of
 from taiqu.readers.table.rows import Table
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from taiqu.readers.headers.column import Column, unit_option
 from taiqu.readers.headers.glossary import ENERGIES, REGISTERS, UNITLESS, Meaning, with_unit
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
@@ -12,7 +13,6 @@ from taiqu.readers.layouts.kinds import Kinds
 from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import Piece
 from taiqu.readers.questions import column_choices
-from taiqu.readers.table.columns import Column, unit_option
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import STEP, Timeline
 

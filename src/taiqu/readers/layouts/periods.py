@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import ENERGIES, key_of
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
 from taiqu.readers.piece import PERIOD_DAYS, PERIOD_KWH, SECONDARY, Piece
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import Timeline
 from taiqu.readers.table.zones import in_zone

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import ENDS, ENERGIES, REGISTERS, key_of, terms_of
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
 from taiqu.readers.layouts.periods import Periods
 from taiqu.readers.piece import BILLED, DAY_UNKNOWN, Piece
 from taiqu.readers.questions import column_choices
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import Timeline
 

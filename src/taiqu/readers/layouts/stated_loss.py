@@ -12,10 +12,10 @@ import polars as pl
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.messages import Message
 from taiqu.core.questions import Choice
+from taiqu.readers.headers.column import Column
 from taiqu.readers.numbers import last_digit
 from taiqu.readers.questions import column_choices
 from taiqu.readers.sheet import ROW
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 
 PLACE = "#place"

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import Floats, Ints
+from taiqu.readers.headers.column import Column
 from taiqu.readers.questions import column_choices
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 
 POINTS_OF_FLAG = {1: 96, 2: 48, 3: 24, 254: 288, 255: 1440, 96: 96, 48: 48, 24: 24, 288: 288}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from taiqu.readers.faults import shown
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import ENERGIES, TOTALS, hints_at
 from taiqu.readers.layouts import values as shared
 from taiqu.readers.layouts.estimates import Estimates
@@ -13,7 +14,6 @@ from taiqu.readers.layouts.stated_loss import PLACE, Statement
 from taiqu.readers.piece import Piece
 from taiqu.readers.questions import unrelated
 from taiqu.readers.sheet import ROW
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import Timeline
 

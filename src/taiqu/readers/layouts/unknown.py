@@ -6,12 +6,13 @@ from contextlib import suppress
 import polars as pl
 
 from taiqu.core.messages import InputError
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import METERED, RATIOS, REVERSE, TOTALS, WEATHER, hints_at
 from taiqu.readers.headers.slots import slots_of
 from taiqu.readers.layouts.values import listed
 from taiqu.readers.numbers import parse_ratios
 from taiqu.readers.questions import column_choices
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.kind_rows import kind_labels
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import Timeline

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from taiqu.readers.faults import shown
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import Meaning
 from taiqu.readers.numbers import is_sentinel
 from taiqu.readers.piece import EXPORT_KW, SECONDARY, SIDE_UNKNOWN, Piece
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 
 NAMED_COLUMNS = 6

@@ -10,6 +10,7 @@ import polars as pl
 from taiqu.core.messages import Message
 from taiqu.core.questions import Choice
 from taiqu.readers.faults import shown
+from taiqu.readers.headers.column import Column, unit_option
 from taiqu.readers.headers.glossary import ENERGIES, REVERSE, WEATHER, Meaning, hints_at
 from taiqu.readers.ids import RUINED, clean_ids
 from taiqu.readers.layouts import periods, registers
@@ -19,7 +20,6 @@ from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import PERIOD_KWH, Piece
 from taiqu.readers.questions import column_choices, unit_choices
 from taiqu.readers.sheet import ROW
-from taiqu.readers.table.columns import Column, unit_option
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.timeline import STEP, Timeline, started, waits_of, with_steps
 

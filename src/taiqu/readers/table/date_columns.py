@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.messages import Message
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import METERED, TOTALS, folded, hints_at
 from taiqu.readers.sheet import (
     OVERFLOW,
@@ -18,7 +19,7 @@ from taiqu.readers.sheet import (
     InputSheet,
     date_headers,
 )
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 
 MONTH_LABEL = re.compile(r".*月|\d{6}|\d{4}\D\d\d?|[a-z]+\D\d{4}")
 _TITLE_DATE = re.compile(

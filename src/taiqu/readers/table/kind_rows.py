@@ -9,10 +9,11 @@ import polars as pl
 from taiqu.core.messages import Message
 from taiqu.readers.faults import shown
 from taiqu.readers.headers import glossary
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import CURVES, METERED, TOTALS, Meaning
 from taiqu.readers.headers.slots import slots_of
 from taiqu.readers.sheet import SOURCE_ROWS, UNUSED, Chunk, InputSheet
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 
 MOST_KINDS = 40  # A column with more different cells than this does not label kinds of value.
 NAMED_KINDS = 5

@@ -8,10 +8,11 @@ import polars as pl
 
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import SCHEMAS
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import LIMITS, PERSONAL, RATIOS, TOTALS, folded, key_of
 from taiqu.readers.ids import usable_ids
 from taiqu.readers.piece import FEED_IN, Piece
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.roles import ROLE_COLUMNS, roles_of
 
 DATES = ("installed", "removed", "valid_from")

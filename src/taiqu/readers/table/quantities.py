@@ -10,6 +10,7 @@ from taiqu.core.messages import Message
 from taiqu.core.questions import Choice
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import Faults, shown
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import RATIOS, Unit, plain_unit, unit_of
 from taiqu.readers.numbers import (
     decimal_shown,
@@ -24,7 +25,7 @@ from taiqu.readers.numbers import (
 from taiqu.readers.questions import question
 from taiqu.readers.sheet import ROW
 from taiqu.readers.stamps import by_distinct
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 
 DECIMAL_CHOICES = [
     Choice(Message("read.as_thousands"), {"decimal": "."}),

@@ -7,12 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from taiqu.core.messages import Message
+from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import shown
 from taiqu.readers.headers.glossary import (
     ENDS,
     ENERGIES,
+    METERED,
     RATIOS,
     REGISTERS,
     TOTALS,
@@ -95,6 +96,12 @@ def _periods_split(columns: Columns) -> InputSheet | None:
     )
     if period is None or not columns.mostly(period, _PERIOD):
         return None
+    # A contract's term in an archive, or a billing period beside each day's own date.
+    is_archive = columns.get("role", "installed", *RATIOS) and not columns.get(*METERED, *TOTALS)
+    if is_archive or (
+        columns.when and columns.when.main != period and columns.when.main.name != "month"
+    ):
+        return None
     end = len(sheet.headers)
 
     def split(cells: pl.Series) -> pl.DataFrame:
@@ -113,22 +120,27 @@ def _slots_as_times(columns: Columns) -> InputSheet | None:
     sheet, when = columns.sheet, columns.when
     if when is None or columns.has_times_of_day():
         return None
-    likely = (*columns.named("slot"), *when.after[:1], *columns.unknown()[:5])
-    likely_slots = (c for c in likely if c.name or key_of(c.header) in SLOT_WORDS)
-    if (
-        slot := next((c for c in likely_slots if columns.mostly(c, r"^\d{1,3}(\.0)?$")), None)
-    ) is None:
+    unnamed = (c for c in columns.unknown() if key_of(c.header) in SLOT_WORDS)
+    likely = (*columns.named("slot"), *when.after[:1], *unnamed)
+    if not (slot := next((c for c in likely if columns.mostly(c, r"^\d{1,4}(\.0)?$")), None)):
         return None
     number = pl.col(slot.key).cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
     chunks = (rows.select(number.unique()) for _, rows in sheet.chunks([slot.index], ()))
     numbers = pl.concat([sheet.sample.select(number), *chunks]).to_series().drop_nulls().to_list()
-    first, count = min(numbers), int(max(numbers) - min(numbers) + 1)
-    if first > 1 or count not in NUMBERED_COUNTS or (count == 24 and slot in when.after):
+    first, last, is_clock = min(numbers), max(numbers), slot in when.after
+    if is_clock and last <= 24:  # Hours.
         return None
-    minutes = ((number - first) * (1440 // count)).cast(pl.Int64)
+    if is_clock and 100 <= last <= 2400 and all(n % 100 < 60 for n in numbers):  # 130 for 01:30.
+        minutes = (number // 100 * 60 + number % 100).cast(pl.Int64)
+    elif first <= 1 and (count := int(last - first + 1)) in NUMBERED_COUNTS:
+        minutes = ((number - first) * (1440 // count)).cast(pl.Int64)
+    else:
+        about = {"column": shown(slot.header), "first": first, "last": last}
+        raise InputError(Message("read.odd_slots", file=sheet.place, **about))
+    name = slot.name if is_clock and last > 288 else "start"
     clock = pl.format("{}:{}", minutes // 60, (minutes % 60).cast(pl.String).str.zfill(2))
     timed = _extended(sheet, slot.index, lambda *_: [clock.alias(str(len(sheet.headers)))])
-    meanings = {slot.index: Meaning("unused"), len(sheet.headers): Meaning("start", rank=-1)}
+    meanings = {slot.index: Meaning("unused"), len(sheet.headers): Meaning(name, rank=-1)}
     headers = ["" if n == slot.index else header for n, header in enumerate(timed.headers)]
     return replace(timed, headers=headers, meanings={**sheet.meanings, **meanings})
 

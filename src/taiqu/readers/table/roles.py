@@ -6,8 +6,9 @@ from taiqu.core.messages import Message
 from taiqu.core.questions import Choice, Question, QuestionError
 from taiqu.core.settings import ReadingOptions
 from taiqu.readers.faults import shown
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import CELLS, GLOSSARY, folded, hints_at, key_of, role_of
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 
 ROLE_COLUMNS = ("is_main", "role", "is_head", "customer_class")  # The first to name a role decides.
 ANSWERS = ("customer", "head", "generator", "feed_in", "ignore")

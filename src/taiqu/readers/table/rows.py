@@ -12,6 +12,7 @@ from taiqu.core.questions import Choice, QuestionError
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import TIME
 from taiqu.readers.faults import Faults, shown
+from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import PERSONAL, RATIOS, WEATHER
 from taiqu.readers.ids import RUINED, TOTAL, clean_ids, is_total
 from taiqu.readers.numbers import is_blank, tidy
@@ -25,7 +26,7 @@ from taiqu.readers.stamps import (
     stamp_parts,
     year_first_stamps,
 )
-from taiqu.readers.table.columns import Column, Columns
+from taiqu.readers.table.columns import Columns
 from taiqu.readers.table.listing import DATES, Listing
 from taiqu.readers.table.quantities import Quantities, with_parts
 

@@ -9,9 +9,9 @@ import polars as pl
 from taiqu.core.arrays import MINUTE_US
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.tables import QUANTITIES
+from taiqu.readers.headers.column import Column
 from taiqu.readers.questions import zone_choices
 from taiqu.readers.stamps import LATE, OFFSET
-from taiqu.readers.table.columns import Column
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.zones import Localiser, clock_change, in_zone, zone_of_offsets
 
