@@ -1,36 +1,16 @@
 """Small fleets with one planted fault an area, read from daily registers alone."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+import re
 
 import numpy as np
 import polars as pl
 import pytest
-from support import START, assert_same_results, long_table
+from planted import DAYS, LATE, ONSET, Shown, day, sound, tables
+from support import assert_same_results
 
 import taiqu
 
-DAYS, ONSET = 56, 30
-LATE = np.arange(DAYS) >= ONSET
-SINCE = START.date() + timedelta(ONSET)
-
-
-@dataclass
-class Grid:
-    """An area's daily kWh as its meters show them: the head, and [customer, day]."""
-
-    head: np.ndarray
-    shown: np.ndarray
-
-
-def sound(seed, customers=20, rate=0.03, change=None):
-    rng = np.random.default_rng(seed)
-    weather = 1 + 0.25 * np.sin(np.arange(DAYS) / 3 + seed)
-    kwh = rng.uniform(6, 14, (customers, 1)) * rng.lognormal(0, 0.25, (customers, DAYS)) * weather
-    if change:
-        change(kwh)
-    load = kwh.sum(axis=0)
-    return Grid(load + rate * load**2 / load.mean() * rng.normal(1, 0.02, DAYS), kwh)
+SINCE = day(ONSET)
 
 
 def twins(kwh):
@@ -43,7 +23,7 @@ def vacate(kwh):
 
 def fleet():
     names = """older since at_times two ended stopped twins tiny head_older head_stopped load
-        solar clock yesterday feeds lists small silent over""".split()  # noqa: SIM905
+        solar clock yesterday feeds lists small silent over reversed mild dead""".split()  # noqa: SIM905
     areas = {name: sound(seed) for seed, name in enumerate(names)}
     areas |= {f"sound{seed}": sound(seed) for seed in range(100, 112)}
     areas |= {
@@ -75,21 +55,12 @@ def fleet():
     areas["clock"].head += np.diff(rng.normal(0, 5, DAYS + 1))
     areas["yesterday"].head[-1] += 60
     areas["silent"].shown[0, -6:] = np.nan
+    areas["reversed"].shown[0, LATE] *= -1
+    areas["mild"].shown[0, LATE] *= 0.85
+    areas["dead"].head[-5:] = areas["dead"].shown[:, -5:] = np.nan
     moved, areas["feeds"].shown = areas["feeds"].shown[:1], areas["feeds"].shown[1:]
     areas["lists"].shown = np.vstack([moved, areas["lists"].shown])
     return areas
-
-
-def tables(areas):
-    registers, meters = [], []
-    for name, area in areas.items():
-        ids = [f"{name}-head", *(f"{name}-{n}" for n in range(len(area.shown)))]
-        totals = np.pad(np.vstack([area.head, area.shown]).cumsum(axis=1), ((0, 0), (1, 0)))
-        registers.append(long_table(ids, 1440, import_kwh=1000 + totals.round(2)))
-        roles = ["head"] + ["customer"] * len(area.shown)
-        meters.append(pl.DataFrame({"meter": ids, "area": name, "role": roles}))
-    offices = pl.DataFrame({"area": list(areas)}).with_columns(office=pl.col("area").str.head(1))
-    return pl.concat(registers), pl.concat(meters), offices
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +83,9 @@ def listed(results, area):
         ("tiny", "meter_under", "tiny-0"),
         ("over", "meter_over", "over-0"),
         ("stopped", "meter_stopped", "stopped-0"),
+        ("reversed", "meter_reversed", "reversed-0"),
+        ("mild", "meter_under", "mild-0"),
+        ("dead", "missing_reads", None),
         ("head_older", "head_ratio", "head_older-head"),
         ("head_stopped", "meter_stopped", "head_stopped-head"),
         ("load", "unmetered_load", None),
@@ -155,8 +129,8 @@ def test_start_size_and_evidence(results):
 def test_rank_is_by_size_in_either_direction(results):
     worklist = results.worklist
     assert worklist["rank"].to_list() == list(range(1, len(worklist) + 1))
-    assert set(worklist["cause"][-3:]) == {"missing_reads", "clock_offset", "technical"}
-    assert worklist["kwh_per_day"][:-3].abs().is_sorted(descending=True)
+    assert set(worklist["cause"][-4:]) == {"missing_reads", "clock_offset", "technical"}
+    assert worklist["kwh_per_day"][:-4].abs().is_sorted(descending=True)
     assert worklist["kwh_per_day"].min() < 0
 
 
@@ -174,6 +148,52 @@ def test_lesser_findings_are_problems(results):
     assert ("ended_loss_finding", "ended-0") in problems
     assert ("small_loss_finding", "small-0") in problems
     assert listed(results, "ended") == listed(results, "small") == []
+
+
+def test_an_ended_fault_is_a_finding_with_its_energy(results):
+    [row] = results.findings.filter(area="ended").to_dicts()
+    assert (row["meter"], row["since"], row["until"]) == ("ended-0", day(10), day(24))
+    missed_kwh = fleet()["ended"].shown[0, 10:25].sum() * 7 / 3
+    assert row["unbilled_kwh_p10"] < missed_kwh < row["unbilled_kwh_p90"] < 1.1 * missed_kwh
+    assert row["correction_factor"] == pytest.approx(1 / 0.3, rel=0.03)
+
+
+def test_confidence_is_empty_only_for_the_unexplained(results):
+    findings = results.findings
+    assert findings["confidence"].is_null().equals(findings["cause"] == "unexplained")
+    observed = pl.col("cause").eq("missing_reads") | pl.col("meter").eq_missing("head_stopped-head")
+    assert findings.remove(observed)["confidence"].max() < 1
+
+
+def test_the_figures_of_a_finding_follow_from_the_tables(results):
+    keys = ["area", "cause", "meter", "since"]
+    days = results.finding_days.group_by(keys).agg(mean=pl.mean("kwh"), total=pl.sum("kwh"))
+    rows = results.findings.join(days, on=keys, nulls_equal=True)
+    assert len(rows) == len(results.findings)
+    assert rows["kwh_per_day"].to_list() == pytest.approx(rows["mean"].to_list(), abs=0.006)
+    billed = rows.drop_nulls("unbilled_kwh").remove(cause="meter_reversed")
+    assert billed["unbilled_kwh"].to_list() == pytest.approx(billed["total"].to_list(), abs=0.4)
+
+
+def figures(results, area):
+    [row] = results.findings.filter(area=area).to_dicts()
+    text = re.sub(r"\d{4}-\d\d-\d\d", "", row["evidence"])
+    return row, [float(number) for number in re.findall(r"-?\d+\.?\d*", text)]
+
+
+def test_a_meters_sentence_follows_from_its_days(results):
+    row, (share, during, other) = figures(results, "since")
+    kwh = results.meter_days.filter(meter="since-0").sort("date")["import_kwh"].to_numpy()
+    assert share == round(100 / row["correction_factor"])
+    assert [during, other] == pytest.approx([kwh[LATE].mean(), kwh[~LATE].mean()], abs=0.06)
+
+
+def test_a_level_is_worded_over_the_days_that_it_names(results):
+    row, (rate, kwh, limit) = figures(results, "long_lines")
+    days = results.loss.filter(pl.col("area") == "long_lines", pl.col("date") >= row["since"])
+    assert rate == pytest.approx(100 * days["loss_kwh"].sum() / days["supply_kwh"].sum(), abs=0.06)
+    beyond_kwh = (days["loss_kwh"] - limit / 100 * days["supply_kwh"]).mean()
+    assert [kwh, row["kwh_per_day"]] == pytest.approx([beyond_kwh] * 2, abs=0.06)
 
 
 def test_excess_is_told_from_physics_inside_the_normal_class(results):
@@ -197,7 +217,7 @@ def test_an_office_limit_decides_what_is_technical():
 
 
 def test_ready_totals_name_no_meter():
-    area, dates = sound(1), [START.date() + timedelta(n) for n in range(DAYS)]
+    area, dates = sound(1), [day(n) for n in range(DAYS)]
     area.head[LATE] *= 1.5
     daily = {"date": dates, "supply_kwh": area.head, "sales_kwh": area.shown.sum(axis=0)}
     found = taiqu.loss(pl.DataFrame({"area": "A"} | daily), workers=1)
@@ -212,7 +232,7 @@ def test_a_slow_meter_that_was_taken_out_is_not_listed():
     area.shown[0] *= 0.3
     area.shown[0, 40:] = np.nan
     registers, meters, _ = tables({"A": area})
-    removed = pl.when(pl.col("meter") == "A-0").then(START.date() + timedelta(40))
+    removed = pl.when(pl.col("meter") == "A-0").then(day(40))
     found = taiqu.loss(registers, meters.with_columns(removed=removed), workers=1)
     assert listed(found, "A") == []
     assert found.loss_problems.select("code", "meter").rows() == [("ended_loss_finding", "A-0")]
@@ -229,11 +249,11 @@ def test_customers_who_were_never_read_do_not_implicate_the_head():
 def test_odd_areas_do_not_fail():
     level = np.ones((3, DAYS))
     areas = {
-        "constant": Grid(3.1 * level[0], level),
-        "exact": Grid(sound(1).shown.sum(axis=0), sound(1).shown),
-        "idle": Grid(0.3 * level[0], 0 * level),
-        "dead": Grid(0 * level[0], 0 * level),
-        "unread": Grid(level[0], np.nan * level),
+        "constant": Shown(3.1 * level[0], level),
+        "exact": Shown(sound(1).shown.sum(axis=0), sound(1).shown),
+        "idle": Shown(0.3 * level[0], 0 * level),
+        "dead": Shown(0 * level[0], 0 * level),
+        "unread": Shown(level[0], np.nan * level),
     }
     for days in (3, 10, 12):
         areas[f"new{days}"] = sound(days)
@@ -244,3 +264,27 @@ def test_odd_areas_do_not_fail():
     assert listed(found, "constant") == listed(found, "exact") == listed(found, "dead") == []
     assert listed(found, "unread") == [("missing_reads", None)]
     assert ("missing_reads", "new3-head") in listed(found, "new3")
+
+
+def test_ready_totals_are_diagnosed_on_their_own_dates():
+    """Beside metered areas that end a month earlier, and whose misplaced meter needs a partner."""
+    area, others = sound(1), {name: fleet()[name] for name in ("feeds", "lists")}
+    area.head[LATE] += 20
+    dates = [day(n + 30) for n in range(DAYS)]
+    daily = {"date": dates, "supply_kwh": area.head, "sales_kwh": area.shown.sum(axis=0)}
+    found = taiqu.loss(*tables(others)[:2], pl.DataFrame({"area": "A"} | daily), workers=1)
+    assert not found.failed, found.manifest["failures"]
+    [row] = found.worklist.filter(area="A").to_dicts()
+    assert (row["cause"], row["since"]) == ("unmetered_load", day(ONSET + 30))
+    assert listed(found, "feeds") == [("wrong_area", "lists-0")]
+
+
+def test_nobody_is_named_when_most_heads_look_wrong():
+    areas = {name: sound(seed) for seed, name in enumerate("ABCDE")}
+    for name in "ABCD":
+        areas[name].head[LATE] *= 1.25
+    areas["E"].shown[0, LATE] *= 0.5
+    found = taiqu.loss(*tables(areas), workers=1, lang="en")
+    assert [listed(found, name) for name in "ABCD"] == [[("unexplained", None)]] * 4
+    assert "4 of 5 areas" in found.worklist.filter(area="A")["evidence"].item()
+    assert listed(found, "E") == [("meter_under", "E-0")]

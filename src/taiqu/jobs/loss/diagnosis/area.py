@@ -10,12 +10,12 @@ from taiqu.core.arrays import Floats
 from taiqu.core.settings.loss import LossSettings
 from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.jobs.loss.balance.step import daily_sums
-from taiqu.jobs.loss.diagnosis.evidence import audit_findings, finding_of, with_event
+from taiqu.jobs.loss.diagnosis.evidence import audit_findings, finding_of, with_records
 from taiqu.jobs.loss.diagnosis.finding import Finding
 from taiqu.jobs.loss.diagnosis.inference import priors
 from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
 from taiqu.jobs.loss.diagnosis.inference.effects import effects
-from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit
+from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit, Proposal
 from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords, meter_records
 from taiqu.jobs.loss.diagnosis.inference.search import Search
 from taiqu.jobs.loss.diagnosis.remainder import AreaLimits, Remainder, brief_finding
@@ -38,6 +38,7 @@ class AreaDiagnosis:
     search: Search | None = None
     fit: Fit | None = None
     guesses: list[Fault] = field(default_factory=list)  # What a misplaced meter might replace.
+    misplaced: list[Proposal] = field(default_factory=list)  # Meters that may be fed elsewhere.
 
 
 def diagnose(
@@ -97,12 +98,12 @@ def diagnose_area(
     diagnosis = diagnose_balance(balance, limits, meter_records(area, events, visits), audited)
     findings, baseline_kwh = diagnosis.findings, diagnosis.baseline_kwh
     if audited and diagnosis.fit:
-        dated = [
-            f
-            for f in findings
-            if f.since > balance.dates[0] or not (f.unbilled_kwh or f.cause == "technical")
+        # Its fit allows for old errors of meters and old loads, and for nothing else.
+        allowed = [f for f in findings if f.unbilled_kwh and f.since == balance.dates[0]]
+        other_kwh = [
+            abs(f.kwh_per_day) for f in findings if f not in allowed and f.cause != "technical"
         ]
-        if all(abs(f.kwh_per_day) < LARGE_SHARE * balance.supply_kwh.mean() for f in dated):
+        if max(other_kwh, default=0) < LARGE_SHARE * balance.supply_kwh.mean():
             baseline_kwh = audited.technical_kwh[np.searchsorted(area.days.dates, balance.dates)]
     if sums.missing_customers[computable].any():  # Any loss may be a never-read customer's use.
         findings = [f for f in findings if not f.provisional or f.cause == "wrong_area"]
@@ -128,12 +129,12 @@ def diagnose_balance(
             least_kwh = max(least_kwh, SILENT_FACTOR * silent_kwh.mean())
         return abs(finding.kwh_per_day) >= least_kwh
 
-    findings, settled = [], []
+    findings, settled, first_day = [], [], balance.dates[0]
     baseline_kwh = model.technical_kwh(fit) + model.faults_kwh(fit, fit.faults)
     for effect in effects(verdicts, model, fit, search.prior.repairs):
         baseline_kwh -= effect.kwh
         if (finding := finding_of(effect, balance, settings)) and counts(finding):
-            findings.append(with_event(finding, records))
+            findings.append(finding)
             settled += [] if finding.provisional else [effect.verdict.fault]
     if audited and not findings:  # Its fit is not to be trusted beside a fault with a start.
         findings += filter(counts, audit_findings(audited, balance, records, settings))
@@ -148,9 +149,20 @@ def diagnose_balance(
 
     least_kwh = SIDE_EFFECT_SHARE * max((abs(f.kwh_per_day) for f in findings), default=0)
     findings = [
-        replace(f, confidence=f.confidence and f.confidence * (1 - priors.MODEL_ERROR))
+        with_records(replace(f, confidence=_allowing_for_error(f.confidence)), records, first_day)
         for f in findings
         if abs(f.kwh_per_day) >= least_kwh or not f.provisional
     ]
+    misplaced = [
+        suspect
+        for row, suspect in search.misplaced.items()
+        if not records.clears(
+            str(balance.ids[row]), balance.dates[suspect.fault.days][0], first_day
+        )
+    ]
     guesses = [fault for fault in fit.faults if fault not in settled]
-    return AreaDiagnosis(balance, findings, baseline_kwh.clip(0), search, fit, guesses)
+    return AreaDiagnosis(balance, findings, baseline_kwh.clip(0), search, fit, guesses, misplaced)
+
+
+def _allowing_for_error(probability: float | None) -> float | None:
+    return None if probability is None else probability * (1 - priors.MODEL_ERROR)

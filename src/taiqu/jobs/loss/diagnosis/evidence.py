@@ -118,7 +118,11 @@ def audit_findings(
     for index in np.flatnonzero((probabilities >= settings.naming_confidence) & errors.steady):
         meter, days = errors.meters[index], balance.dates >= errors.since[index]
         row = int(np.searchsorted(balance.ids, meter))
-        if meter in records.found_sound | records.repaired or not (days & balance.listed[row])[-1]:
+        if (
+            meter in records.repaired
+            or meter in records.found_sound
+            or not (days & balance.listed[row])[-1]
+        ):
             continue
         gains = errors.gains[index : index + 1]
         high, size, low = (1 / (1 + gains.error_quantile(p)[0]) - 1 for p in (0.1, 0.5, 0.9))
@@ -133,11 +137,18 @@ def audit_findings(
         yield replace(finding, shortlist=load.near).with_unbilled(error)
 
 
-def with_event(finding: Finding, records: MeterRecords) -> Finding:
-    """With the first of its meter's events that came as it started, if there is one."""
+def with_records(finding: Finding, records: MeterRecords, first_day: np.datetime64) -> Finding:
+    """Without the meters that a visit found sound, or else with the event that came with it."""
+    since, dates = finding.since, finding.dates
+    if records.clears(finding.meter, since, first_day):
+        values = {"first": str(since), "last": str(dates[-1]), "kwh": mean_text(finding.daily_kwh)}
+        evidence = Message("diagnosis.found_sound", **values)
+        return Finding("unexplained", dates, finding.daily_kwh, None, evidence, ended=finding.ended)
+    shortlist = tuple(m for m in finding.shortlist if not records.clears(m, since, first_day))
     for event in records.events:
-        if event.meter == finding.meter and -2 <= (event.first - finding.since).astype(int) <= 1:
+        latest = dates[-1] if event.kind == "neutral_current" else since + 1
+        if event.meter == finding.meter and since - 2 <= event.first <= latest:
             logged = Message(f"diagnosis.event_{event.kind}", date=str(event.first))
             evidence = Message("diagnosis.with_event", evidence=finding.evidence, event=logged)
             return replace(finding, evidence=evidence)
-    return finding
+    return replace(finding, shortlist=shortlist)

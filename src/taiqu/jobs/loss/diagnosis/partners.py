@@ -41,6 +41,7 @@ SUSPECTS = {
 }
 LEAST_LOG_ODDS = -6
 LEAST_DAYS = 4  # Fewer cannot tell a meter from others of its size.
+GUESS_WEIGHT = 0.75  # An area's own guesses are fitted with their noise, and a partner's is not.
 SUSPECTS_PER_AREA = 3
 PARTNERS = 4  # So many are tested in the meter's own office, and so many anywhere.
 COEFFICIENTS = np.linspace(0.95, 1.25, 7)[:, None]  # The true area also bears the line loss.
@@ -57,7 +58,7 @@ def partner_rows(
     model, own_log_odds = search.model, 0.0
     if diagnosis.guesses:
         whole, fit = fit, model.without(fit, diagnosis.guesses)
-        own_log_odds = whole.evidence - fit.evidence - fit.rescaled_gain
+        own_log_odds = GUESS_WEIGHT * (whole.evidence - fit.evidence - fit.rescaled_gain)
     precision = np.zeros((len(days), len(days)), np.float32)
     precision[np.ix_(days, days)] = fit.precision
     hours = (
@@ -75,7 +76,7 @@ def partner_rows(
         own_log_odds,
     )
     suspects = []
-    for suspect in sorted(search.misplaced.values(), key=lambda s: -s.log_odds)[:SUSPECTS_PER_AREA]:
+    for suspect in sorted(diagnosis.misplaced, key=lambda s: -s.log_odds)[:SUSPECTS_PER_AREA]:
         fault, kwh = suspect.fault, suspect.fault.shape
         if suspect.log_odds < LEAST_LOG_ODDS or fault.days.sum() < LEAST_DAYS:
             continue
@@ -182,7 +183,7 @@ def _log_factors(kwh: Floats, areas: pl.DataFrame) -> Floats:
     log_factor += priors.log_technical_rate(
         rate - mean_kwh / supply_kwh
     ) - priors.log_technical_rate(rate)
-    return log_factor - own_log_odds  # type: ignore[no-any-return]
+    return log_factor - own_log_odds
 
 
 def _log_hourly_factor(meter: bytes, area: bytes, days: int) -> float:

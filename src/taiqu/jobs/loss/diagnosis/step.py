@@ -1,6 +1,7 @@
 """The diagnosis of each area's recent days, as a step of the engine."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
@@ -40,7 +41,6 @@ FINDINGS = {
     "correction_factor": NUMBER,
     "evidence_record": TEXT,
     "shortlist": TEXT,
-    "supply_kwh": NUMBER,  # The area's, on an average day.
 }
 BASELINE = {"date": DATE, "baseline_kwh": NUMBER, "excess_kwh": NUMBER}
 SCHEMAS = {
@@ -57,14 +57,15 @@ SETTING_KEYS = (
 )
 
 
-def _tables(diagnoses: Any, period: Span, context: Context) -> Tables:
+def _tables(
+    diagnoses: Iterable[tuple[str, AreaDiagnosis]], period: Span, context: Context
+) -> Tables:
     rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     baselines: list[tuple[str, Columns]] = []
     for area, diagnosis in diagnoses:
         balance = diagnosis.balance
-        supply_kwh = balance.supply_kwh.mean() if len(balance) else None
         for finding in diagnosis.findings:
-            rows["area_findings"].append((area, *_fields(finding), supply_kwh))
+            rows["area_findings"].append((area, *_fields(finding)))
             rows["loss_problems"] += _problems(area, finding, context)
         if (baseline_kwh := diagnosis.baseline_kwh) is not None:
             columns = (balance.dates, baseline_kwh, balance.loss_kwh - baseline_kwh)
@@ -79,16 +80,10 @@ def _tables(diagnoses: Any, period: Span, context: Context) -> Tables:
 
 
 def _fields(finding: Finding) -> tuple[Any, ...]:
-    return (
-        *(finding.cause, finding.meter, finding.dates.tolist(), finding.daily_kwh.tolist()),
-        *(finding.ended, bool(finding.provisional), finding.confidence),
-        *(finding.unbilled_kwh or (None, None, None)),
-        *(
-            finding.correction_factor,
-            finding.evidence.record(),
-            ", ".join(finding.shortlist) or None,
-        ),
-    )
+    days = (finding.dates.tolist(), finding.daily_kwh.tolist(), finding.ended, finding.provisional)
+    figures = (finding.confidence, *(finding.unbilled_kwh or [None] * 3), finding.correction_factor)
+    words = (finding.evidence.record(), ", ".join(finding.shortlist) or None)
+    return (finding.cause, finding.meter, *days, *figures, *words)
 
 
 def _problems(area: str, finding: Finding, context: Context) -> list[tuple[Any, ...]]:

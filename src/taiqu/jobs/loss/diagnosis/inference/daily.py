@@ -121,7 +121,7 @@ class DailyBalance:
             read=balance.read & meters.listed[cells] & measured,
             silent=source == ESTIMATED,
             error_kwh=balance.error_kwh + error_kwh,
-            resolution_kwh=REGISTER_RESOLUTION_KWH * np.nanmax(meters.multiplier, initial=0),
+            resolution_kwh=REGISTER_RESOLUTION_KWH * float(np.nanmax(meters.multiplier, initial=0)),
             head=str(heads[0]) if len(heads) == 1 else None,
             peakiness=None if hourly else head_variance(area, days),
             hourly=hourly,
@@ -172,9 +172,8 @@ def _moved(loss_kwh: Floats, supply_kwh: Floats) -> Mask:
         return moved
     least_kwh = max(MOVED_STEPS * steps[len(steps) // 4], MOVED_SHARE * supply_kwh.mean())
     for day in np.flatnonzero(np.abs(np.diff(loss_kwh)) > 2 * least_kwh):
-        usual_kwh = np.median(loss_kwh[max(day - 3, 0) : day + 5])
-        pair_kwh = loss_kwh[day : day + 2] - usual_kwh
-        # At a lasting step the days on both sides are as far out as the pair.
-        beside_kwh = np.abs(loss_kwh[[max(day - 1, 0), min(day + 2, len(moved) - 1)]] - usual_kwh)
-        moved[day : day + 2] |= max(abs(pair_kwh.sum()), beside_kwh.min()) < 0.3 * abs(pair_kwh[0])
+        low, usual, high = np.quantile(loss_kwh[max(day - 4, 0) : day + 6], [0.25, 0.5, 0.75])
+        pair_kwh = loss_kwh[day : day + 2] - usual
+        # At a step, or in a fault that comes and goes, the days around are as far apart.
+        moved[day : day + 2] |= max(abs(pair_kwh.sum()), high - low) < 0.3 * abs(pair_kwh[0])
     return moved

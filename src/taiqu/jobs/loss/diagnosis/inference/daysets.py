@@ -92,10 +92,8 @@ def log_count(days: Mask) -> float:
 
 
 def is_scattered(days: Mask) -> bool:
-    return (
-        3 <= days.sum() <= len(days) - 3
-        and np.count_nonzero(np.diff(days, prepend=False, append=False)) > 2
-    )
+    spells = np.count_nonzero(days[1:] > days[:-1]) + days[0]
+    return bool(spells > 1 and 3 <= days.sum() <= len(days) - 3)
 
 
 def high_days(fit: Fit) -> Mask:

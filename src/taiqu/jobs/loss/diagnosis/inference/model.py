@@ -114,7 +114,7 @@ class Fit:
     def rescaled_gain(self) -> float:
         """The log likelihood gained by scaling all variances to fit."""
         excess = self.squares / self.freedom
-        return self.freedom * (excess - 1 - np.log(excess)) / 2  # type: ignore[no-any-return]
+        return self.freedom * (excess - 1 - np.log(excess)) / 2
 
     @cached_property
     def residual_kwh(self) -> Floats:
@@ -345,4 +345,4 @@ def _inverse_root(matrix: Floats) -> Floats:
     factor, failed = dpotrf(matrix, lower=True)
     if failed:
         raise np.linalg.LinAlgError("The covariance of the loss is not positive definite")
-    return dtrtri(factor, lower=True, overwrite_c=True)[0]  # type: ignore[no-any-return]
+    return dtrtri(factor, lower=True, overwrite_c=True)[0]

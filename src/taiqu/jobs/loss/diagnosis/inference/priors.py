@@ -1,6 +1,6 @@
-"""What the diagnosis assumes before it sees an area's data. All priors are here.
+"""What the diagnosis assumes before it sees an area's data.
 
-They are judgements, which no field data has checked. docs/diagnosis.md explains each.
+They are judgements, which no field data has checked. docs/diagnosis.md has the main ones.
 """
 
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ INCIDENCE = {
     "meter_under": Incidence(0.01, 0.02, 0.005),
     "meter_over": Incidence(0.001, 0.003, 0.0005),
     "wrong_area": Incidence(0.02, 0.003, 0.0001),
-    # Without a start, these two cannot be told from line loss: `level` judges them.
+    # Without a start, these two cannot be told from line loss: see `LEVEL_CAUSES`.
     "head_ratio": Incidence(1e-4, 0.01, 0.001),
     "unmetered_load": Incidence(0.01, 0.03, 0.02),
 }
@@ -60,7 +60,7 @@ COEFFICIENT_RANGE = {
     "head_ratio": (-0.99, 4.0),  # Times the sales.
     "far_end": (0.01, 1.5),
 }
-LEAST_OLDER_ERROR = 0.4  # In logarithms. Smaller ones are left to `meter_errors`.
+LEAST_OLDER_ERROR = 0.3  # In logarithms. Smaller ones are left to `meter_errors`.
 LEAST_HEAD_ERROR = 0.08  # A lost phase or a wrong ratio is larger.
 # A sound customer's own line loss is about the area's rate, times 1 plus this times the share of
 # the area's load that it has on its largest day.
@@ -93,9 +93,9 @@ TIMING_ODDS = 0.15  # That meters are read at different times.
 
 # The noise of a sound area's balance. Medians of its standard deviations, as shares of supply.
 WHITE_SHARE, TIMING_SHARE, DRIFT_SHARE = 0.002, 0.0007, 0.0007
-NOISE_LOG_SD = 3.0  # Of the logarithm of each variance.
+NOISE_LOG_SD = 2.5  # Of the logarithm of each variance.
 POSITION_SD, POSITION_LOG_SD = 0.7, 1.5  # Of customers' own line loss, over the area's rate.
-DAY_FREEDOM = 4  # Student's degrees of freedom for a day's noise.
+DAY_FREEDOM = 5  # Student's degrees of freedom for a day's noise.
 TECHNICAL_RATES = (0.015, 0.12)
 
 # A sound customer's use: the deviation of its mean between two stretches of days, and the

@@ -3,6 +3,7 @@
 None of it makes a finding. It changes the prior odds of a fault, which the balance must confirm.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,6 +35,12 @@ class MeterRecords:
     repaired: dict[str, np.datetime64] = field(default_factory=dict)  # The first sound day.
     found_sound: dict[str, np.datetime64] = field(default_factory=dict)  # The day of the answer.
     foreign: frozenset[str] = frozenset()  # Meters whose voltage does not follow the area's.
+
+    def clears(self, meter: str | None, since: np.datetime64, first_day: np.datetime64) -> bool:
+        """Whether a visit found the meter sound after this start. A fault that is there from the
+        first day examined may be of any age."""
+        visited = self.found_sound.get(meter or "")
+        return visited is not None and bool(since <= max(visited, first_day))
 
 
 def meter_records(
@@ -92,28 +99,22 @@ class FaultPrior:
         self.starts = np.zeros((len(rows), count))  # That a fault starts with an event.
         self.ends = np.zeros((len(rows), count + 1), bool)  # Days on which one may have ended.
         self.repairs = np.zeros((len(rows), count), bool)  # The first sound day after one.
-        self.earliest = np.zeros(len(rows), int)  # A fault on the meter cannot start before.
         self.intervals: list[tuple[int, int]] = []
-        events = [
-            event for event in records.events if event.meter in rows and event.first <= dates[-1]
-        ]
-        meters, counts = np.unique([event.meter for event in events], return_counts=True)
-        logged = dict(zip(meters.tolist(), counts.tolist(), strict=True))
+        near = (dates[0] - count, dates[-1])
+        events = [e for e in records.events if e.meter in rows and near[0] <= e.first <= near[1]]
+        logged = Counter(event.meter for event in events)  # Many events count as one.
         for event in events:
             row, first = rows[event.meter], _day(dates, event.first)
-            # An event late in the day first shows on the next. Many events count as one.
-            self.starts[row, first : first + 2] += (
-                priors.EVENT_FAULTS[event.kind] / 2 / logged[event.meter]
-            )
+            probability = priors.EVENT_FAULTS[event.kind] / logged[event.meter]
+            # An event late in the day first shows on the next.
+            self.starts[row, first : first + 2] += probability / 2
+            if event.kind == "neutral_current":  # It may not have been measured before.
+                self.starts[row, : first + 1] += probability / (first + 1)
             if event.last is not None and event.last > event.first + 1:
                 self._add_end(row, first, _day(dates, event.last + 1))
-        for meter, day in records.repaired.items():
-            if meter in rows:
-                self._add_end(rows[meter], 0, sound := _day(dates, day))
-                self.repairs[rows[meter], sound : sound + 1] = True
-        for meter, day in records.found_sound.items():
-            if meter in rows:
-                self.earliest[rows[meter]] = _day(dates, day + 1)
+        for meter in records.repaired.keys() & rows:
+            self._add_end(rows[meter], 0, sound := _day(dates, records.repaired[meter]))
+            self.repairs[rows[meter], sound : sound + 1] = True
 
     def _add_end(self, row: int, first: int, end: int) -> None:
         if end > first:
@@ -138,13 +139,7 @@ class FaultPrior:
             scattered = scattered + self.starts[rows].sum(axis=1, keepdims=True)
         ends = priors.end_probability(first, end, count)
         odds *= ends + priors.ENDS_AS_REPORTED * self.ends[rows][:, end]
-        logs = np.hstack([np.log(odds), np.log(scattered) - sets.log_counts])
-        return np.where(sets.members.argmax(axis=1) >= self.earliest[rows, None], logs, -np.inf)
-
-    def stop_factor(self, row: int, first: int) -> float:
-        """How the records change the odds of a stop or a reversal that starts on this day."""
-        factor = 1 + priors.STOP_EVENT_FACTOR * self.starts[row, first]
-        return float(factor * (first >= self.earliest[row]))
+        return np.hstack([np.log(odds), np.log(scattered) - sets.log_counts])
 
 
 def _day(dates: Dates, date: np.datetime64) -> int:

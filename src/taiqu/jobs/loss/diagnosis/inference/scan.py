@@ -138,7 +138,7 @@ class Scan:
             days if is_head else days & self._model.balance.listed[row],
             shape,
             mean=size,
-            sd=min(0.3 * abs(size) + 0.1, np.ptp(support) / 3),
+            sd=min(0.3 * abs(size) + 0.1, float(np.ptp(support)) / 3),
             support=support,
             log_density=partial(self._log_density, cause, (row, position), log_prior),
             variation_kwh=variation * np.abs(size * shape[days]).mean(),
@@ -219,7 +219,9 @@ class Scan:
         odds = fit.gain(size * (2 * product - size * information))
         odds += np.log(np.minimum(np.sqrt(2 * np.pi / information), size))
         odds += self._log_far_end(np.arange(len(kwh)), size)
-        odds[:, [fault.row for fault in fit.faults if fault.cause == "far_end"]] = -np.inf
+        for known in fit.faults:
+            if known.cause == "far_end":
+                odds[:, known.row] = -np.inf
         kind, row = divmod(int(odds.argmax()), len(kwh))
         days, density = np.ones(kwh.shape[1], bool), partial(self._log_far_end, row)
         mean = float(size[kind, row])

@@ -72,8 +72,8 @@ class Search:
             return [], rough
         fit = model.fit((), rough.variances)
         if _autocorrelation(fit.weighted) < -0.15:  # The iteration is slow to find timing noise.
-            white, timing, *others = fit.variances.shared
-            start = replace(fit.variances, shared=np.array([white / 10, white + timing, *others]))
+            white, timing, *rest = fit.variances.shared
+            start = replace(fit.variances, shared=np.array([white / 10, white + timing, *rest]))
             if (mistimed := model.fit((), start)).evidence > fit.evidence:
                 rough = fit = mistimed
         if gain < CLEAR_GAIN and self._screen(fit) < FITTED_GAIN:

@@ -12,7 +12,7 @@ from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit, LossModel, Pro
 from taiqu.jobs.loss.diagnosis.inference.records import FaultPrior
 
 USUAL_DAYS = 14  # A stopped meter's usual use is that of so many days nearest to the stop.
-LEAST_DAYS = 2
+LEAST_DAYS = 3
 LEAST_USUAL_SHARE = 0.001  # Of supply. The balance cannot show a smaller customer.
 
 
@@ -32,13 +32,15 @@ def hypotheses(model: LossModel, prior: FaultPrior) -> list[Fault]:
     faults, counts = [], Counter(row for row, _ in stretches)
     for row, days in stretches:
         # A customer who is often away is less likely to have a fault in any one such stretch.
-        factor = prior.stop_factor(row, int(days.argmax())) / counts[row] ** 2
+        factor = (1 + priors.STOP_EVENT_FACTOR * prior.starts[row, days.argmax()]) / counts[
+            row
+        ] ** 2
         factor *= 1 if days[-1] else min(days.sum() / priors.SHORT_ABSENCE_DAYS, 1) ** 2
         others = balance.read[row] & ~no_import[row]
-        if factor and zero[row, days].mean() < 0.5:
+        if zero[row, days].mean() < 0.5:
             odds = priors.REVERSED_ODDS if others.any() else priors.OLDER_REVERSED_ODDS
             faults.append(_reversed(row, days, balance.net_kwh[row] * days, odds * factor))
-        elif factor and (fault := _stopped(model, row, days, others, priors.STOPPED_ODDS * factor)):
+        elif fault := _stopped(model, row, days, others, priors.STOPPED_ODDS * factor):
             faults.append(fault)
     return faults
 
@@ -61,7 +63,7 @@ def _stopped(model: LossModel, row: int, days: Mask, others: Mask, odds: float) 
     nearest = nearest[np.argsort(np.maximum(first - nearest, nearest - last))[:USUAL_DAYS]]
     kwh = balance.net_kwh[row, nearest]
     shape = 24.0 * days * (balance.hourly.kw[row].mean(axis=1) if balance.hourly else 0)
-    if np.median(shape[days]) > least_kwh:
+    if 2 * np.count_nonzero(shape > least_kwh) > days.sum():
         variation, odds = 0.05, odds * priors.LIVE_CURVE_FACTOR
     elif len(kwh) and kwh.mean() > least_kwh:
         # Its use follows the area's load, about half of the way.
@@ -85,7 +87,7 @@ def scored(faults: list[Fault], fit: Fit) -> list[Proposal]:
         if any(other.row == fault.row and other.is_on(fault.days) for other in fit.faults):
             continue
         product = fault.shape @ fit.weighted
-        information = fault.shape @ fit.precision @ fault.shape + TINY
+        information = float(fault.shape @ fit.precision @ fault.shape + TINY)
         low = max(fault.mean - 2 * fault.sd, fault.support[0])
         size = np.clip([product / information], low, fault.mean + 2 * fault.sd)
         odds = fit.gain(size * (2 * product - size * information)) + fault.log_density(size)
