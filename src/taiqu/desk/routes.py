@@ -160,6 +160,8 @@ class Desk:
         return as_json(None)
 
     def demo(self, on: bool) -> None:
+        if self.workspace.in_demo:
+            self.runs.cancel()
         self._require_idle()
         self.workspace.set_demo(on)
         if on and self.runs.status(self.lang)["state"] != "done":

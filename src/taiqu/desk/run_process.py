@@ -59,7 +59,7 @@ def carry_out(job: dict[str, Any]) -> dict[str, Any]:
     except QuestionError as error:
         return {"state": "asking", "questions": [_plain(asked) for asked in error.questions]}
     except InputError as error:
-        return {"state": "refused", "lines": [error.message.record()]}
+        return {"state": "refused", "lines": [cause.record() for cause in error.args]}
     except Exception as error:
         traceback.print_exc()
         return {"state": "failed", "lines": [Message("desk.fault", error=repr(error)).record()]}

@@ -34,6 +34,7 @@ THRESHOLDS = {  # Each with the factor from its value to the number on the scree
     "forecast.power_factor": PLAIN,
     "days": PLAIN,
     "months": PLAIN,
+    "workers": PLAIN,
 }
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _writing = Lock()
@@ -99,7 +100,8 @@ class SettingsFile:
 
     def differs_from(self, stored: Mapping[str, Any]) -> bool:
         """Whether a run with the `stored` settings had other thresholds."""
-        return _shown(self._settings()) != _shown(validated(stored, stored=True))
+        now, then = _shown(self._settings()), _shown(validated(stored, stored=True))
+        return any(now[name] != then[name] for name in THRESHOLDS if name != "workers")
 
     def _settings(self) -> Settings:
         return settings_for("run", {"config": self.existing})
@@ -125,10 +127,9 @@ class SettingsFile:
         return tomlkit.parse(self.path.read_text("utf-8-sig"))
 
 
-def _shown(settings: Settings) -> dict[str, float]:
-    return {
-        name: round(attrgetter(name)(settings) * scale, 8) for name, scale in THRESHOLDS.items()
-    }
+def _shown(settings: Settings) -> dict[str, float | None]:
+    values = {name: attrgetter(name)(settings) for name in THRESHOLDS}
+    return {name: value and round(value * THRESHOLDS[name], 8) for name, value in values.items()}
 
 
 def _item(table: Any, key: Key) -> Any:

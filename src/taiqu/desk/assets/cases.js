@@ -35,14 +35,22 @@ async function openCase(id) {
   });
   const answer = form(
     say("save_answer"),
-    saving("answer_case", (values) => Object.fromEntries([...values].map(([name, text]) => [name, text || null]))),
+    saving("answer_case", (values) =>
+      Object.fromEntries([...values].map(([name, text]) => [name, text || null])),
+    ),
     element("h3", {}, say("crew_found")),
     row(...outcomes),
     row(
-      field(say("fixed_on"), element("input", { type: "date", name: "fixed_on", value: facts.fixed_on ?? "" })),
+      field(
+        say("fixed_on"),
+        element("input", { type: "date", name: "fixed_on", value: facts.fixed_on ?? "" }),
+      ),
       field(say("checked_by"), personInput("by", facts.by ?? facts.assigned_to)),
     ),
-    field(say("answer_note"), element("textarea", { name: "note", rows: 2, maxLength: 2000, value: facts.note ?? "" })),
+    field(
+      say("answer_note"),
+      element("textarea", { name: "note", rows: 2, maxLength: 2000, value: facts.note ?? "" }),
+    ),
   );
   assignment.className = "inline";
   const opened = dialog(
@@ -52,7 +60,11 @@ async function openCase(id) {
     answer,
     answers.length && element("h3", {}, say("earlier_answers")),
     answers.length && element("ul", {}, ...answers.map(earlierAnswer)),
-    element("a", { href: link("orders", { case: id }), onclick: () => opened.close() }, say("print_order")),
+    element(
+      "a",
+      { href: link("orders", { case: id }), onclick: () => opened.close() },
+      say("print_order"),
+    ),
     element("datalist", { id: "people" }, ...people.map((name) => new Option(name))),
   );
 }

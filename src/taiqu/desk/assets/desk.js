@@ -86,8 +86,15 @@ async function checkFiles() {
   const files = await get("files").catch((error) => ({ error: error.message }));
   if (check !== desk.checks || JSON.stringify(files) === JSON.stringify(desk.files)) return;
   desk.files = files;
-  document.querySelector(".file-changes")?.replaceWith(fileChanges());
-  document.querySelector(".run-button")?.replaceWith(runButton());
+  showChanging();
+}
+
+// What changes while a view stays on the screen.
+function showChanging() {
+  if (!contents || !desk.state) return;
+  document.querySelector(".file-changes")?.replaceChildren(...changeLines(desk.files));
+  labelRunButton(document.querySelector(".run-button"));
+  showProgress();
   showStrip();
 }
 
@@ -98,11 +105,16 @@ function unreadCount() {
 
 // One line under the header, on every tab, when something needs her attention.
 function showStrip() {
-  if (!contents || !desk.state) return;
   const { run, demo } = desk.state;
   const toStart = (label) => element("a", { href: link("start") }, label);
   const notices = [];
-  if (demo) notices.push(row(say("demo_notice"), button(say("leave_demo"), () => setDemo(false))));
+  if (demo)
+    notices.push(
+      row(
+        say("demo_notice"),
+        button(say("leave_demo"), () => setDemo(false)),
+      ),
+    );
   if (route().view !== "start") {
     const count = unreadCount();
     const runNow = () => button(say("run"), startRun);
@@ -110,7 +122,8 @@ function showStrip() {
     else if (run.state === "asking") notices.push(row(say("asking"), toStart(say("go_answer"))));
     else if (["refused", "failed"].includes(run.state))
       notices.push(row(say("stopped"), toStart(say("details"))));
-    else if (count) notices.push(row(say("unread_files", { count }), runNow(), toStart(say("details"))));
+    else if (count)
+      notices.push(row(say("unread_files", { count }), runNow(), toStart(say("details"))));
     else if (desk.files?.thresholds_changed) notices.push(row(say("thresholds_changed"), runNow()));
   }
   // A button that is replaced while it is pressed loses the click.
@@ -128,15 +141,15 @@ async function sync(redraw = false) {
     desk.state = state;
     if (state.lang !== before.lang) return location.reload();
     const differs = (pick) => JSON.stringify(pick(state)) !== JSON.stringify(pick(before));
-    const moved = redraw || differs(({ run, inputs, version }) => [run.id, run.state, inputs, version[1]]);
+    const moved =
+      redraw || differs(({ run, inputs, version }) => [run.id, run.state, inputs, version[1]]);
     if (moved || !desk.checks) {
       desk.files = null;
       checkFiles();
     }
     if (contents && differs(({ version }) => version)) await refresh();
     else if (contents && moved && route().view === "start") await show({ keepsPlace: true });
-    showProgress();
-    showStrip();
+    showChanging();
   } catch (error) {
     strip.replaceChildren(paragraph(error.message, "fault"));
   }
@@ -162,14 +175,17 @@ addEventListener("focus", () => desk.files && !desk.closed && checkFiles());
 
 hooks.fetchPart = (name) => get("part", { name });
 hooks.controls = () => {
-  showStrip(); // The header is drawn anew with each view.
+  queueMicrotask(showChanging); // This is called just before each view is put in place.
   return [button(say("other_language"), switchLanguage), button(say("quit"), quit)];
 };
-hooks.tableControls = (block, filters) => [button(say("to_excel"), () => saveTable(block, filters))];
+hooks.tableControls = (block, filters) => [
+  button(say("to_excel"), () => saveTable(block, filters)),
+];
 
 // A list of the fleet may be longer than the page holds, so the server picks its rows.
 async function saveTable({ source, columns, title }, filters) {
-  if (source) return download("list_xlsx", { name: source, filters: JSON.stringify(filters), title });
+  if (source)
+    return download("list_xlsx", { name: source, filters: JSON.stringify(filters), title });
   const rows = chosenRows(columns, filters);
   const shown = columns.map((column) => ({ ...column, values: rows.map((n) => column.values[n]) }));
   const named = [route().query.area, title].filter(Boolean).join(" ");

@@ -10,7 +10,11 @@ async function setDemo(on) {
 
 async function chooseFolder() {
   const path = element("input", { name: "path", required: true, spellcheck: false });
-  const [places, list, count] = [row(), element("div", { className: "folders" }), paragraph("", "note")];
+  const [places, list, count] = [
+    row(),
+    element("div", { className: "folders" }),
+    paragraph("", "note"),
+  ];
   async function open(wanted) {
     const listing = await get("folders", { path: wanted });
     const up = listing.parent && button(say("folder_up"), () => open(listing.parent));
@@ -26,7 +30,14 @@ async function chooseFolder() {
     await sync(true);
   }
   await open(desk.state.inputs[0] ?? "").catch(() => open(""));
-  const chooser = form(say("use_folder"), use, field(say("folder_path"), path), places, list, count);
+  const chooser = form(
+    say("use_folder"),
+    use,
+    field(say("folder_path"), path),
+    places,
+    list,
+    count,
+  );
   const opened = dialog(say("choose_folder"), chooser);
 }
 
@@ -48,7 +59,10 @@ async function addFiles(files) {
       faults.push(error.message);
     }
   }
-  notify([say("copied", { count: files.length - faults.length }), ...faults].join("\n"), faults.length > 0);
+  notify(
+    [say("copied", { count: files.length - faults.length }), ...faults].join("\n"),
+    faults.length > 0,
+  );
   location.hash = "start";
   await sync(true);
 }
@@ -70,10 +84,14 @@ addEventListener("drop", (event) => {
 
 function way(name, control) {
   const hint = paragraph(say(`${name}_hint`), "note");
-  return element("div", { className: `way ${name}` }, element("h3", {}, say(`${name}_title`)), hint, control);
+  return element(
+    "div",
+    { className: `way ${name}` },
+    element("h3", {}, say(`${name}_title`)),
+    hint,
+    control,
+  );
 }
-
-const fileChanges = () => element("div", { className: "file-changes" }, ...changeLines(desk.files));
 
 function changeLines(files) {
   if (!files) return [paragraph(say("checking_files"), "note")];
@@ -81,8 +99,14 @@ function changeLines(files) {
   const lines = ["new", "changed", "gone"]
     .filter((kind) => files[kind].length)
     .map((kind) => {
-      const names = files[kind].slice(0, NAMED_FILES).join(", ") + (files[kind][NAMED_FILES] ? " …" : "");
-      return element("p", { className: "changes" }, element("b", {}, say(`files_${kind}`, { count: files[kind].length })), names);
+      const names =
+        files[kind].slice(0, NAMED_FILES).join(", ") + (files[kind][NAMED_FILES] ? " …" : "");
+      return element(
+        "p",
+        { className: "changes" },
+        element("b", {}, say(`files_${kind}`, { count: files[kind].length })),
+        names,
+      );
     });
   const none = say(files.count ? "files_all_read" : "files_none", { count: files.count });
   return lines.length ? lines : [paragraph(none)];
@@ -101,12 +125,19 @@ function filesPanel() {
   const source = row(say("reading_from"), ...inputs.map((path) => element("code", {}, path)));
   const controls = [button(say("change_folder"), chooseFolder), pick, tryDemo];
   for (const control of controls) control.disabled = run.state === "running";
-  return panel(say("step_files"), source, fileChanges(), row(...controls));
+  return panel(
+    say("step_files"),
+    source,
+    element("div", { className: "file-changes" }),
+    row(...controls),
+  );
 }
 
 function resultsPanel() {
   const offices = choice(say("office"), "", contents.offices, route().query.office);
-  const office = button(say("save_office"), () => download("office_zip", { office: offices.value }));
+  const office = button(say("save_office"), () =>
+    download("office_zip", { office: offices.value }),
+  );
   const [first] = Object.keys(contents.tabs);
   return panel(
     say("step_results"),
@@ -125,7 +156,11 @@ hooks.screens.start = {
     remember({}); // Or the first results would take its place as the home screen.
     await firstSync;
     const hasResults = Object.keys(contents.tabs).length > 0;
-    const panels = [filesPanel(), desk.state.inputs.length && runPanel(), hasResults && resultsPanel()];
+    const panels = [
+      filesPanel(),
+      desk.state.inputs.length && runPanel(),
+      hasResults && resultsPanel(),
+    ];
     const read = hasResults ? (await part("how_read")).blocks : [];
     return { title: say("tab_start"), blocks: [...panels.filter(Boolean).map(node), ...read] };
   },
