@@ -22,9 +22,9 @@ def spy(monkeypatch):
     seen = {"files": [], "work": []}
     read, call = intake.Intake.read, tasks.Task.__call__
 
-    def reading(self):
+    def reading(self, *given):
         seen["files"].append(self.source.name)
-        read(self)
+        return read(self, *given)
 
     def working(self):
         seen["work"] += [(work.step.name, work.period.first) for work in self.work]
@@ -158,7 +158,7 @@ def test_a_file_larger_than_a_piece_is_merged_by_area(export, monkeypatch):
     monkeypatch.setattr(regroup, "PIECE_ROWS", 2000)
     results = taiqu.check(inputs, workers=1, batch_rows=3000)
     assert list(results.folder.glob(".taiqu/store/*/readings-merged-*"))
-    assert_same_results(results, expected)
+    assert all(results[name].equals(expected[name]) for name in ("readings", "problems"))
 
 
 def test_a_model_that_saw_later_monthly_totals_is_not_reused(export, tmp_path):
