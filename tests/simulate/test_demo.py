@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from support import batch_of
 
-from taiqu.simulate import simulate, write_demo
-from taiqu.simulate.demo import demo_scenario
+import taiqu
+from taiqu.simulate import area_id, simulate, write_demo
+from taiqu.simulate.demo import day_before_visits, demo_scenario, write_answers
 
 AREAS = 4
 
@@ -46,3 +49,16 @@ def test_a_seed_gives_the_same_bytes(folder, tmp_path):
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {
         p.name: p.read_bytes() for p in folder.iterdir()
     }
+
+
+def test_the_demos_crews_answer_so_that_every_state_shows(tmp_path):
+    scenario = replace(demo_scenario(0), curves=False, voltages=False, step_minutes=60, months=2)
+    tables = simulate(scenario).tables
+    inputs = [tables[name] for name in ("registers", "meters", "areas", "events")]
+    options = {"out": tmp_path / "out", "workers": 1}
+    write_answers(tmp_path, taiqu.loss(*inputs, as_of=day_before_visits(), **options).worklist)
+    results = taiqu.loss(*inputs, tmp_path / "核查结果.csv", **options)
+    assert set(results.cases["state"]) == {"open", "answered", "recovered", "dismissed"}
+    mended = results.cases.filter(area=area_id(0))
+    assert mended["state", "fixed_on"].rows() == [("recovered", scenario.mended_on)]
+    assert "meter_reversed" in results.worklist["cause"]

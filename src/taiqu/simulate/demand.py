@@ -4,7 +4,7 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.simulate.climate import climate_of
-from taiqu.simulate.noise import bump, wander
+from taiqu.simulate.noise import bell_curve, smooth_noise
 from taiqu.simulate.scenario import Scenario
 from taiqu.simulate.site import HOME, Site
 
@@ -27,15 +27,17 @@ def _shapes(scenario: Scenario, site: Site) -> Floats:
     shapes = np.array(
         [
             [
-                1 + sum(h * bump(around, at, width).sum(axis=0) for at, width, h in day)
+                1 + sum(h * bell_curve(around, at, width).sum(axis=0) for at, width, h in day)
                 for day in kind
             ]
             for kind in RISES
         ]
     )
     shapes /= shapes.mean(axis=2, keepdims=True)
-    own = days.index(scenario.span)
-    return (shapes[:, days.working[own].astype(int)] * site.level[:, own, None]).reshape(3, -1)
+    recent = days.index(scenario.span)
+    return (shapes[:, days.working[recent].astype(int)] * site.level[:, recent, None]).reshape(
+        3, -1
+    )
 
 
 def _weights(site: Site) -> Floats:
@@ -45,7 +47,7 @@ def _weights(site: Site) -> Floats:
 
 
 def expected_kw(scenario: Scenario, site: Site) -> Floats:
-    """[time]: the customers' total use, without their individual whims."""
+    """[time]: the customers' total use, without their random variation."""
     weights, drivers = _weights(site), climate_of(scenario).on(scenario.grid)
     return (_shapes(scenario, site) * (weights[:, :1] + weights[:, 1:] @ drivers[:2])).sum(axis=0)
 
@@ -64,9 +66,9 @@ def use_kw(scenario: Scenario, site: Site) -> Floats:
     kw = _shapes(scenario, site).astype(np.float32)[site.kind]
     kw *= 1 + site.thermal.astype(np.float32) @ drivers
     by_day = kw.reshape(count, scenario.days, grid.per_day)
-    habit = np.exp(0.3 * wander(random, (count, 1, grid.per_day), 3 * per_hour))
+    habit = np.exp(0.3 * smooth_noise(random, (count, 1, grid.per_day), 3 * per_hour))
     by_day *= habit / habit.mean(axis=2, keepdims=True)
-    daily = np.exp(0.16 * wander(random, (count, scenario.days), 3) - 0.013)
+    daily = np.exp(0.16 * smooth_noise(random, (count, scenario.days), 3) - 0.013)
     by_day *= (daily * site.mean_kw[:, None]).astype(np.float32)[:, :, None]
 
     # Bursts start where a draw falls below the home's expected use, so they follow its habit.
@@ -79,12 +81,12 @@ def use_kw(scenario: Scenario, site: Site) -> Floats:
     edges = np.bincount(np.r_[starts, ends], np.r_[sizes_kw, -sizes_kw], kw.size + 1)
     spread = np.where(site.kind == HOME, 0.4, 0.2).astype(np.float32)[:, None]
     kw *= (1 - burst_share) * np.exp(
-        spread * wander(random, kw.shape, 2 * per_hour) - spread**2 / 2
+        spread * smooth_noise(random, kw.shape, 2 * per_hour) - spread**2 / 2
     )
     return kw + edges.cumsum()[:-1].reshape(kw.shape)
 
 
 def sunshine(scenario: Scenario, number: int) -> Floats:
     """[time]: kW per kW of panels, under the area's own passing clouds."""
-    clouds = wander(scenario.random("clouds", number), (len(scenario.grid),), 3)
+    clouds = smooth_noise(scenario.random("clouds", number), (len(scenario.grid),), 3)
     return climate_of(scenario).on(scenario.grid)[2] * np.exp(0.1 * clouds - 0.005)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.simulate.noise import bump, wander
+from taiqu.simulate.noise import bell_curve, smooth_noise
 from taiqu.simulate.scenario import Scenario
 from taiqu.simulate.site import Site
 
@@ -23,14 +23,14 @@ TRANSFORMER_DROP = 0.02  # At the area's peak.
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
+class LoadFlow:
     loss_kw: Floats  # [time]
     head_kw: Floats  # [phase, time]
     head_volts: Floats  # [phase, time]
     volts: Floats  # [customer, time]
 
 
-def flow(scenario: Scenario, site: Site, net_kw: Floats) -> Flow:
+def load_flow(scenario: Scenario, site: Site, net_kw: Floats) -> LoadFlow:
     """The feeder's state under the customers' net loads, [customer, time]."""
     random, count = scenario.random("feeder", site.number), len(site.kind)
     shares = PHASE_SHARES[site.phase]
@@ -44,11 +44,13 @@ def flow(scenario: Scenario, site: Site, net_kw: Floats) -> Flow:
 
     phase_kw, grid = shares.T @ net_kw, scenario.grid
     # The medium-voltage side is common to the city, but for each area's tap and spur.
-    city = 1.5 * wander(scenario.random("grid"), (len(grid),), 16)
-    city -= 3 * bump(grid.slot * grid.step_hours, 16, 5)
-    own = 0.9 * wander(random, (len(grid),), 6) + 0.35 * wander(random, (3, len(grid)), 4)
-    head_volts = random.uniform(230, 233.5) + random.normal(0, 0.5, (3, 1)) + city + own
+    city = 1.5 * smooth_noise(scenario.random("grid"), (len(grid),), 16)
+    city -= 3 * bell_curve(grid.slot * grid.step_hours, 16, 5)
+    local = 0.9 * smooth_noise(random, (len(grid),), 6) + 0.35 * smooth_noise(
+        random, (3, len(grid)), 4
+    )
+    head_volts = random.uniform(230, 233.5) + random.normal(0, 0.5, (3, 1)) + city + local
     head_volts -= TRANSFORMER_DROP * NOMINAL_VOLTS * phase_kw / max(phase_kw.max(), 1e-9)
     # The caps stand in for inverters that trip, and for loads that give way as the voltage sags.
     sag_volts = (drop * (scale * POWER_FACTOR**2 * NOMINAL_VOLTS)).clip(-22, 65)
-    return Flow(loss_kw, phase_kw + loss_kw / 3, head_volts, shares @ head_volts - sag_volts)
+    return LoadFlow(loss_kw, phase_kw + loss_kw / 3, head_volts, shares @ head_volts - sag_volts)

@@ -99,18 +99,18 @@ def _totals(numbers: Iterable[int], when: str, dates: Times, kwh: Floats) -> pl.
 
 
 def _area(scenario: Scenario, number: int, true_readings: bool) -> Simulation:
-    own, area = metered_area(scenario, number), area_id(number)
-    listed = [(own, ~own.misplaced)]
+    metered, area = metered_area(scenario, number), area_id(number)
+    listed = [(metered, ~metered.misplaced)]
     if scenario.fault(number - 1) == "wrong_area":
         neighbour = metered_area(scenario, number - 1)
         listed.append((neighbour, neighbour.misplaced))
     tables = joined([frames.plain_rows(scenario, of, area, chosen) for of, chosen in listed])
-    site = own.truth.site
+    site = metered.truth.site
     tables["areas"] = pl.DataFrame(
         {
             "area": area,
             "name": site.name,
-            "capacity_kva": own.capacity_kva,
+            "capacity_kva": metered.capacity_kva,
             "customers": (tables["meters"]["role"] == "customer").sum(),
             "office": site.office,
         }
@@ -119,19 +119,19 @@ def _area(scenario: Scenario, number: int, true_readings: bool) -> Simulation:
         manager = f"模拟经理{number // 2 + 1:02}"  # Two areas of an office each.
         tables["areas"] = tables["areas"].with_columns(manager=pl.lit(manager))
     if scenario.events:
-        tables["events"] = frames.event_rows(scenario, own)
+        tables["events"] = frames.event_rows(scenario, metered)
     history_kwh = daily_totals(scenario, site)
     recent_kwh = history_kwh[:, -scenario.days :]
     recent_kwh[:] = sum(frames.balance_kwh(of, chosen) for of, chosen in listed)
     monthly_kwh = by_month(scenario, history_kwh).round(1)
     tables["monthly"] = _totals([number], "month", scenario.month_starts[:-1], monthly_kwh[None])
 
-    truth = frames.planted_rows(scenario, own)
-    technical_kwh = scenario.grid.daily_sum(own.truth.technical_kw) * scenario.grid.step_hours
+    truth = frames.planted_rows(scenario, metered)
+    technical_kwh = scenario.grid.daily_sum(metered.truth.technical_kw) * scenario.grid.step_hours
     daily = _totals([number], "date", scenario.span.dates, recent_kwh[None])
     truth["daily"] = daily.with_columns(technical_kwh=technical_kwh)
     if true_readings:
-        truth["readings"] = frames.true_readings(scenario, own)
+        truth["readings"] = frames.true_readings(scenario, metered)
     return Simulation(tables, truth)
 
 

@@ -69,7 +69,7 @@ def plain_rows(scenario: Scenario, metered: Metered, area: str, chosen: Mask) ->
     read = chosen[:, None] & ~np.isnan(metered.registers[0])
     import_kwh, export_kwh = metered.registers
     keep = chosen[:, None] & ~metered.unread
-    archive = {"role": role, "multiplier": metered.multiplier, "phase": phase}
+    archive: dict[str, object] = {"role": role, "multiplier": metered.multiplier, "phase": phase}
     if scenario.customers:
         archive |= _customers(site, role)
     return {
@@ -81,25 +81,29 @@ def plain_rows(scenario: Scenario, metered: Metered, area: str, chosen: Mask) ->
     }
 
 
-def _customers(site: Site, role: np.ndarray) -> dict[str, np.ndarray]:
+def _customers(site: Site, role: np.ndarray) -> dict[str, list[str | None]]:
     """Plainly made-up labels. A generation meter belongs to the customer whose roof it is on."""
     rows = np.arange(len(role))
     rows[role == "generator"] = 1 + np.flatnonzero(site.panels_kw)
+    labels = {
+        "customer": "9{:05}{:04}",
+        "customer_name": "模拟用户{:02}-{:03}",
+        "address": "模拟地址{:02}-{:03}",
+    }
     return {
-        "customer": np.array([f"9{site.number + 1:05}{row:04}" for row in rows]),
-        "customer_name": np.array([f"模拟用户{site.number + 1:02}-{row:03}" for row in rows]),
-        "address": np.array([f"模拟地址{site.number + 1:02}-{row:03}" for row in rows]),
+        name: [None if row == HEAD else label.format(site.number + 1, row) for row in rows]
+        for name, label in labels.items()
     }
 
 
 def event_rows(scenario: Scenario, metered: Metered) -> pl.DataFrame:
     """A cover opened as a meter is tampered with, flow that turns round, and outages."""
     ids, grid, rows = meter_ids(metered), scenario.grid, []
-    for found in (found for found in metered.planted if found.code in EVENTS):
-        time = grid.times[found.start]
-        minutes = (found.end - found.start) * grid.step_minutes if found.code == "outage" else 20
-        meter = ids[HEAD if found.row is None else found.row]
-        rows.append((meter, time.item(), (time + minutes * MINUTE).item(), EVENTS[found.code]))
+    for each in (each for each in metered.planted if each.code in EVENTS):
+        time = grid.times[each.start]
+        minutes = (each.end - each.start) * grid.step_minutes if each.code == "outage" else 20
+        meter = ids[HEAD if each.row is None else each.row]
+        rows.append((meter, time.item(), (time + minutes * MINUTE).item(), EVENTS[each.code]))
     schema = {"meter": TEXT, "time": TIME, "end": TIME, "event": TEXT}
     return pl.DataFrame(rows, schema, orient="row")
 
@@ -120,18 +124,16 @@ def balance_kwh(metered: Metered, chosen: Mask) -> Floats:
 def planted_rows(scenario: Scenario, metered: Metered) -> Tables:
     ids, number, grid = meter_ids(metered), metered.truth.site.number, scenario.grid
     faults, incidents = [], []
-    for found in metered.planted:
-        meter = None if found.row is None else ids[found.row]
-        start = grid.times[found.start].item()
-        if found.code not in (*FAULTS, *GAINS):
-            end = (grid.times[found.end - 1] + grid.step_minutes * MINUTE).item()
-            incidents.append((area_id(number), found.code, meter, start, end))
+    for each in metered.planted:
+        meter = None if each.row is None else ids[each.row]
+        start = grid.times[each.start].item()
+        if each.code not in (*FAULTS, *GAINS):
+            end = (grid.times[each.end - 1] + grid.step_minutes * MINUTE).item()
+            incidents.append((area_id(number), each.code, meter, start, end))
             continue
-        faults.append((area_id(number), found.code, meter, start.date(), found.kwh_per_day))
-        if found.code == "wrong_area":
-            faults.append(
-                (area_id(number + 1), found.code, meter, start.date(), -found.kwh_per_day)
-            )
+        faults.append((area_id(number), each.code, meter, start.date(), each.kwh_per_day))
+        if each.code == "wrong_area":
+            faults.append((area_id(number + 1), each.code, meter, start.date(), -each.kwh_per_day))
     return {
         "faults": pl.DataFrame(faults, FAULT_COLUMNS, orient="row"),
         "incidents": pl.DataFrame(incidents, INCIDENT_COLUMNS, orient="row"),

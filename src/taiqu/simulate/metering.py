@@ -11,7 +11,7 @@ from taiqu.simulate.truth import HEAD, Planted, Truth, fault_start, truth_of
 
 CAPACITIES_KVA = np.outer([1, 10, 100], [10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80]).ravel()
 CT_RATIOS = np.array([10, 15, 20, 30, 40, 60, 80, 100, 120, 160, 200, 300, 400, 600])
-STRAINED = {10: 1.2, 15: 0.95}  # By an area's place among sixteen: its usual peak over capacity.
+PEAK_LOADING = {10: 1.2, 15: 0.95}  # Usual peak over capacity, for two areas in sixteen.
 DIRECT_KW = 25  # A customer who draws more has current transformers.
 DIAL_KWH = 1_000_000
 SENTINEL = -9999.0
@@ -42,7 +42,7 @@ class Metered:
     @property
     def misplaced(self) -> Mask:
         """The meter that the archive lists in the next area."""
-        rows = [found.row for found in self.planted if found.code == "wrong_area"]
+        rows = [each.row for each in self.planted if each.code == "wrong_area"]
         return np.isin(np.arange(len(self.kw)), np.array(rows))
 
 
@@ -95,9 +95,9 @@ def _capacity_kva(scenario: Scenario, truth: Truth, peak_share: float) -> float:
     """The rating nearest to one that the peak fills to this share. A few have been outgrown."""
     kw = np.abs(truth.kw[HEAD])
     wanted_kva = kw.max() / peak_share
-    if strain := STRAINED.get(truth.site.number % 16):
+    if loading := PEAK_LOADING.get(truth.site.number % 16):
         last_week = scenario.grid.to_days(kw)[-7:]
-        wanted_kva = np.quantile(last_week.mean(axis=0), 0.9) / strain
+        wanted_kva = np.quantile(last_week.mean(axis=0), 0.9) / loading
     return float(CAPACITIES_KVA[np.abs(np.log(CAPACITIES_KVA / max(wanted_kva, 1))).argmin()])
 
 
@@ -165,7 +165,7 @@ def _plant_incident(
     """Spoil one customer's data in place, in a way that changes nobody's true energy."""
     site, per_day = truth.site, scenario.grid.per_day
     random = scenario.random("incident", site.number)
-    plain = set(1 + np.flatnonzero(site.panels_kw == 0)) - {found.row for found in planted}
+    plain = set(1 + np.flatnonzero(site.panels_kw == 0)) - {each.row for each in planted}
     if not plain or scenario.days < 7:
         return []
     row, day = int(random.choice(sorted(plain))), int(random.integers(2, scenario.days - 2))

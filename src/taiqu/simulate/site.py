@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.arrays import Floats, Ints
-from taiqu.simulate.noise import bump, wander
+from taiqu.simulate.noise import bell_curve, smooth_noise
 from taiqu.simulate.scenario import Scenario
 
 HOME, SHOP, WORKSHOP = range(3)
@@ -58,11 +58,11 @@ def site_of(scenario: Scenario, number: int) -> Site:
     line_loss = random.uniform(0.01, 0.028)
     if scenario.fault(number) == "technical":
         line_loss = random.uniform(0.125, 0.14)
-    district, own = divmod(number, len(OFFICES) * AREAS_PER_OFFICE)
+    district, position = divmod(number, len(OFFICES) * AREAS_PER_OFFICE)
     return Site(
         number,
         f"{NAMES[number % len(NAMES)]}{place}{number // len(NAMES) + 1}号台区",
-        (f"第{district + 1}" if district else "") + OFFICES[own // 2 % len(OFFICES)],
+        (f"第{district + 1}" if district else "") + OFFICES[position // 2 % len(OFFICES)],
         kind,
         phase,
         mean_kw,
@@ -77,7 +77,9 @@ def site_of(scenario: Scenario, number: int) -> Site:
 def _level(scenario: Scenario, random: np.random.Generator, festival: float) -> Floats:
     days = scenario.history
     level = np.where(days.working, 1, DAY_OFF_FACTOR[:, None])
-    level *= 1 + np.outer([festival, -0.55, -0.9], bump(days.from_festival_days, 2, 6.5))
+    level *= 1 + np.outer([festival, -0.55, -0.9], bell_curve(days.from_festival_days, 2, 6.5))
     growth = random.normal(0.04, 0.03) * np.arange(-len(days), 0) / 365
-    drift = 0.03 * wander(random, (len(days),), 120) + 0.02 * wander(random, (len(days),), 3)
+    drift = 0.03 * smooth_noise(random, (len(days),), 120) + 0.02 * smooth_noise(
+        random, (len(days),), 3
+    )
     return level * np.exp(growth + drift)

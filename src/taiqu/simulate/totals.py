@@ -6,7 +6,7 @@ from taiqu.core.arrays import Floats
 from taiqu.simulate.climate import climate_of
 from taiqu.simulate.demand import expected_daily_kwh, expected_kw, sunshine
 from taiqu.simulate.feeder import METER_KW
-from taiqu.simulate.noise import wander
+from taiqu.simulate.noise import smooth_noise
 from taiqu.simulate.scenario import Scenario
 from taiqu.simulate.site import Site
 
@@ -22,7 +22,7 @@ def daily_totals(scenario: Scenario, site: Site) -> Floats:
     sales_kwh *= np.exp(random.normal(0, 0.25 / np.sqrt(len(site.kind)), len(sales_kwh)))
     usual_kwh = sales_kwh[-scenario.days :].mean()
     loss_kwh = site.line_loss * sales_kwh**2 / usual_kwh + 24 * METER_KW * len(site.kind)
-    unbilled = 0.002 * wander(random, (len(sales_kwh),), 45)
+    unbilled = 0.002 * smooth_noise(random, (len(sales_kwh),), 45)
     day = int(30 * random.exponential(QUIET_MONTHS))
     while scenario.faults and day < len(sales_kwh) - scenario.days:
         end = day + int(30 * random.exponential(EPISODE_MONTHS))
@@ -42,8 +42,8 @@ def head_kw(scenario: Scenario, site: Site) -> Floats:
     random, grid = scenario.random("head", site.number), scenario.grid
     spread = np.linalg.norm(site.mean_kw) / site.mean_kw.sum()
     noise = (
-        0.55 * wander(random, (len(grid),), 4)
-        + 0.16 * wander(random, (scenario.days,), 3)[grid.day]
+        0.55 * smooth_noise(random, (len(grid),), 4)
+        + 0.16 * smooth_noise(random, (scenario.days,), 3)[grid.day]
     )
     kw = expected_kw(scenario, site) * np.exp(spread * noise) * (1 + site.line_loss)
     return kw - site.panels_kw.sum() * sunshine(scenario, site.number)

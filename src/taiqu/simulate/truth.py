@@ -7,8 +7,8 @@ import numpy as np
 
 from taiqu.core.arrays import Floats, Mask
 from taiqu.simulate.demand import sunshine, use_kw
-from taiqu.simulate.feeder import PHASE_SHARES, POWER_FACTOR, flow
-from taiqu.simulate.noise import wander
+from taiqu.simulate.feeder import PHASE_SHARES, POWER_FACTOR, load_flow
+from taiqu.simulate.noise import smooth_noise
 from taiqu.simulate.scenario import Scenario
 from taiqu.simulate.site import HOME, Site
 
@@ -59,7 +59,7 @@ def truth_of(scenario: Scenario, site: Site) -> Truth:
     net_kw[roofs] -= solar_kw
     net_kw[:, outage] = 0
 
-    state, cause = flow(scenario, site, net_kw), scenario.fault(site.number)
+    state, cause = load_flow(scenario, site, net_kw), scenario.fault(site.number)
     technical_kw = state.loss_kw * ~outage
     if cause == "technical":
         planted.append(Planted(cause, None, 0, len(grid), 24 * technical_kw.mean()))
@@ -70,7 +70,9 @@ def truth_of(scenario: Scenario, site: Site) -> Truth:
     head_kw = phase_kw.sum(axis=0)
     head: dict[str, Any] = {}
     if scenario.voltages:
-        tangent = np.tan(np.arccos(POWER_FACTOR)) * np.exp(0.12 * wander(random, (len(grid),), 8))
+        tangent = np.tan(np.arccos(POWER_FACTOR)) * np.exp(
+            0.12 * smooth_noise(random, (len(grid),), 8)
+        )
         phase_kvar = (phase_kw + solar_kw.sum(axis=0) / 3).clip(0) * tangent
         amps = 1000 * np.hypot(phase_kw, phase_kvar) / state.head_volts
         head["kvar"] = phase_kvar.sum(axis=0)
@@ -106,7 +108,7 @@ def _hidden_kw(
             share = -0.9 * sun
         case "unexplained":  # Erratic, and like no one's load.
             share = 0.16 * random.exponential(1, scenario.days)[grid.day]
-            share *= np.exp(0.8 * wander(random, (len(grid),), 4) - 0.32)
+            share *= np.exp(0.8 * smooth_noise(random, (len(grid),), 4) - 0.32)
         case _:
             share = np.zeros(len(grid))
     return mean_kw * share * (np.arange(len(grid)) >= fault_start(scenario, site.number))
