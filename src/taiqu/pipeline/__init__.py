@@ -24,6 +24,7 @@ from taiqu.engine.results.folder import Folder, open_results, writing
 from taiqu.engine.results.manifest import Manifest, read_manifest
 from taiqu.engine.results.parts import scan_table
 from taiqu.jobs import in_order, lacking, steps_by_job
+from taiqu.pipeline.filled_reports import with_report_answers
 from taiqu.pipeline.manifest import JobRecord, heading, joined, made_with, run_facts, still_current
 from taiqu.pipeline.summary import failure_notes, reading_notes
 from taiqu.results import Results
@@ -53,6 +54,8 @@ def execute(
         folder.claim([f"{name}.parquet" for name in tables] + list(REPORTS) * (verb == "run"))
 
         steps = in_order(asked, fleet.context)
+        if any(step.prepare for step in steps):
+            fleet = with_report_answers(fleet, folder, records)
         runner = Runner(fleet, folder.work, folder.models(), workers)
         prepared = prepare(runner, steps, records)
         runner.run(steps)
