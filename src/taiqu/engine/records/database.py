@@ -19,7 +19,7 @@ SCHEMA_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TAIQ")
 WAIT_S = 30  # For another process's transaction.
 SQL_TYPES = {TEXT: "TEXT", NUMBER: "REAL", WHOLE: "INTEGER", pl.Binary(): "BLOB"}
-STORED_AS = {DATE: TEXT}
+STORED_AS: dict[pl.DataType, pl.DataType] = {DATE: TEXT}
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None 
         *sheets.area_facts(tables("areas")),
         _seen(intakes, *METERED),
         _seen(intakes, "daily", "monthly")["area"],
-        customers.reading_spans(customers.stacked(links, dict(customers.LINKS))),
+        customers.reading_spans(customers.stacked(links, customers.LINKS)),
         customers.stacked(frames("meter_aliases"), customers.ALIASES),
         [*links, *listings],
         problems.filter(code="meter_lost").select(*PAIR, **dates).unique(PAIR),

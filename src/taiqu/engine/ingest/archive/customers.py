@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from taiqu.core.tables import DATE, SCHEMAS, TEXT, conform
+from taiqu.core.tables import DATE, SCHEMAS, TEXT, Schema, conform
 from taiqu.engine.ingest.archive.sheets import AREA, DETAILS, LINE, METER, agreed
 
 LINKS = SCHEMAS["customer_links"]
@@ -14,7 +14,7 @@ ALIASES = {"meter": TEXT, "alias": TEXT}
 FIRST, LAST = pl.col("first_day"), pl.col("last_day")
 
 
-def stacked(sheets: Sequence[pl.DataFrame], schema: dict[str, pl.DataType]) -> pl.DataFrame:
+def stacked(sheets: Sequence[pl.DataFrame], schema: Schema) -> pl.DataFrame:
     frames = [conform(sheet, schema).select(*schema) for sheet in sheets]
     return pl.concat([pl.DataFrame(schema=schema), *frames])
 

@@ -4,32 +4,27 @@ A dated row says so. Else the readings do, for a meter that came or went. Else t
 If it cannot tell, the change holds from the day after the old archive was last seen.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.step import Context
-from taiqu.core.tables import DATE, TEXT
+from taiqu.core.tables import DATE
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.archive.assembly import AMENDMENTS, Archive, assemble
-from taiqu.engine.ingest.archive.balance import Alternatives, best_candidate
+from taiqu.engine.ingest.archive.balance import DAY, Balances
 from taiqu.engine.ingest.archive.energy import daily_energies
 from taiqu.engine.ingest.archive.history import BASIS, KEY, LISTED, NUMBER, earlier, with_earlier
-from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, STATE, VALID_FROM
+from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, VALID_FROM
 from taiqu.engine.store.tables import Store
 
-DAY = timedelta(1)
 LOOK_BACK = timedelta(120)  # How long the archive may lag behind the field.
 SETTLING = timedelta(14)  # A change is dated afresh each night for this long.
+SETTLING_BY_READINGS = timedelta(3)  # Only readings that arrive late could move its date.
 FIRST_READ, LAST_READ, SEEN_ON = pl.col("first_read"), pl.col("last_read"), pl.col("seen_on")
-DATED = {"meter": TEXT, "number": pl.Int64(), "valid_from": DATE, "basis": TEXT}
 
 
 def with_dated_changes(
@@ -51,10 +46,13 @@ def with_dated_changes(
     )
     if not archive.given.multiplied:
         pending = pending.with_columns(multiplier=1.0, multiplier_before=1.0)
-    assumed, rivals = _assumed(archive.assumed, span), _rivals(archive.meters, pending, span)
+    assumed, superseded = (
+        _assumed(archive.assumed, span),
+        _superseded(archive.meters, pending, span),
+    )
     wanted = pl.concat(
         part.select("meter", "first", "last", area=area)
-        for part in (pending, assumed, rivals)
+        for part in (pending, assumed, superseded)
         for area in ("area", "area_before")
     ).drop_nulls("area")
     amendments = pl.DataFrame(schema=AMENDMENTS)
@@ -69,11 +67,15 @@ def with_dated_changes(
             [by_readings, balances.dated(pending.join(by_readings, on=KEY, how="anti"))]
         )
         history = history.update(dates, on=KEY, include_nulls=True)
+        settling = pl.when(basis="readings").then(SETTLING_BY_READINGS).otherwise(SETTLING)
         history = history.with_columns(
-            settled=pl.col("settled") | (span.last >= SEEN_ON + SETTLING)
+            settled=pl.col("settled") | (SEEN_ON + settling <= span.last)
         )
         refuted = balances.dated(assumed).drop_nulls("valid_from")
-        parts = (refuted.select("meter", unknown_until="valid_from"), _gone(rivals, extents, dates))
+        parts = (
+            refuted.select("meter", unknown_until="valid_from"),
+            _gone(superseded, extents, dates),
+        )
         amendments = pl.concat([amendments, *parts], how="diagonal")
     if len(amendments) or not history.equals(archive.history):
         archive = assemble(archive.given, history, amendments)
@@ -100,7 +102,7 @@ def _assumed(lines: pl.DataFrame, span: Span) -> pl.DataFrame:
     )
 
 
-def _rivals(meters: pl.DataFrame, pending: pl.DataFrame, span: Span) -> pl.DataFrame:
+def _superseded(meters: pl.DataFrame, pending: pl.DataFrame, span: Span) -> pl.DataFrame:
     """Meters that are still listed, though their customer has been given a `successor`."""
     added = METER.is_in(pending.filter(~earlier("listed"))["meter"].implode())
     link = ["area", "customer", "role"]
@@ -117,10 +119,10 @@ def _rivals(meters: pl.DataFrame, pending: pl.DataFrame, span: Span) -> pl.DataF
     )
 
 
-def _gone(rivals: pl.DataFrame, extents: pl.DataFrame, dates: pl.DataFrame) -> pl.DataFrame:
+def _gone(superseded: pl.DataFrame, extents: pl.DataFrame, dates: pl.DataFrame) -> pl.DataFrame:
     """Those whose readings end where their successor's begin were replaced by it."""
     starts = dates.select(successor="meter", dated="valid_from")
-    rows = rivals.join(starts, on="successor", how="left").join(extents, on="meter")
+    rows = superseded.join(starts, on="successor", how="left").join(extents, on="meter")
     rows = rows.with_columns(gone_on=pl.coalesce("dated", "start"))
     ended = (pl.col("gone_on") >= LAST_READ) & (pl.col("last") > LAST_READ)
     return rows.filter(ended).select("meter", "gone_on")
@@ -134,8 +136,8 @@ def _dated_by_readings(
     The day of a replacement belongs to the new meter. Until then the old one stays listed, also
     if it fell silent earlier.
     """
-    read = area_days.filter(pl.col("supply_kwh").is_not_nan()).group_by("area")
-    read = read.agg(area_first=pl.min("date"), area_last=pl.max("date"))
+    read = area_days.filter(pl.col("supply_kwh").is_not_nan())
+    read = read.group_by("area").agg(area_first=pl.min("date"), area_last=pl.max("date"))
     rows = pending.with_columns(area=pl.coalesce("area", earlier("area")))
     rows = rows.join(extents, on="meter", how="left").join(read, on="area", how="left")
     is_head, first, last = pl.col("role") == "head", pl.col("first"), pl.col("last")
@@ -145,9 +147,7 @@ def _dated_by_readings(
     went = rows.filter(~LISTED, (last > LAST_READ).fill_null(True)).with_columns(
         ended=pl.coalesce(LAST_READ + DAY, "first"), customer=earlier("customer")
     )
-    installed = changes.filter(~earlier("listed"), BASIS == "dated_row").filter(
-        pl.col("seen_on") >= pending["seen_on"].min()
-    )
+    installed = changes.filter(~earlier("listed"), BASIS == "dated_row")
     new = pl.concat(
         [
             came.select("area", "role", "customer", new="meter", began=FIRST_READ - DAY),
@@ -174,91 +174,6 @@ def _dated_by_readings(
         ),
     )
     return pl.concat(parts)
-
-
-class Balances:
-    """Areas' daily supply and loss, kept in step with the dates that their changes are given."""
-
-    def __init__(self, span: Span, area_days: pl.DataFrame, meter_days: pl.DataFrame) -> None:
-        self._days = span.dates
-        self._areas = self._arrays(area_days, "area", ("supply_kwh", "loss_kwh"))
-        self._meters = self._arrays(meter_days, "meter", ("imported", "exported"))
-
-    def _arrays(self, rows: pl.DataFrame, key: str, names: tuple[str, str]) -> dict[str, Floats]:
-        arrays: dict[str, Floats] = defaultdict(lambda: np.full((2, len(self._days)), np.nan))
-        for (name,), own in rows.group_by(key):
-            days = np.searchsorted(self._days, own["date"].to_numpy())
-            arrays[name][:, days] = own.select(names).to_numpy().T
-        return arrays
-
-    def dated(self, changes: pl.DataFrame) -> pl.DataFrame:
-        """`DATED`. Meters that one archive moved between the same two areas share a date."""
-        together = pl.when(AREA.eq_missing(earlier("area")) | (BASIS == "assumed")).then(METER)
-        keys = ["area_before", "area", "together", "seen_on", "valid_from_before", "valid_from"]
-        changes = changes.with_columns(together=together).sort(*keys, "meter")
-        groups = [rows.to_dicts() for rows in changes.partition_by(keys)]
-        for _ in range(2):  # The second time, each change sees the others' dates.
-            for group in groups:
-                self._date(group)
-        dated = [[change[name] for name in DATED] for group in groups for change in group]
-        return pl.DataFrame(dated, DATED, orient="row")
-
-    def _date(self, group: list[dict[str, Any]]) -> None:
-        change = group[0]
-        first, last = change["first"], change["last"]
-        earliest = max(first, change["valid_from_before"] or first) + DAY
-        days = Span(earliest, change["seen_on"] + DAY).dates.tolist()
-        # With no new day between two archives, the second is an edit of the first.
-        default = change["seen_before"] + DAY if change["seen_before"] < change["seen_on"] else None
-        if only_day := change.get("only_day"):
-            days, default = [only_day], None
-        candidates: list[date | None] = [None, *reversed(days)]
-        is_new = np.array([self._from(day or change["valid_from_before"]) for day in candidates])
-        areas = self._alternatives(group)
-        window = self._from(first) & ~self._from(last + DAY)
-        seen = [Alternatives(a.old_kwh[:, window], a.new_kwh[:, window]) for a in areas.values()]
-        fallback = candidates.index(default) if default in candidates else 0
-        best = best_candidate(seen, is_new[:, window], fallback)
-        chosen = fallback if best is None else best
-        for area, alternatives in areas.items():
-            if not only_day:
-                self._areas[area] = alternatives.under(is_new[chosen])
-        for each in group:
-            each["valid_from"] = candidates[chosen]
-            each["basis"] = "archive_date" if best is None else "balance"
-
-    def _from(self, day: date | None) -> np.ndarray:
-        return self._days >= np.datetime64(day or date.min)
-
-    def _alternatives(self, group: list[dict[str, Any]]) -> dict[str, Alternatives]:
-        """Each area's balance without the change, and with it on all days."""
-        change = group[0]
-        applied = np.zeros(len(self._days), bool)
-        if change["basis"] or change["area_before"] is None:  # As `history.with_past` has it.
-            applied = self._from(change["valid_from"] or change["valid_from_before"])
-        if change.get("only_day"):
-            applied = self._from(change["valid_from_before"])
-        found = {}
-        for area in {change["area_before"], change["area"]} - {None}:
-            old, new = (
-                sum(self._share_kwh(c, c[multiplier]) for c in group if c[listed_in] == area)
-                for listed_in, multiplier in (("area_before", "multiplier_before"), STATE)
-            )
-            now = self._areas[area]
-            found[area] = Alternatives(
-                np.where(applied, now - new + old, now), np.where(applied, now, now - old + new)
-            )
-        return found
-
-    def _share_kwh(self, change: dict[str, Any], multiplier: float | None) -> Floats:
-        """[supply or loss, day]: what a meter adds to its area under this multiplier."""
-        flows = self._meters[change["meter"]]
-        read = ~np.isnan(flows[0])
-        mean = flows[:, read].mean(axis=1, keepdims=True) if read.any() else np.zeros((2, 1))
-        imported, exported = np.where(read, flows, mean) * (multiplier or np.nan)
-        if change["role"] == "head":
-            return np.array([imported, imported - exported])
-        return np.array([exported, exported - imported]) * (change["role"] == "customer")
 
 
 def _notes(changes: pl.DataFrame, day: date) -> list[Message]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Floats, ratio
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.step import Context
@@ -89,13 +89,28 @@ def _measured_kwh(area: Area) -> Floats:
     for flow, energy in zip(kwh, (area.imported, area.exported), strict=True):
         if energy:
             np.copyto(flow, energy.daily_kwh, where=~np.isnan(energy.daily_kwh))
+            for row in np.flatnonzero(np.isnan(flow).any(axis=1)):
+                shared_kwh = _shared_kwh(energy.total_kwh[row], energy.segment[row])
+                np.copyto(flow[row], shared_kwh, where=np.isnan(flow[row]))
     return np.where(np.isnan(kwh[0]), np.nan, np.nan_to_num(kwh))
 
 
-def _balance_kwh(area: Area, kwh: Floats, followed: np.ndarray) -> tuple[Floats, Floats]:
+def _shared_kwh(total_kwh: Floats, segment: Ints) -> Floats:
+    """[day]: the energy between two readings of one register, in equal shares."""
+    read, shared_kwh = np.flatnonzero(~np.isnan(total_kwh)), np.full(len(total_kwh) - 1, np.nan)
+    if len(read) > 1:
+        each_kwh = np.where(
+            np.diff(segment[read]), np.nan, np.diff(total_kwh[read]) / np.diff(read)
+        )
+        shared_kwh[read[0] : read[-1]] = each_kwh.repeat(np.diff(read))
+    return shared_kwh
+
+
+def _balance_kwh(area: Area, kwh: Floats, followed: Mask) -> tuple[Floats, Floats]:
     """Supply and loss. An unread customer counts with its mean; an unread head gives NaN.
 
     A `followed` meter may have come or gone, so it counts only from its first day to its last.
+    The loss is unknown on the days next to those, for a part of which it may have been there.
     """
     read, meters = ~np.isnan(kwh[0]), area.meters
     between = (read.cumsum(axis=1) > 0) & (read[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
@@ -105,4 +120,6 @@ def _balance_kwh(area: Area, kwh: Floats, followed: np.ndarray) -> tuple[Floats,
     head_in, head_out = np.where(head, kwh, 0).sum(axis=1)
     bought, fed_in = (np.where(read, kwh, mean_kwh[..., None]) * customer).sum(axis=1)
     supply_kwh = np.where(head.any(axis=0), head_in + fed_in, np.nan)
-    return supply_kwh, supply_kwh - bought - head_out
+    there = np.pad(between[followed], ((0, 0), (1, 1)))
+    beside = ~there[:, 1:-1] & (there[:, :-2] | there[:, 2:])
+    return supply_kwh, np.where(beside.any(axis=0), np.nan, supply_kwh - bought - head_out)
