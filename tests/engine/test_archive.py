@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from support import batch_of, long_table
 
-from taiqu.core.messages import InputError
+from taiqu.core.messages import InputError, Message
+from taiqu.engine.ingest.archive.sheets import area_facts
 
 
 def hourly(meters, days=2):
@@ -116,3 +117,24 @@ def test_an_undated_ratio_opens_the_history_or_contradicts_another_sheet(same_sh
     sheets = [pl.concat([undated, dated], how="diagonal")] if same_sheet else [undated, dated]
     [area] = batch_of(hourly(["1"]), *sheets)[0].areas
     np.testing.assert_array_equal(area.meters.multiplier[0], expected)
+
+
+def test_readings_may_name_a_meter_by_its_customer():
+    meters = pl.DataFrame({"meter": ["1", "2", "3"], "area": "a", "customer": ["c", "d", "d"]})
+    batch, _ = batch_of(hourly(["c", "d"]), meters)
+    [area] = batch.areas
+    assert area.meters.ids[area.curves[0].rows].tolist() == ["1"]
+    assert [stray.meters.ids[0] for stray in batch.strays] == ["d"]  # It has two meters.
+
+
+def test_of_two_capacities_the_later_files_is_used_and_reported():
+    april, may = (pl.DataFrame({"area": "a", "capacity_kva": kva}) for kva in (63.0, 50.0))
+    facts, problems = area_facts([("05.csv", may), ("04.csv", april)])
+    assert facts["capacity_kva"].item() == 50
+    assert "50, 63. 50 is used" in Message.from_record(problems["message_record"].item()).text()
+
+
+def test_an_areas_sheet_may_give_the_multiplier_of_an_unnamed_head():
+    registers = long_table(["a"], 1440, import_kwh=np.arange(5.0)).rename({"meter": "area"})
+    [area] = batch_of(registers, pl.DataFrame({"area": "a", "multiplier": 60.0}))[0].areas
+    assert area.imported.daily_kwh.tolist() == [[60] * 4]

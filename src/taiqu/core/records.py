@@ -35,6 +35,7 @@ CASE_RECORDS: Mapping[str, Schema] = {
         "until": DATE,
         "closed": DATE,
         "reopened": WHOLE,
+        "earlier_until": DATE,  # The last day of the fault before it came back.
         "failed_repair": DATE,
         "kwh_per_day": NUMBER,
         "confidence": NUMBER,
@@ -71,6 +72,7 @@ CASE_RECORDS: Mapping[str, Schema] = {
         "area": TEXT,
         "meter": TEXT,
         "cause": TEXT,
+        "fault_end": DATE,  # Its last day. The meter's last reading may be earlier.
         "first_day": DATE,
         "last_day": DATE,
         "days": WHOLE,

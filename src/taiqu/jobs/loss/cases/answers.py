@@ -120,7 +120,7 @@ def hit_rate(answers: pl.DataFrame) -> pl.DataFrame:
         .group_by("grouping", "group")
         .agg(
             pl.len().alias("answered"),
-            *((outcome == OUTCOME).sum().alias(outcome) for outcome in OUTCOMES),
+            *(OUTCOME.eq(outcome).sum().alias(outcome) for outcome in OUTCOMES),
             hit_rate=(OUTCOME == "confirmed").mean(),
             mean_confidence=pl.mean("first_confidence").round(3),
         )

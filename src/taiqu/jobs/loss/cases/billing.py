@@ -31,28 +31,29 @@ def back_billing(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """All statements, and the final ones that are yet to be recorded.
 
-    `cases` has the answers in force. Its `day` is earlier than tonight if its figures are final.
+    `cases` has the answers in force. A final statement stands, though later days would change its
+    estimate a little, unless the fault turns out to have ended on another day or not at all.
     """
     saved = saved.select(*STATEMENT).unique(EPISODE, keep="last")
-    stated = cases.join(saved.select(*EPISODE, stated_on="day"), on=EPISODE, how="left")
-    settled = (pl.col("day") < day) & (pl.col("answered_on") < pl.col("stated_on"))
-    tonight = _revised(_statements(stated.remove(settled), meter_days, day), saved)
+    repaired = (pl.col("since") < FIXED_ON) & FIXED_ON.ne_missing(pl.col("failed_repair"))
+    # The crew's date stands, unless the loss shows that the fault ended on an earlier day.
+    end = pl.min_horizontal(pl.when(repaired).then(FIXED_ON - timedelta(1)), "until", day)
+    due = cases.filter(OUTCOME == "confirmed", pl.col("unbilled_kwh").is_not_null())
+    due = due.with_columns(fault_end=end, final=STATUS == "ended")
+    due = due.join(saved.with_columns(final=True), on=[*EPISODE, "fault_end", "final"], how="anti")
+    tonight = _statements(due.with_columns(day=pl.lit(day)), meter_days)
     # A confirmation that was taken back takes its statement with it.
     saved = saved.join(cases.filter(OUTCOME.ne_missing("confirmed")), on=EPISODE, how="anti")
     rows = pl.concat([saved.with_columns(final=True), tonight]).unique(EPISODE, keep="last")
-    rows = rows.sort("area", *EPISODE).drop("reopened", "day")
+    rows = rows.sort("area", *EPISODE).drop("reopened", "day", "fault_end")
     records = [_working(row).record() for row in rows.iter_rows(named=True)]
     shown = rows.with_columns(working_record=pl.Series(records, dtype=TEXT))
     return shown, tonight.filter("final")
 
 
-def _statements(cases: pl.DataFrame, meter_days: pl.LazyFrame | None, day: date) -> pl.DataFrame:
-    """A row for each confirmed case with unbilled energy; `final` if its fault has ended."""
-    repaired = (pl.col("since") < FIXED_ON) & FIXED_ON.ne_missing(pl.col("failed_repair"))
-    # The crew's date stands, unless the loss shows that the fault ended on an earlier day.
-    last = pl.min_horizontal(pl.when(repaired).then(FIXED_ON - timedelta(1)), "until", day)
-    rows = cases.filter(OUTCOME == "confirmed", pl.col("unbilled_kwh").is_not_null())
-    rows = rows.with_columns(first_day="since", last_day=last, final=STATUS == "ended")
+def _statements(cases: pl.DataFrame, meter_days: pl.LazyFrame | None) -> pl.DataFrame:
+    """Each case's statement, for the days from `since` to `fault_end` that the inputs have."""
+    rows = cases.with_columns(first_day="since", last_day="fault_end")
     rows = rows.join(_readings(rows, meter_days), on="case", how="left")
     method = (
         pl.when(METERED.is_not_null(), REVERSED)
@@ -76,7 +77,6 @@ def _statements(cases: pl.DataFrame, meter_days: pl.LazyFrame | None, day: date)
         pl.when(METHOD != "reverse_register").then(band.round(1)),
         unbilled_kwh=unbilled.round(1),
         days=days,
-        day=pl.lit(day),
     )
     return conform(rows, STATEMENT).select(*STATEMENT, "final")
 
@@ -109,19 +109,6 @@ def _readings(rows: pl.DataFrame, meter_days: pl.LazyFrame | None) -> pl.DataFra
         )
         .collect()
     )
-
-
-def _revised(tonight: pl.DataFrame, saved: pl.DataFrame) -> pl.DataFrame:
-    """Tonight's statements, but for those that the saved one gives as well or more fully."""
-    both = tonight.join(saved, on=EPISODE, how="left", suffix="_saved")
-    same = pl.all_horizontal(
-        pl.col(name) == pl.col(f"{name}_saved") for name in ("last_day", "unbilled_kwh")
-    )
-    # The inputs may no longer reach back to the fault.
-    fewer_readings = (pl.col("method_saved") != "daily_use") & (
-        (METHOD == "daily_use") | (pl.col("first_day_saved") < FIRST)
-    )
-    return both.remove(pl.col("final") & (same | fewer_readings)).select(tonight.columns)
 
 
 def _working(row: dict[str, Any]) -> Message:

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import polars as pl
 
 from taiqu.jobs.loss.cases.answers import FIXED_ON, OUTCOME
-from taiqu.jobs.loss.cases.states import IS_ACTIVE
+from taiqu.jobs.loss.cases.states import IS_ACTIVE, STATUS
 
 NEW_FAULT_DAYS = 14  # A finding of another cause that began this lately is another fault.
 NO_LOSS_CAUSES = ["missing_reads", "clock_offset"]  # They leave the mean loss as it is.
@@ -14,6 +14,10 @@ NO_LOSS_CAUSES = ["missing_reads", "clock_offset"]  # They leave the mean loss a
 def new(name: str) -> pl.Expr:
     """A column of the finding, in a table that has its case's too."""
     return pl.col(f"{name}_new")
+
+
+FOUND = new("finding").is_not_null()
+LISTED = FOUND & new("until").is_null()  # On the worklist.
 
 
 def match(cases: pl.DataFrame, findings: pl.DataFrame, day: date) -> pl.DataFrame:
@@ -27,20 +31,27 @@ def match(cases: pl.DataFrame, findings: pl.DataFrame, day: date) -> pl.DataFram
     same_cause, same_meter = pl.col("cause") == new("cause"), meter == new("meter")
     unnamed = meter.is_null() | new("meter").is_null()
     certain = ((OUTCOME == "confirmed") & meter.is_not_null()) | FIXED_ON.is_not_null()
+    same_sign = pl.col("kwh_per_day").sign() == new("kwh_per_day").sign()
+    # A finding that was withdrawn never was a fault, so a later one is not its return.
+    withdrawn = (STATUS == "withdrawn") & OUTCOME.is_null() & (new("since") > pl.col("closed"))
+    could_return = (same_sign | meter.is_not_null()) & ~withdrawn
     same_loss = (
-        (pl.col("kwh_per_day").sign() == new("kwh_per_day").sign())
+        same_sign
         & (new("since") <= pl.max_horizontal("opened", day - timedelta(NEW_FAULT_DAYS)))
         & ~pl.col("cause").is_in(NO_LOSS_CAUSES)
         & ~new("cause").is_in(NO_LOSS_CAUSES)
     )
+    same = same_cause & meter.eq_missing(new("meter")) & (IS_ACTIVE | could_return)
     rules = (  # From the closest match to the loosest.
-        same_cause & meter.eq_missing(new("meter")),
+        same & (lasts | (pl.col("cause") != "unexplained") | ~IS_ACTIVE),
         same_meter & (IS_ACTIVE | (OUTCOME == "not_found")),
-        same_cause & unnamed & IS_ACTIVE,
+        same_cause & unnamed & IS_ACTIVE & ~same,
         same_loss & unnamed & IS_ACTIVE & ~certain.fill_null(False),
+        same,
     )
+    overlaps = (new("until") >= pl.col("since")) & (new("since") <= pl.col("until").fill_null(day))
     pairs = cases.join(findings.select(pl.all().name.suffix("_new"), "area"), on="area")
-    pairs = pairs.filter(lasts | (new("until") >= pl.col("since")))
+    pairs = pairs.filter(lasts | overlaps)
     preferred = (IS_ACTIVE, lasts, new("since"), new("kwh_per_day").abs(), "day", "case")
     pairs = pairs.sort(*preferred, new("finding"), descending=True)
     matched = pairs.select("case", finding=new("finding")).clear()

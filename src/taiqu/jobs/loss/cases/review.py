@@ -1,6 +1,6 @@
 """A night's review: open cases for new findings, and see what has become of the others."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import polars as pl
 
@@ -8,27 +8,31 @@ from taiqu.core.calendar import Span
 from taiqu.core.records import RECORDS, WHOLE
 from taiqu.jobs.loss.cases.answers import FIXED_ON, OUTCOME, answered, confidence_band
 from taiqu.jobs.loss.cases.ids import new_ids
-from taiqu.jobs.loss.cases.matching import NO_LOSS_CAUSES, match, new
+from taiqu.jobs.loss.cases.matching import FOUND, LISTED, match, new
+from taiqu.jobs.loss.cases.recovery import (
+    BEFORE,
+    COMPARED_DAYS,
+    DAY,
+    LEAST_SHIFT,
+    RECENT_DAYS,
+    SINCE,
+    UNTIL,
+    judged,
+)
 from taiqu.jobs.loss.cases.states import IS_ACTIVE, STATUS
 
-COMPARED_DAYS = 30  # The most days in the loss before, and in the loss after.
-RECENT_DAYS = 5  # The days that it takes to tell whether the loss has come back to normal.
-LEAST_SHIFT = 0.005  # A loss rate that moves by less has not moved.
+STEADY_SHARE = 0.9  # A fault on a smaller share of its days comes and goes.
 GROWTH = 2  # A dismissed finding that grows by this factor is new evidence.
 ESTIMATES = ("correction_factor", "unbilled_kwh", "unbilled_kwh_p10", "unbilled_kwh_p90")
 FINDING = ("area", "cause", "meter", "since", "until", "kwh_per_day", "confidence", *ESTIMATES)
 CASE_ROW = RECORDS["cases"]
-DAY = timedelta(1)
-SINCE, UNTIL = pl.col("since"), pl.col("until")
-BEFORE, AFTER = pl.col("loss_rate_before"), pl.col("loss_rate_after")
-FOUND = new("finding").is_not_null()
-LISTED = FOUND & new("until").is_null()
 
 
 def review(
     cases: pl.DataFrame,
     answers: pl.DataFrame,
     findings: pl.DataFrame,
+    finding_days: pl.LazyFrame,
     loss: pl.LazyFrame,
     window: Span,
     last_review: date | None,
@@ -54,9 +58,55 @@ def review(
     )
     final = (STATUS == "ended") & (pl.col("day") >= UNTIL + COMPARED_DAYS * DAY) & ~LISTED
     unchanged = (final | ((STATUS == "withdrawn") & ~IS_ACTIVE & ~FOUND)).fill_null(False)
-    reviewed = _judged(_continued(rows.remove(unchanged), window), loss, day, last_review or day)
+    reviewed = _continued(_present_spell(rows.remove(unchanged), finding_days), window)
+    reviewed = judged(reviewed, loss, day, last_review or day)
     parts = (reviewed.with_columns(day=pl.lit(day)), rows.filter(unchanged))
     return pl.concat(part.select(*CASE_ROW, "finding") for part in parts).sort("case")
+
+
+def _present_spell(rows: pl.DataFrame, finding_days: pl.LazyFrame) -> pl.DataFrame:
+    """Each finding without the days of an earlier fault, and without sound days after its repair.
+
+    The diagnosis may take a fault that has come back for one fault on scattered days. A correction
+    factor is dropped where it holds only on some of the days.
+    """
+    keys = ["area", "cause", "meter", "since"]
+    ends = (pl.when(STATUS == "ended", LISTED).then(UNTIL), "earlier_until", "fixed_on")
+    found = rows.filter(FOUND).select("case", *(new(key).alias(key) for key in keys), *ends)
+    days = found.lazy().join(finding_days, on=keys, nulls_equal=True).drop(keys)
+    day, kwh = pl.col("date"), pl.col("kwh")
+
+    def start_after(end: str) -> pl.Expr:
+        start = day.filter(kwh != 0, day > pl.col(end)).min()
+        return pl.when(start > pl.first(end) + RECENT_DAYS * DAY).then(start)
+
+    bounds = days.group_by("case").agg(
+        start=pl.coalesce(start_after("until"), start_after("earlier_until")),
+        last_faulty=day.filter(kwh != 0).max(),
+        all_kwh=kwh.sum(),
+        all_days=pl.len(),
+    )
+    outside = (day < pl.col("start")) | ((day >= FIXED_ON) & (day > pl.col("last_faulty")))
+    spells = (
+        days.join(bounds, on="case")
+        .remove(outside)
+        .group_by("case")
+        .agg(
+            pl.first("start"),
+            shorter=pl.len() < pl.first("all_days"),
+            spell_kwh_per_day=kwh.mean().round(2),
+            spell_share=kwh.sum() / pl.first("all_kwh"),
+            scattered=(kwh != 0).mean() < STEADY_SHARE,
+        )
+    )
+    shorter = pl.when("shorter")
+    unbilled = [new(name) for name in ESTIMATES if name.startswith("unbilled")]
+    return rows.join(spells.collect(), on="case", how="left").with_columns(
+        *(each * shorter.then("spell_share").otherwise(1) for each in unbilled),
+        since_new=pl.max_horizontal("start", new("since")),
+        kwh_per_day_new=shorter.then("spell_kwh_per_day").otherwise(new("kwh_per_day")),
+        correction_factor_new=pl.when("scattered").then(None).otherwise(new("correction_factor")),
+    )
 
 
 def _continued(rows: pl.DataFrame, window: Span) -> pl.DataFrame:
@@ -79,86 +129,8 @@ def _continued(rows: pl.DataFrame, window: Span) -> pl.DataFrame:
         *(pl.when(FOUND).then(value).otherwise(name).alias(name) for name, value in taken.items()),
         pl.when(~again).then(pl.col("outcome", "fixed_on")),
         reopened=pl.col("reopened") + again,
+        earlier_until=pl.when(again & came_back).then(UNTIL).otherwise("earlier_until"),
     )
-
-
-def _judged(rows: pl.DataFrame, loss: pl.LazyFrame, day: date, last_review: date) -> pl.DataFrame:
-    """The loss before and after, and whether a case whose finding has vanished has recovered."""
-    totals = _running_totals(loss, rows["area"])
-    before_repair = pl.when(FIXED_ON > SINCE).then(FIXED_ON - DAY)
-    last_faulty = pl.min_horizontal(pl.coalesce(UNTIL, before_repair), day)
-    first_compared = pl.max_horizontal(SINCE, last_faulty - (COMPARED_DAYS - 1) * DAY)
-    rows = _with_rate(rows, totals, "before", first_compared, last_faulty)
-    first_recent = pl.max_horizontal(day - (RECENT_DAYS - 1) * DAY, before_repair + DAY)
-    rows = _with_rate(rows, totals, "recent", first_recent, pl.lit(day))
-    # The stored rate stands once the finding is gone: correcting the archive also mends the past.
-    rows = rows.with_columns(
-        loss_rate_before=pl.when(FOUND).then(pl.coalesce("before_rate", BEFORE)).otherwise(BEFORE)
-    )
-
-    share = pl.col("kwh_per_day") * pl.col("recent_days") / pl.col("recent_supply_kwh")
-    shift = (BEFORE - pl.col("recent_rate")) * share.sign()
-    waited = before_repair + RECENT_DAYS * DAY <= day
-    recovered = (
-        (shift >= pl.max_horizontal(share.abs() / 2, LEAST_SHIFT))
-        | pl.col("cause").is_in(NO_LOSS_CAUSES)
-        | (waited & (pl.col("recent_normal_days") == pl.col("recent_days")))
-    ).fill_null(False)
-    vanished = ~FOUND & (STATUS != "ended") & (pl.col("recent_days") > 0)
-    verdict = pl.when(recovered).then(pl.lit("ended")).otherwise(pl.lit("withdrawn"))
-    rows = rows.with_columns(
-        status=pl.when(vanished).then(verdict).otherwise(STATUS),
-        until=pl.when(vanished & recovered)
-        .then(pl.coalesce(before_repair, last_review))
-        .otherwise(UNTIL),
-    )
-
-    first_after = pl.coalesce(UNTIL, before_repair) + DAY
-    last_after = pl.min_horizontal(first_after + (COMPARED_DAYS - 1) * DAY, day)
-    rows = _with_rate(rows, totals, "after", first_after, last_after)
-    ended, seen = STATUS == "ended", pl.col("after_days") > 0
-    gain_kwh = (BEFORE - pl.col("after_rate")) * pl.col("after_supply_kwh")
-    figures = {
-        "loss_rate_after": pl.col("after_rate"),
-        "days_after": pl.col("after_days"),
-        "recovered_kwh": pl.when(ended, ~pl.col("cause").is_in(NO_LOSS_CAUSES)).then(gain_kwh),
-    }
-    return rows.with_columns(
-        *(pl.when(seen).then(v).when(ended).then(name).alias(name) for name, v in figures.items()),
-        closed=pl.when(STATUS != "lasting").then(pl.coalesce("closed", day)),
-        failed_repair=pl.when(~ended, pl.col("after_days") >= RECENT_DAYS).then(FIXED_ON),
-    ).with_columns(BEFORE.round(6), AFTER.round(6), pl.col("recovered_kwh").round(1))
-
-
-def _running_totals(loss: pl.LazyFrame, areas: pl.Series) -> pl.DataFrame:
-    """For these areas, sums over the computable days up to each `date`."""
-    days = loss.filter(pl.col("area").is_in(areas.implode()), pl.col("loss_kwh").is_not_null())
-    days = days.select(
-        "area",
-        "date",
-        "supply_kwh",
-        "loss_kwh",
-        days=pl.col("loss_kwh").is_not_null().cast(WHOLE),
-        normal_days=(pl.col("loss_class") == "normal").cast(WHOLE),
-    )
-    summed = pl.exclude("area", "date").cum_sum().over("area")
-    return days.sort("area", "date").with_columns(summed).collect()
-
-
-def _with_rate(
-    rows: pl.DataFrame, totals: pl.DataFrame, name: str, first: pl.Expr, last: pl.Expr
-) -> pl.DataFrame:
-    """With `NAME_rate`, and the sums behind it, over each row's days from `first` to `last`."""
-
-    def up_to(day: pl.Expr) -> pl.DataFrame:
-        days = rows.select("area", date=day).with_row_index().sort("area", "date")
-        sums = days.join_asof(totals, on="date", by="area", check_sortedness=False)
-        return sums.sort("index").drop("index", "area", "date").fill_null(0)
-
-    sums = (up_to(last) - up_to(first - DAY)).hstack(rows.select(valid=first <= last))
-    sums = sums.select(pl.when("valid").then(pl.exclude("valid")).otherwise(0))
-    rate = pl.when(pl.col("days") > 0).then(pl.col("loss_kwh") / pl.col("supply_kwh"))
-    return rows.hstack(sums.with_columns(rate=rate).select(pl.all().name.prefix(f"{name}_")))
 
 
 def worth_recording(now: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
@@ -174,7 +146,7 @@ def worth_recording(now: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
         (pl.col("kwh_per_day") - old("kwh_per_day")).abs() > old("kwh_per_day").abs() / 4,
         (BEFORE - old("loss_rate_before")).abs() > LEAST_SHIFT,
         (pl.col("days_after") // RECENT_DAYS).ne_missing(old("days_after") // RECENT_DAYS),
-        (old("day") < pl.col("day")) & (pl.col("day") >= UNTIL + COMPARED_DAYS * DAY),
+        (UNTIL + COMPARED_DAYS * DAY).is_between(old("day"), "day", "right"),
     )
     both = now.join(before, on="case", how="left", suffix="_old", maintain_order="left")
     return both.filter(changed).select(*CASE_ROW)

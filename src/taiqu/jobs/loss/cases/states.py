@@ -23,7 +23,7 @@ REMARKS = {  # The first that applies.
     "repair_failed": (pl.col("failed_repair") == FIXED_ON) & IS_ACTIVE,
     "returned": (pl.col("reopened") > 0) & IS_ACTIVE,
     "still_there": (OUTCOME == "not_found") & (STATUS == "lasting"),
-    "withdrawn": (STATUS == "withdrawn") & OUTCOME.ne_missing("not_found"),
+    "withdrawn": (STATUS == "withdrawn") & OUTCOME.ne_missing("not_found") & FIXED_ON.is_null(),
     "ended_unanswered": (STATUS == "ended") & OUTCOME.is_null(),
 }
 SHOWN = (

@@ -10,7 +10,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.records import run_days, unsaved_run
 from taiqu.core.step import Context, Outcome, Scope, Step
-from taiqu.core.tables import PROBLEMS, TEXT, conform
+from taiqu.core.tables import PROBLEMS, TEXT, Tables, conform
 from taiqu.jobs.loss.balance.totals import lacks_totals
 from taiqu.jobs.loss.cases.answers import (
     DISAGREE,
@@ -100,7 +100,8 @@ def _finish(tables: FleetTables, context: Context) -> Outcome:
     loss = tables["loss"].join(tables["failed_areas"], on="area", how="anti")
     reviewed = _review_days(tables)
     last_review = max((each for each in reviewed if each <= day), default=None)
-    now = review(before, answers, findings, loss, window, last_review).filter(here)
+    now = review(before, answers, findings, tables["finding_days"], loss, window, last_review)
+    now = now.filter(here)
     if until:  # No id is given out that the records will not know.
         now = now.join(before, on="case", how="semi")
 
@@ -116,7 +117,7 @@ def _finish(tables: FleetTables, context: Context) -> Outcome:
         "hit_rate": hit_rate(answers),
         "back_billing": bills.select(*keys, pl.exclude(keys)),
     }
-    notes = _summary(cases, results["hit_rate"], day)
+    notes = _summary(results, day)
     if until:
         return Outcome(results, [*notes, Message("cases.looking_back", day=reviewed[-1])])
     records = {
@@ -138,24 +139,28 @@ def _placed(rows: pl.DataFrame, tables: FleetTables) -> pl.DataFrame:
 
 
 def _work_orders(worklist: pl.DataFrame, now: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
-    """The worklist with each row's case, less the dismissed cases."""
+    """The worklist with each row's case, less the cases that are closed."""
     progress = cases.select("case", "assigned_to", "state", "remark_record")
     progress = now.select("case", "finding").join(progress, on="case")
     rows = worklist.drop("rank").with_row_index("finding")
     rows = rows.join(progress, on="finding", how="left", maintain_order="left")
-    rows = rows.remove(state="dismissed").select("case", pl.exclude("case", "finding"))
+    rows = rows.remove(pl.col("state").is_in(["recovered", "dismissed"]))
+    rows = rows.select("case", pl.exclude("case", "finding"))
     return rows.with_row_index("rank", offset=1)
 
 
-def _summary(cases: pl.DataFrame, hit_rates: pl.DataFrame, day: date) -> list[Message]:
+def _summary(results: Tables, day: date) -> list[Message]:
+    worklist, cases = results["worklist"], results["cases"]
+    areas, named = worklist["area"].n_unique(), worklist["meter"].drop_nulls().n_unique()
+    notes = [Message("loss.worklist", count=len(worklist), areas=areas, named=named)]
     if cases.is_empty():
-        return []
+        return notes
     counts = {state: int((cases["state"] == state).sum()) for state in STATES}
-    notes = [Message("cases.states", new=int((cases["opened"] == day).sum()), **counts)]
+    notes.append(Message("cases.states", new=int((cases["opened"] == day).sum()), **counts))
     failed = cases["remark_record"] == Message("cases.remark_repair_failed").record()
     if failed.any():
         notes.append(Message("cases.repairs_failed", count=int(failed.sum())))
-    for row in hit_rates.filter(grouping="all").iter_rows(named=True):
+    for row in results["hit_rate"].filter(grouping="all").iter_rows(named=True):
         values = {name: row[name] for name in ("answered", "confirmed", "hit_rate")}
         notes.append(Message("cases.hit_rate", **values))
     return notes
