@@ -118,9 +118,9 @@ def _believed_spans(totals: pl.DataFrame) -> Iterator[tuple[str, Span]]:
 
 
 def _together(spans: dict[str, Span]) -> dict[str, Span]:
-    """If curves and registers lie years apart, the table with fewer days is stray as a whole."""
+    """If curves and registers lie ten years apart, the table with fewer days is all stray."""
     metered = [spans[table] for table in METERED if table in spans]
-    if len(metered) < 2 or len(metered[0].widened(BRIEF_GAP_DAYS, BRIEF_GAP_DAYS) & metered[1]):
+    if len(metered) < 2 or len(metered[0].widened(DISTANT_GAP_DAYS, DISTANT_GAP_DAYS) & metered[1]):
         return spans
     stray = min(METERED, key=lambda table: (len(spans[table]), spans[table].last))
     return {table: span for table, span in spans.items() if table != stray}
