@@ -70,7 +70,11 @@ def test_the_stored_models_give_the_stored_forecasts_and_the_next_run_revises_no
     results = taiqu.run(folder.parent / "in", out=folder, **OPTIONS)
     assert not results.failed
     assert results.revisions.is_empty()
-    for name, column in zip(old, ("kw", "supply_kwh", "loss_rate", "kw"), strict=True):
+    # Each area's own part of a load forecast is learnt afresh, by today's method.
+    then, now = old.pop("forecast"), results.forecast
+    assert (now["kw"] - then["kw"]).abs().mean() < 0.1 * (then["kw_p90"] - then["kw_p10"]).mean()
+    assert now["kw"].is_between(then["kw_p10"], then["kw_p90"]).all()
+    for name, column in zip(old, ("supply_kwh", "loss_rate", "kw"), strict=True):
         assert_frame_equal(
             results.read(name).select(column), old[name].select(column), rel_tol=1e-3, abs_tol=1e-3
         )

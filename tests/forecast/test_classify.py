@@ -5,10 +5,12 @@ import numpy as np
 import polars as pl
 import pytest
 from forecast.loads import heads, household_kw
+from polars.testing import assert_frame_equal
 from support import START, long_table
 
 import taiqu
 from taiqu.jobs.classify.stream import Ensemble, chance_mse, classify
+from taiqu.jobs.forecast.papers.refiling import refiled_load
 
 UK_LV = Path(__file__).parents[3] / "shared/data/uk-lv/load.parquet"
 
@@ -60,6 +62,27 @@ def test_a_swap_stays_listed_and_a_change_of_habit_is_not():
     assert results.classified.filter(date=last)["predicted_area"].to_list() == [
         "a1", "a0", "a2", "a3"
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("timezone", [None, "Asia/Shanghai"])
+def test_the_papers_forecast_is_of_the_classified_curves(timezone):
+    loads, options = office(30), {"method": "diff-rbf", "timezone": timezone, "workers": 1}
+    right = taiqu.forecast(heads(**loads), **options)
+    swap(loads, "a0", "a1", 17)
+    refiled = taiqu.forecast(heads(**loads), batch_rows=1, **options)
+    for name in ("forecast", "forecast_peaks", "forecast_offices"):
+        assert_frame_equal(refiled[name], right[name])
+    assert "wrong area: 26." in refiled.summary()
+    assert "wrong area" not in right.summary()
+
+
+def test_a_misfiled_day_never_replaces_a_curve_that_is_filed_rightly():
+    load = pl.DataFrame({"area": list("abcde"), "time": START, "kw": [1, 2, 3, 4, 5]})
+    misfiled = pl.DataFrame(
+        {"area": list("abc"), "predicted_area": list("daa"), "probability": [0.9, 0.6, 0.8]}
+    ).with_columns(date=START.date())
+    refiled = refiled_load(load.lazy(), misfiled, None)
+    assert refiled.select("area", "kw").rows() == [("a", 3), ("d", 4), ("e", 5)]
 
 
 def test_areas_are_compared_within_their_office():

@@ -31,7 +31,7 @@ def test_rbf_responses_equal_the_textbook_solution():
 
 def test_the_decoder_sums_differences_from_the_last_reading():
     class Repeating(WindowForecast):
-        differences = True
+        differenced_inputs = differenced_outputs = True
 
         def network(self, windows):
             assert windows.inputs == pytest.approx(windows.outputs[0, 0])  # A ramp's differences.

@@ -1,5 +1,7 @@
 """The `[forecast]` table of the settings file, which `classify` and `relate` read too."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from taiqu.core.settings.section import Section
@@ -14,6 +16,8 @@ class ForecastSettings(Section):
     """Reverse overload starts where feed-in reaches this share of capacity."""
     power_factor: float = Field(default=0.95, gt=0, le=1)
     """Turns kW into kVA, to compare with capacity."""
+    diff_rbf_inputs: Literal["levels", "differences"] = "levels"
+    """What the network of `diff-rbf` is given. The paper gives it differences."""
     chronos_model: str = "amazon/chronos-2"
     """The folder or hub name of the model that `chronos` and `blend` use."""
     chronos_context_points: int = Field(default=2048, ge=64, le=8192)

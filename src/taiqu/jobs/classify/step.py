@@ -8,7 +8,7 @@ from taiqu.core.messages import Message
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import Tables
 from taiqu.jobs.classify.tables import DAYS, classified_tables, day_curves
-from taiqu.jobs.forecast.step import known_span, lacks_power
+from taiqu.jobs.known_load import known_span, lacks_power
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:

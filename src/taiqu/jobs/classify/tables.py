@@ -12,8 +12,8 @@ from taiqu.core.fill import linear
 from taiqu.core.settings import Settings
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.classify.stream import Ensemble, classify
-from taiqu.jobs.forecast.auto.hours import hourly
-from taiqu.jobs.forecast.history import uncopied_load
+from taiqu.jobs.known_load import uncopied_load
+from taiqu.stats.hours import hourly
 
 DAYS = {"area": TEXT, "meter": TEXT, "date": DATE, "kw": pl.Array(pl.Float32, 24)}
 CLASSIFIED = {

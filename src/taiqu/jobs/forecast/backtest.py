@@ -18,11 +18,11 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings, method_name
 from taiqu.evaluate import metrics
 from taiqu.evaluate.backtest import Fold, run_backtest
-from taiqu.jobs.forecast.auto.hours import hourly
 from taiqu.jobs.forecast.history import HistoryBuilder, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.methods import METHODS, bounded_forecast
 from taiqu.jobs.forecast.peaks import day_figures
 from taiqu.stats.association import grey_grades
+from taiqu.stats.hours import hourly
 
 ALWAYS = ("auto", "last-week", "diff-rbf", "rbf")
 COMPANIONS = {"diff-rbf": ("bp", "lstm"), "blend": ("chronos",)}

@@ -13,7 +13,7 @@ from taiqu.core.calendar import Calendar, Days, Span
 from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.method import Method
 from taiqu.core.weather import Weather
-from taiqu.jobs.load import area_load, copied_load
+from taiqu.jobs.known_load import uncopied_load
 from taiqu.stats.association import pearson
 
 ERROR_DAYS = 28
@@ -124,14 +124,6 @@ class LoadForecast:
 
 
 ForecastMethod: TypeAlias = Method[Sequence[LoadHistory], LoadHistory, LoadForecast]
-
-
-def uncopied_load(area: Area) -> tuple[Grid, Floats] | None:
-    """The area's kW, with gaps on the days that are copies of other days."""
-    if not (load := area_load(area)):
-        return None
-    grid, kw, _ = load
-    return grid, np.where(copied_load(area)[grid.day], np.nan, kw)
 
 
 class HistoryBuilder:

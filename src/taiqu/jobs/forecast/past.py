@@ -31,6 +31,12 @@ def filled(values: Floats, otherwise: Floats | float) -> Floats:
     return np.where(np.isnan(values), otherwise, values)
 
 
+def squared_distances(rows: Floats) -> Floats:
+    """[day, day]: the mean squared difference of two rows."""
+    sizes = (rows * rows).sum(axis=1)
+    return (sizes[:, None] + sizes - 2 * (rows @ rows.T)).clip(0) / rows.shape[1]
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where the readings end for a forecast: `lead_days` before its day, part way through."""

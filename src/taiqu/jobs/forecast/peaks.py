@@ -1,5 +1,6 @@
 """Each day's peak and its chances of passing the transformer's limits, from simulated days."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,8 @@ from taiqu.jobs.forecast.history import ERROR_DAYS, LoadForecast
 PATHS = 400
 GENERIC_DAYS = 3  # The weight of a generic error, in days of the area's own errors.
 GENERIC_MEMORY_HOURS = 3
+SIMULATED_DAYS = 5  # The weight of the simulated days' mean, in days of replayed errors.
+LEAST_READ_SHARE = 0.9  # Of a day, for its errors to be replayed.
 TAIL_DEGREES = 6  # Of Student's t: extreme days are more common than a normal law allows.
 TAIL_P90 = 1.4398
 
@@ -44,6 +47,17 @@ def simulated_days(forecast: LoadForecast, day: int, seed: int) -> Floats:
     return middle + scores * (high - low) / 2 + np.abs(scores) * ((high + low) / 2 - middle)
 
 
+def replayed_days(forecast: LoadForecast, day: int) -> Floats:
+    """[past day, slot] in kW: the forecast plus real errors, centred and scaled to its band."""
+    errors, (low, middle, high) = forecast.errors_kw[day], forecast.kw[:, day]
+    errors = np.nan_to_num(errors[np.isfinite(errors).mean(axis=1) >= LEAST_READ_SHARE])
+    if len(errors) < 2:
+        return errors[:0]
+    usual_margin = np.sort(np.abs(errors), axis=0)[round(0.8 * (len(errors) - 1))].mean()
+    scale = (high - low).mean() / 2 / (usual_margin or 1)
+    return middle + (errors - np.median(errors, axis=0)) * scale
+
+
 def sustained(kw: Floats, hours: float) -> Floats:
     """[path]: the most that [path, slot] stays at or above for so many hours of its day."""
     slots, reach = min(max(int(np.ceil(hours * kw.shape[1] / 24)), 1), kw.shape[1]), 1
@@ -57,17 +71,29 @@ def sustained(kw: Floats, hours: float) -> Floats:
 def day_figures(
     forecast: LoadForecast, day: int, capacity_kva: float, settings: Settings
 ) -> dict[str, float]:
-    """The chances are left out without a capacity."""
-    paths, limits = simulated_days(forecast, day, settings.seed), settings.loss
-    peaks = np.sort(paths.max(axis=1)).astype(float)[[PATHS // 10, PATHS // 2, PATHS * 9 // 10]]
-    figures: dict[str, float] = {
-        "peak_kw": max(peaks[1], forecast.kw[1, day].max()),
-        "peak_kw_p10": peaks[0],
-        "peak_kw_p90": max(peaks[2], forecast.kw[2, day].max()),
-    }
+    """The reverse peak is left out where P10 stays above zero, the chances without a capacity."""
+    simulated, replayed = simulated_days(forecast, day, settings.seed), replayed_days(forecast, day)
+
+    def draws(figure: Callable[[Floats], Floats]) -> Floats:
+        """[path]. Real errors rise in briefer spikes than simulated ones, so they set the mean."""
+        values = figure(simulated).astype(float)
+        return values + (figure(replayed) - values.mean()).sum() / (len(replayed) + SIMULATED_DAYS)
+
+    def peak(name: str, sign: int) -> dict[str, float]:
+        peaks = np.sort(draws(lambda kw: (sign * kw).max(axis=1)))
+        low, middle, high = peaks[[PATHS // 10, PATHS // 2, PATHS * 9 // 10]]
+        # No quantile of a day's peak is below that of one of its intervals.
+        least = np.sort((sign * forecast.kw[:, day]).max(axis=1))
+        quantiles = np.maximum([low, middle, high], least)
+        return dict(zip((f"{name}_p10", name, f"{name}_p90"), quantiles.tolist(), strict=True))
+
+    figures, limits = peak("peak_kw", 1), settings.loss
+    if forecast.kw[0, day].min() < 0:
+        figures |= {name: max(kw, 0) for name, kw in peak("reverse_peak_kw", -1).items()}
     if capacity_kva > 0:
-        full_kw = capacity_kva * settings.forecast.power_factor
-        drawn, fed = (sustained(kw, limits.operating_hours) / full_kw for kw in (paths, -paths))
+        full_kw, hours = capacity_kva * settings.forecast.power_factor, limits.operating_hours
+        drawn = draws(lambda kw: sustained(kw, hours)) / full_kw
+        fed = draws(lambda kw: sustained(-kw, hours)) / full_kw
         figures["chance_heavy"] = (drawn > limits.heavy_load_share).mean()
         figures["chance_overload"] = (drawn > limits.overload_share).mean()
         figures["chance_reverse_overload"] = (fed > settings.forecast.reverse_overload_share).mean()

@@ -17,7 +17,9 @@ from taiqu.jobs.forecast.backtest import backtest
 from taiqu.jobs.forecast.history import HistoryBuilder, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.methods import METHODS, bounded_forecast
 from taiqu.jobs.forecast.offices import ERRORS, SAMPLES, error_samples, office_totals
+from taiqu.jobs.forecast.papers.refiling import CLASSIFY_FIRST, refiled_load
 from taiqu.jobs.forecast.peaks import day_figures
+from taiqu.jobs.known_load import known_span, lacks_power
 from taiqu.jobs.load import LOAD
 
 CURVES = {"area": TEXT, "time": TIME, "kw": NUMBER, "kw_p10": NUMBER, "kw_p90": NUMBER}
@@ -28,6 +30,10 @@ PEAKS = {
     "peak_kw_p10": NUMBER,
     "peak_kw_p90": NUMBER,
     "peak_time": TIME,
+    "reverse_peak_kw": NUMBER,
+    "reverse_peak_kw_p10": NUMBER,
+    "reverse_peak_kw_p90": NUMBER,
+    "reverse_peak_time": TIME,
     "capacity_kva": NUMBER,
     "chance_heavy": NUMBER,
     "chance_overload": NUMBER,
@@ -41,20 +47,9 @@ PEAKS = {
 LIKELY = 0.5
 
 
-def lacks_power(context: Context) -> Message | None:
-    has_power = any(channel.startswith("kw") for channel in context.channels)
-    return None if has_power else Message("forecast.lacks_power")
-
-
 def _lacks(context: Context) -> Message | None:
     METHODS.create(context.settings)  # Refuses an unknown method before any work is done.
     return lacks_power(context)
-
-
-def known_span(context: Context) -> Span:
-    """The days that are looked back on."""
-    days, origin = context.settings.forecast.history_days, context.as_of
-    return Span(origin, origin).widened(days - 1, 0) & Span(context.span.first, origin)
 
 
 def _wanted_span(context: Context) -> Span:
@@ -130,10 +125,13 @@ def _peaks(
     kw = grid.from_days(forecast.kw[1])
     for ahead, row in enumerate(history.wanted_days):
         day = grid.index(slice(ahead, ahead + 1))
-        yield day_figures(forecast, ahead, capacity_kva or 0, settings) | {
+        figures = day_figures(forecast, ahead, capacity_kva or 0, settings)
+        lowest_at = grid.times[day][kw[day].argmin()].item()
+        yield figures | {
             "area": history.area,
             "date": history.days.dates[row].item(),
             "peak_time": grid.times[day][kw[day].argmax()].item(),
+            "reverse_peak_time": lowest_at if "reverse_peak_kw" in figures else None,
             "capacity_kva": capacity_kva,
             "stale": history.silent_hours >= settings.forecast.stale_hours,
             "silent_hours": history.silent_hours,
@@ -142,9 +140,39 @@ def _peaks(
         }
 
 
+def _refiled(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
+    """The tables, with the areas that `classify` found misfiled forecast again from their own days.
+
+    Batches cannot do this, since an area's days may lie in another batch.
+    """
+    if "classified" not in tables:
+        return Outcome()
+    misfiled = tables["classified"].filter("misfiled").collect()
+    if misfiled.is_empty():
+        return Outcome()
+    ids = pl.concat([misfiled["area"], misfiled["predicted_area"]])
+    affected = pl.col("area").is_in(ids.implode())
+    areas = tables["areas"].filter(affected).collect()
+    load = refiled_load(tables["load"].filter(affected), misfiled, context.timezone)
+    no_weather = pl.DataFrame(schema={"area": TEXT})  # The paper's methods use none.
+    batch = Batch({"areas": areas, "load": load, "weather": no_weather}, context.span)
+    again = _run(batch, {}, context)
+    had_weather = tables["forecast_peaks"].select("area", "date", "weather").collect()
+    again["forecast_peaks"] = again["forecast_peaks"].update(had_weather, on=["area", "date"])
+    joined = {
+        name: pl.concat([tables[name].remove(affected).collect(), rows]).sort(
+            "area", maintain_order=True
+        )
+        for name, rows in again.items()
+    }
+    return Outcome(joined, [Message("forecast.refiled", days=len(misfiled), count=len(areas))])
+
+
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     if "forecast" not in tables:
         return Outcome()
+    refiled = _refiled(tables, context)
+    tables = {**tables, **{name: rows.lazy() for name, rows in refiled.tables.items()}}
 
     def areas_where(condition: pl.Expr) -> pl.Expr:
         return pl.col("area").filter(condition).n_unique()
@@ -172,7 +200,8 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         for name in ("no_weather", "stale", "stood_in", "not_made")
         if count[name]
     ]
-    return Outcome({"forecast_offices": office_totals(tables, span, context.timezone)}, notes)
+    offices = office_totals(tables, span, context.timezone)
+    return Outcome(refiled.tables | {"forecast_offices": offices}, [*notes, *refiled.notes])
 
 
 def _study(sample: Batch, context: Context) -> Outcome:
@@ -186,7 +215,7 @@ FORECAST = Step(
     Scope.TOTALS,
     _run,
     publishes=("forecast", "forecast_peaks", "forecast_offices"),
-    after=(LOAD,),
+    after=(LOAD, CLASSIFY_FIRST),
     reads=("load",),
     settings=(
         *("days", "forecast", "method.forecast"),

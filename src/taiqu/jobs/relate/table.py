@@ -10,7 +10,7 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid, restep
 from taiqu.core.tables import NUMBER, QUANTITIES, TEXT, quantity_of
-from taiqu.jobs.forecast.history import uncopied_load
+from taiqu.jobs.known_load import uncopied_load
 from taiqu.stats.association import entropy_weights, grey_grades, pearson
 
 RELATIONS = {

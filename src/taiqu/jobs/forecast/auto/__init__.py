@@ -41,8 +41,8 @@ class AutoForecast(ForecastMethod):
                 rows, errors = _band_rows(lead, departures, random)
                 for_band.append(_some(rows, errors, MOST_BAND_ROWS // count, random))
             edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
-            by_lead.append({"pooled": np.asarray(pooled).tolist(), "edges": edges.tolist()})
-        days = max((load.training_days for load in fleet), default=0)
+            by_lead.append({"products": np.asarray(pooled).tolist(), "edges": edges.tolist()})
+        days = [load.training_days for load in fleet]
         text = trees.fit(*_joined(for_trees), days, seed) if fleet else b""
         self.model = {"leads.json": json.dumps(by_lead).encode(), "trees.txt": text}
         return self
@@ -54,7 +54,8 @@ class AutoForecast(ForecastMethod):
             origin = Origin.of(day, load.known_stop, history.per_day)
             lead = LeadModel(load, day, origin)
             stored = by_lead[min(origin.lead_days, len(by_lead)) - 1]
-            departures = lead.departures(stored["pooled"])
+            # Version 1 stored `pooled`, for other columns. Its trees and band still apply.
+            departures = lead.departures(stored.get("products", 0.0))
             curves = lead.curves(trees.corrected(lead, departures, day, self.model["trees.txt"]))
             low, high = band.margins(lead, curves, day, stored["edges"])
             quantiles.append([curves[day] + low, curves[day], curves[day] + high])

@@ -4,10 +4,10 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.auto.drivers import unusual
-from taiqu.jobs.forecast.auto.hours import hourly, level, smoothing
 from taiqu.jobs.forecast.auto.lead import LeadModel
 from taiqu.jobs.forecast.past import FadingMeans, fading, filled
 from taiqu.stats.bands import QUANTILES
+from taiqu.stats.hours import hourly, level, smoothing
 from taiqu.stats.ridge import solve_ridge
 
 PRIOR_ERROR = 0.15  # Of the mean load: assumed until there are past errors.
@@ -67,9 +67,9 @@ def margins(lead: LeadModel, curves: Floats, day: int, edges: Floats) -> Floats:
     usual, rows = inputs(lead, curves)
     low, high = edges @ rows[day].T
     hours = np.stack([low.clip(max=-0.4), high.clip(0.4)]) * usual[day]
-    # Errors far ahead are autocorrelated, so a short history has few independent ones.
+    # A short history has shown few independent errors, and fewer still of those far ahead.
     spells = lead.load.training_days / min(lead.origin.lead_days, 7)
-    hours *= 1 + PRIOR_SPELLS * (1 - 1 / lead.origin.lead_days) / (spells + PRIOR_SPELLS)
+    hours *= 1 + PRIOR_SPELLS / (spells + PRIOR_SPELLS)
     # Within the hour, errors are largest where time switches act.
     spreading, sizes = smoothing(0.4, curves.shape[1]), np.abs(lead.errors(curves))
     fine = (

@@ -9,13 +9,15 @@ import numpy as np
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.calendar import Days
 from taiqu.core.fill import linear
-from taiqu.jobs.forecast.auto.hours import HOURS, hourly, smoothing
 from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
 from taiqu.jobs.forecast.history import LoadHistory
 from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
+from taiqu.stats.hours import HOURS, hourly, lagging, level, smoothing
 
 MEMORY_DAYS = 100
 LEAST_NOISE = 0.003  # Of the mean load.
+USUAL_NOISE = 0.07  # Of the mean load: the penalties below are for an area like this.
+LEAST_DIP = 0.1  # Of the mean load: a deeper dip at midday is taken for solar output.
 MOST_COLUMNS = 8
 FESTIVAL_DAYS = (-12, 18)  # The Spring Festival's travel season, from New Year's Day.
 LAST_YEAR_SHARE = 0.7  # How much of last year's holiday is expected to come again.
@@ -30,6 +32,7 @@ class DriverEffects:
 
     calendar: Floats
     weather: Floats
+    overfit: Floats  # What of their sum is lost when each week is left out of its own fit.
     temp_c: Floats | None
 
 
@@ -43,23 +46,41 @@ def effects(
     repeated, matched = _last_year(history.days, load)
     terms = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
     calendar_terms, temp_c = len(terms), None
+    sun = _sun_path(load, read_days) if columns else None
     for name in columns:
-        whole, changes = _weather_changes(name, hourly(history.weather[name]).tobytes())
+        whole, changes, sky = _weather_changes(name, hourly(history.weather[name]).tobytes())
         temp_c = whole if name == "temp_c" else temp_c
-        terms += changes
+        terms += changes if sun is None else changes + [(z * sun, days) for z, days in sky]
 
     ridge = RollingRidge([z for z, _ in terms], change, read_days)
-    expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
-    prior = RidgePrior(expected, np.array([days for _, days in terms]))
     noise = FadingMeans(shifted(np.abs(change), 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
-    residual = change
-    for _ in range(2):  # Large errors count less: a median regression.
-        weights = filled(1 / np.maximum(np.abs(residual) / noise, 1), 0)
-        coefficients = ridge.coefficients(weights, prior, MEMORY_DAYS)
-        both = ridge.fitted(coefficients)
-        residual = change - both
-    calendar = ridge.fitted(coefficients * (np.arange(len(terms)) < calendar_terms))
-    return DriverEffects(calendar.cumsum(axis=0), (both - calendar).cumsum(axis=0), temp_c)
+    # The noisier the load, the more days it takes to tell an effect of a given size.
+    penalties = np.array([days for _, days in terms]) * (noise[read_days] / USUAL_NOISE) ** 0.7
+    prior = RidgePrior(np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)], penalties)
+
+    def weights(residual: Floats) -> Floats:  # Large errors count less: a median regression.
+        return filled(1 / np.maximum(np.abs(residual) / noise, 1), 0)
+
+    rough = ridge.fitted(ridge.latest(weights(change), prior, MEMORY_DAYS))
+    coefficients = ridge.held_out(weights(change - rough), prior, MEMORY_DAYS)
+    both = ridge.fitted(coefficients[-1])
+    calendar = ridge.fitted(coefficients[-1] * (np.arange(len(terms)) < calendar_terms))
+    overfit = both - ridge.fitted(coefficients)
+    totals = (changes.cumsum(axis=0) for changes in (calendar, both - calendar, overfit))
+    return DriverEffects(*totals, temp_c)
+
+
+def _sun_path(load: Floats, read_days: int) -> Floats | None:
+    """[day, hour]: how far the recent daytime load lay below the morning's or the evening's.
+
+    Behind solar panels this traces the sun's path as they see it: its hours, season and size.
+    None for an area that draws no less by day than by night.
+    """
+    usual = filled(FadingMeans(shifted(load, 1, np.nan)).mean(20), 0)
+    if usual[read_days, [4, 21]].mean() - usual[read_days, 9:16].min() < LEAST_DIP:
+        return None
+    shoulders = np.maximum(level(usual[:, 4:8]), level(usual[:, 17:21]))
+    return (shoulders - usual).clip(0) * ((HOURS > 7) & (HOURS < 18))
 
 
 def _changes(terms: Iterable[Term]) -> list[Term]:
@@ -73,14 +94,17 @@ def _calendar_changes(days: Days, matched: bytes) -> list[Term]:
 
 
 @lru_cache(maxsize=2 * MOST_COLUMNS)
-def _weather_changes(name: str, hours: bytes) -> tuple[Floats, list[Term]]:
-    """The column with its gaps filled from the same hour of other days, and its regressors."""
+def _weather_changes(name: str, hours: bytes) -> tuple[Floats, list[Term], list[Term]]:
+    """The column with its gaps filled from the same hour of other days, and its regressors.
+
+    The second list is for solar output, and has yet to be multiplied by the sun's path.
+    """
     given = np.frombuffer(hours, np.float32).reshape(-1, 24)
     whole = linear(linear(given.T).T)
     if whole.min() == whole.max():
-        return whole, []
+        return whole, [], []
     terms = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
-    return whole, _changes(terms)
+    return whole, _changes(terms), _changes(_sky_terms(name, whole))
 
 
 def _festival(days: Days) -> Mask:
@@ -145,13 +169,6 @@ def _year_before(days: Days) -> Ints:
     return before
 
 
-def _lagging(values: Floats, half_life_hours: int) -> Floats:
-    """A running mean over the hours before: walls and water tanks warm up slowly."""
-    weights = 0.5 ** (np.arange(6 * half_life_hours, dtype=np.float32) / half_life_hours)
-    padded = np.r_[np.full(len(weights) - 1, values[0].mean(), np.float32), values.ravel()]
-    return np.convolve(padded, weights / weights.sum(), "valid").reshape(values.shape)
-
-
 def _bend(values: Floats) -> Floats:
     """|x| / 2 with a rounded corner: lets a slope change at zero."""
     return np.sqrt(values * values + 0.25) / 2
@@ -159,7 +176,7 @@ def _bend(values: Floats) -> Floats:
 
 def _temperature_terms(temp_c: Floats) -> Iterator[Term]:
     for half_life_hours in (1, 6, 30):
-        scaled = _lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
+        scaled = lagging(temp_c, half_life_hours) / 5  # Slopes may change every 5 °C.
         yield from _by_hour(scaled, 0.4, 2, 3)
         for knot in range(-2, 8):
             if scaled.min() < knot < scaled.max():
@@ -168,9 +185,19 @@ def _temperature_terms(temp_c: Floats) -> Iterator[Term]:
             yield from _by_hour(_bend(scaled - 3.5) + scaled / 2, 1.2, 1, 2)
 
 
+def _sky_terms(name: str, values: Floats) -> Iterator[Term]:
+    """Any column may tell of clouds: irradiance, humidity, rain, or how much the day warms up."""
+    signs = [values]
+    if name == "temp_c":
+        signs.append(level(values[:, 12:17]) - level(values[:, [4, 5, 23]]))
+    for sign in signs:
+        standard = (sign - sign.mean()) / (sign.std() or 1)
+        yield from ((standard, 0.3), (_bend(standard), 0.3))
+
+
 def _other_terms(values: Floats) -> Iterator[Term]:
     standard = (values - values.mean()) / values.std()
     yield from _by_hour(standard, 2, 1, 2)
-    yield _lagging(standard, 6), 2
+    yield lagging(standard, 6), 2
     for knot in (-0.5, 0.5, 1.5):
         yield _bend(standard - knot), 2

@@ -8,12 +8,14 @@ import numpy as np
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.auto.drivers import DriverEffects, effects
 from taiqu.jobs.forecast.auto.features import STARTING_WEIGHTS, features
-from taiqu.jobs.forecast.auto.hours import hourly, level, spreading
+from taiqu.jobs.forecast.auto.gaussian import DayProcess
 from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
 from taiqu.jobs.forecast.history import LoadHistory
 from taiqu.jobs.forecast.past import DayTypeMeans, FadingMeans, Origin, filled, shifted
+from taiqu.stats.hours import hourly, level, spreading
 
 MEMORY_DAYS = 20
+PRIOR_DAYS = 2  # The weight of the starting weights, one day ahead.
 WARM_UP_DAYS = 7
 ROUTINE_ZEROS_SHARE = 0.25  # Of the last two weeks' readings at that time of day.
 HUBER_ERROR = 0.5  # In units of noise. Larger errors count less: a median regression.
@@ -28,6 +30,7 @@ class ScaledLoad:
         kw = _without_outages(history.kw)
         read = np.flatnonzero(~np.isnan(kw))
         self.known_stop, values = int(read[-1]) + 1, kw.ravel()[read]
+        self.first_day = int(read[0]) // history.per_day
         self.read_days = -(-self.known_stop // history.per_day)
         self.scale_kw = float(np.abs(values).mean())
         self.fine = (kw / (self.scale_kw or 1)).astype(np.float32)
@@ -71,14 +74,16 @@ class LeadModel:
         """Uses only the weather forecast for `day`, so that past errors are like its own."""
         history, self.load, self.origin = load.history, load, origin
         self.effects = load.effects(history.forecast_weather(day))
-        self.features = features(load.warped, self.effects, history.days, origin)
+        self._process = DayProcess(history.days, self.effects.temp_c, load.first_day, origin)
+        self.features = features(load.warped, self.effects, self._process, history.days, origin)
         columns = self.features.columns
         self._ridge = RollingRidge(
             list(columns.values()), self.features.target, load.read_days, origin.lead_days
         )
         # Far ahead, the errors of neighbouring days overlap, and so tell less.
         self._prior = RidgePrior(
-            np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]), origin.lead_days**2
+            np.array([STARTING_WEIGHTS.get(name, 0) for name in columns]),
+            PRIOR_DAYS * origin.lead_days**2,
         )
 
     @cached_property
@@ -133,12 +138,12 @@ class LeadModel:
         weeks_before = shifted(detail, origin.whole_weeks_days, np.nan)
         weekday = FadingMeans(weeks_before).mean(56, 1, every_days=7)
         starting = [
-            (usual, 0.4),
-            (past.mean(2), 0.1),
-            (past.mean(40), 0.3),
+            (usual, 0.2),
+            (self._process.expected(filled(detail, usual)), 0.4),
+            (past.mean(40), 0.2),
             (DayTypeMeans(detail, load.history.days.working, origin).mean(20), 0),
             (weekday, 0),
-            (usual * (growth - 1).clip(-1, 1), 0.3),
+            (usual * (growth - 1).clip(-1, 1), 0.15),
             (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1), 0),
         ]
         ridge = RollingRidge(

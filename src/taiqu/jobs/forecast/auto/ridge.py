@@ -1,6 +1,7 @@
-"""A ridge regression that is fitted again each week on the days before it.
+"""A ridge regression that is fitted again for each week, without that week's own days.
 
-Its past values are therefore true forecasts, from which later stages and the band can learn.
+Its past errors are therefore like those of a forecast, and later stages and the band can learn
+from them.
 """
 
 from collections.abc import Sequence
@@ -56,13 +57,34 @@ class RollingRidge:
         self, weights: Floats, prior: RidgePrior, half_life_days: float, pooled: Floats | float = 0
     ) -> Floats:
         """[day, feature], from the blocks before its origin and any `pooled` cross products."""
-        blocks, count = self.products(weights), self._count
-        memory = (1 - LASTING_SHARE) * fading(count + 1, half_life_days / BLOCK_DAYS)
-        memory += LASTING_SHARE * fading(count + 1, LASTING_DAYS / BLOCK_DAYS)
-        sums = shifted(memory, 1)[:, :count] @ blocks.reshape(count, -1)
+        return self._solved(self._memory(half_life_days), weights, prior, pooled)[
+            self._blocks_known
+        ]
+
+    def latest(self, weights: Floats, prior: RidgePrior, half_life_days: float) -> Floats:
+        """[feature], from all the blocks."""
+        return self._solved(self._memory(half_life_days)[-1:], weights, prior)[0]
+
+    def held_out(self, weights: Floats, prior: RidgePrior, half_life_days: float) -> Floats:
+        """[day, feature], from all the blocks but the day's own, the later ones too."""
+        memory = self._memory(half_life_days)
+        memory[:-1] += memory[:-1].T
+        return self._solved(memory, weights, prior)[self._blocks_known]
+
+    def _memory(self, half_life_days: float) -> Floats:
+        """[block + 1, earlier block]: the weights fade with age."""
+        memory = (1 - LASTING_SHARE) * fading(self._count + 1, half_life_days / BLOCK_DAYS)
+        memory += LASTING_SHARE * fading(self._count + 1, LASTING_DAYS / BLOCK_DAYS)
+        return shifted(memory, 1)[:, :-1]
+
+    def _solved(
+        self, memory: Floats, weights: Floats, prior: RidgePrior, pooled: Floats | float = 0
+    ) -> Floats:
+        blocks = self.products(weights)
+        sums = memory @ blocks.reshape(self._count, -1)
         sums = sums.reshape(-1, *blocks.shape[1:]).astype(float) + pooled
         solved = solve_ridge(sums[:, :-1, :-1], sums[:, :-1, -1], prior.days, prior.coefficients)
-        return solved[self._blocks_known].astype(np.float32)
+        return solved.astype(np.float32)
 
     def fitted(self, coefficients: Floats) -> Floats:
         """[day, slot], from coefficients for each day or for all."""

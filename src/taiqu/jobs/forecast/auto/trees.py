@@ -1,5 +1,6 @@
 """Boosted trees, pooled over the fleet, for what the regression's errors still have in common."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.core.extras import import_needed
-from taiqu.jobs.forecast.auto.hours import HOURS, level
 from taiqu.jobs.forecast.auto.lead import LeadModel
 from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
+from taiqu.stats.hours import HOURS, level
 
 MOST_ROWS = 40_000
 FEWEST_DAYS = 35
+FEWEST_AREA_DAYS = 120
 MOST_ROUNDS = 60
 PARAMETERS = {
     "objective": "huber",
@@ -85,12 +87,15 @@ def inputs(lead: LeadModel, departures: Floats, days: slice) -> Floats:
     return table.transpose(1, 2, 0)
 
 
-def fit(rows: Floats, errors: Floats, days: int, seed: int) -> bytes:
-    """LightGBM's text, or nothing. Areas' errors correlate, so `days` limits the tree count."""
-    if days < FEWEST_DAYS:
+def fit(rows: Floats, errors: Floats, days: Sequence[int], seed: int) -> bytes:
+    """LightGBM's text, or nothing. `days` has each area's days of history.
+
+    Areas' errors correlate, so the longest history limits the number of trees.
+    """
+    if max(days) < FEWEST_DAYS or sum(days) < FEWEST_AREA_DAYS:
         return b""
     lightgbm = import_needed("lightgbm")
-    rounds = min(days // 2 - 7, MOST_ROUNDS)
+    rounds = min(max(days) // 2 - 7, MOST_ROUNDS)
     trees = lightgbm.train(PARAMETERS | {"seed": seed}, lightgbm.Dataset(rows, errors), rounds)
     return trees.model_to_string().encode()
 

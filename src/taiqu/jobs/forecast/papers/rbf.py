@@ -41,4 +41,10 @@ class Rbf(WindowForecast):
 
 
 class DiffRbf(Rbf):
-    differences = True
+    """The paper takes differences of the inputs too, which hides the load's level from it."""
+
+    differenced_outputs = True
+
+    @property
+    def differenced_inputs(self) -> bool:
+        return self.settings.forecast.diff_rbf_inputs == "differences"

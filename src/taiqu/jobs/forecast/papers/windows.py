@@ -1,7 +1,7 @@
 """The differential RBF paper's steps around a network, which `rbf`, `bp` and `lstm` share.
 
-Fill gaps, remove noise, scale to [-1, 1], encode as first differences, map the window before the
-origin to the window after it, decode by summing from the last known value, and scale back.
+Fill gaps, remove noise, scale to [-1, 1], map the window before the origin to the window after
+it, and scale back. Outputs that are first differences are summed from the last known value.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,11 @@ class Windows:
 class WindowForecast(ForecastMethod):
     """A method that trains one network for each area."""
 
-    differences = False
+    differenced_outputs = False
+
+    @property
+    def differenced_inputs(self) -> bool:
+        return False
 
     def network(self, windows: Windows) -> Floats:
         """The outputs for the validation days, unseen in training, and then for the origin."""
@@ -56,21 +60,21 @@ class WindowForecast(ForecastMethod):
         kw = _cleaned(history)[first : known.stop]
         middle, half = (kw.max() + kw.min()) / 2, (kw.max() - kw.min()) / 2
         scaled, at = (kw - middle) / (half or 1), cuts[:, None] - first
-        coded = np.diff(scaled, prepend=np.nan) if self.differences else scaled
+        differences = np.diff(scaled, prepend=np.nan)
         held_out = min(max(round(HELD_OUT_SHARE * len(cuts)), 2), ERROR_DAYS)
         days = (cuts + length - history.ahead_days * per_day) // per_day
         days[-1] = history.wanted_days.start
         weekdays = history.days.weekday[days, None] == np.arange(7)
         windows = Windows(
-            coded[at + np.arange(-before, 0)],
+            (differences if self.differenced_inputs else scaled)[at + np.arange(-before, 0)],
             np.c_[history.days.working[days], weekdays / 2],
-            coded[at[:-1] + np.arange(length)],
+            (differences if self.differenced_outputs else scaled)[at[:-1] + np.arange(length)],
             len(cuts) - 1 - held_out,
-            lambda values: values.cumsum(axis=-1) if self.differences else values,
+            lambda values: values.cumsum(axis=-1) if self.differenced_outputs else values,
             per_day,
         )
         outputs = windows.decode(self.network(windows))
-        if self.differences:
+        if self.differenced_outputs:
             outputs += scaled[at[windows.training :] - 1]
         outputs = middle + half * outputs
 

@@ -1,4 +1,4 @@
-"""Between an area's own step and the hours that the model works in."""
+"""Tables of [day, hour]: to and from a finer step, and means over nearby hours."""
 
 from functools import cache
 
@@ -39,6 +39,13 @@ def smoothing(width_hours: float, per_day: int = 24) -> Floats:
     middles = (np.arange(per_day) + 0.5) * 24 / per_day
     bells = np.exp(-0.5 * ((HOURS[:, None] - middles) / width_hours) ** 2).clip(1e-12)
     return (bells / bells.sum(axis=0)).astype(np.float32)
+
+
+def lagging(values: Floats, half_life_hours: int) -> Floats:
+    """A running mean over the hours before: walls and water tanks warm up slowly."""
+    weights = 0.5 ** (np.arange(6 * half_life_hours, dtype=np.float32) / half_life_hours)
+    padded = np.r_[np.full(len(weights) - 1, values[0].mean(), np.float32), values.ravel()]
+    return np.convolve(padded, weights / weights.sum(), "valid").reshape(values.shape)
 
 
 def level(table: Floats) -> Floats:
