@@ -53,7 +53,7 @@ def diagnose(
     Parameters
     ----------
     area : Area or DailyBalance
-        From `taiqu.quality.area_from_frames`, or `DailyBalance.from_arrays`. All its days are
+        From `area_from_frames`, or `DailyBalance.from_arrays`. All its days are
         examined. Time grows with their cube, so give a few months at most.
     settings : LossSettings, optional
         The class limits, the smallest finding in kWh a day, and the confidence for naming a meter.

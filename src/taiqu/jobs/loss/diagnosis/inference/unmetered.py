@@ -35,7 +35,7 @@ def erratic(model: LossModel, fit: Fit) -> Proposal:
     running, count = np.append(0, np.cumsum(np.append(steps[0], steps) ** 2 + TINY)), len(rest_kwh)
     first, end, log_priors = priors.unmetered_intervals(count, earliest=3)
     length = end - first
-    inside = (running[end] - running[first]) / length
+    inside = (running[end] - running[first]) / length + TINY
     outside = ((running[-1] - inside * length) / (count - length)).clip(TINY, inside)
     gains = count * np.log(running[-1] / count / outside) - length * np.log(inside / outside)
     # Steps are correlated and have heavy tails, so half of the log likelihood counts.
