@@ -183,6 +183,16 @@ def test_times_are_drawn_on_the_local_clock():
     assert (curve.x0, curve.y[:2]) == ("2025-07-01 00:00:00", (1, 2))
 
 
+def test_a_small_area_that_is_normal_past_the_limit_says_why():
+    daily = pl.DataFrame(
+        {"area": ["A", "B"], "supply_kwh": [2.0, 500.0], "sales_kwh": [1.7, 490.0]}
+    )
+    results = taiqu.loss(daily.with_columns(date=date(2025, 1, 1)), lang="en", workers=1)
+    rows = Report(results, validated(results.manifest["settings"])).lists["areas"].sort("area")
+    assert (rows["loss_rate"][0], rows["loss_class"][0]) == (pytest.approx(0.15), "normal")
+    assert [bool(reason and "small area" in reason) for reason in rows["reason"]] == [True, False]
+
+
 def test_a_failed_area_is_announced_with_its_cause(totals, tmp_path):
     failures = {"A": {"step": "loss", "cause": Message("fleet.fault", error="no luck").record()}}
     found = redrawn(Results(totals.folder, totals.manifest | {"failures": failures}), tmp_path)

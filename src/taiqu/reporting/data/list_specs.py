@@ -167,6 +167,7 @@ CASE = ("state", "assigned_to", "remark")
 OFFICE_BALANCE = (*BALANCE, "pass_rate", "areas", *CLASS_COUNTS, "late_areas")
 MONTH_DAYS = ("days", "high_days", "negative_days", "uncomputable_days", "bad_months")
 AREA_MONTH = (*WHO, "month", *BALANCE, "loss_class", *MONTH_DAYS, "reason")
+PERIOD = ("first_day", "last_day", "margin_kwh")
 MONTH_REPORT = (
     *("days", *BALANCE, "change_on_month", "change_on_year", "loss_rate_to_date", "pass_rate"),
     *("computable_rate", "areas", *CLASS_COUNTS, "late_areas", "new_abnormal_areas"),
@@ -260,8 +261,10 @@ LISTS: Mapping[str, ListSpec] = {
         _sorted(-pl.col("imbalance_before")),
     ),
     "phase_moves": ListSpec("phase_moves", (*WHO, "meter", "from_phase", "to_phase")),
-    "loss": ListSpec("loss", (*WHO, "date", *BALANCE, "loss_class", "bad_days", "reason")),
-    "loss_monthly": ListSpec("loss_monthly", AREA_MONTH),
+    "loss": ListSpec(
+        "loss", (*WHO, "date", *BALANCE, "loss_class", "bad_days", "reason", "margin_kwh")
+    ),
+    "loss_monthly": ListSpec("loss_monthly", (*AREA_MONTH, *PERIOD)),
     "last_months": ListSpec("loss_monthly", AREA_MONTH, _last_month),
     "offices_day": ListSpec("loss_offices", ("office", "date", *OFFICE_BALANCE), _offices("day")),
     "offices_month": ListSpec(

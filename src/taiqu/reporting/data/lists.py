@@ -109,7 +109,13 @@ def _latest_balance(stored: ResultTables) -> pl.DataFrame:
         return EMPTY
     last = stored.last(name, when)
     columns = ("area", "loss_class", "loss_rate", "supply_kwh", "loss_kwh", "bad_days", "reason")
-    rows = stored.read(name, pl.col(when) == last).select(cs.by_name(columns, require_all=False))
+    rows = stored.read(name, pl.col(when) == last)
+    if "margin_kwh" in rows.columns:  # A small area may be normal at a rate past the limits.
+        small = pl.when(pl.col("margin_kwh").is_not_null() & pl.col("loss_rate").is_not_null())
+        rows = rows.with_columns(
+            reason=pl.coalesce("reason", small.then(pl.lit(stored.words("small_area"))))
+        )
+    rows = rows.select(cs.by_name(columns, require_all=False))
     if len(absent := stored.directory.select("area").join(rows, on="area", how="anti")):
         due = pl.when(basis="totals").then(pl.col(when).dt.offset_by(STILL_DUE[period]))
         earlier = stored.scan(name, areas=absent["area"].to_list()).group_by("area")

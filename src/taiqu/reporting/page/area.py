@@ -21,7 +21,8 @@ FINDING_FACTS = (
     *("case", "meter", "shortlist", "partner_area", "since", "kwh_per_day", "confidence"),
     *("evidence", "remark"),
 )
-DAY = ("date", *BALANCE, "loss_class", "unread_customers", "reason")
+DAY = ("date", *BALANCE, "loss_class", "margin_kwh", "unread_customers", "reason")
+MONTH = ("month", "first_day", "last_day", "days", *BALANCE, "loss_class", "margin_kwh", "reason")
 SPELL = ("check", "meter", "phase", "start", "end", "hours", "extreme")
 TABLE_ROWS = 7
 PRINTED_DAYS = 62
@@ -32,6 +33,8 @@ def area_view(area: AreaData, failure: str | None) -> Json:
     about = [facts["name"] and facts["area"], facts["office"], facts.get("manager")]
     about.append(facts["capacity_kva"] and f"{facts['capacity_kva']:,g} kVA")
     about.append(facts["customers"] and words("customers", count=facts["customers"]))
+    if (rate := facts.get("theoretical_rate")) is not None:
+        about.append(words("theoretical_rate", rate=rate))
     findings = sorted(area["worklist"].iter_rows(named=True), key=lambda row: row["rank"])
     shown = [
         blocks.banner(failure) if failure else None,
@@ -60,6 +63,7 @@ def area_view(area: AreaData, failure: str | None) -> Json:
             *blocks.paired(
                 energy.monthly_supply(area), energy.outlook(area), energy.daily_supply(area)
             ),
+            _months(area),
         ),
         *blocks.section(
             words("section_meters"),
@@ -110,6 +114,12 @@ def _days(area: AreaData) -> Json | None:
     rows, has_meters = area["loss"].sort("date", descending=True), len(area["meter_days"]) > 0
     note = area.words("days_note") if has_meters else ""
     return _table(area, "days", rows, DAY, printed=PRINTED_DAYS, day_links=has_meters, note=note)
+
+
+def _months(area: AreaData) -> Json | None:
+    if area["loss_monthly"].is_empty():
+        return None
+    return _table(area, "months", area["loss_monthly"].sort("month", descending=True), MONTH)
 
 
 def _meter_days(area: AreaData) -> Json | None:

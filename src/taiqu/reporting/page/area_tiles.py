@@ -26,6 +26,8 @@ def _loss(area: AreaData) -> Iterator[Json]:
         return
     if last.get("bad_days"):
         kind = words("bad_run", kind=kind, count=last["bad_days"])
+    if last.get("margin_kwh") is not None:
+        kind = words("small_area_class", kind=kind)
     bad = last["loss_class"] in BAD_CLASSES
     yield tile(label, spelled("loss_rate", last["loss_rate"]), kind, bad)
     if last["loss_kwh"] is not None:

@@ -20,7 +20,7 @@ BILL_COLUMNS = (
     *("case", "area", "name", "meter", "cause", "first_day", "last_day", "billing_method"),
     *("unbilled_kwh", "unbilled_kwh_p10", "unbilled_kwh_p90", "remark"),
 )
-ONLY_ON_ORDERS = ("manager", "shortlist", "action", "customer")
+ONLY_ON_ORDERS = ("shortlist", "action", "customer")
 
 
 def _without(columns: tuple[str, ...], *hidden: str) -> list[str]:
