@@ -234,6 +234,8 @@ def test_the_header_finds_areas_meters_and_customers(page, handmade):
         box.press("Enter")
         drawn(page, text)
         assert [row["Area"] for row in rows(page, name)] == [area]
+    page.get_by_role("link", name="9000103").first.click()
+    expect(page.locator(".followed tbody td:first-child")).to_have_text(["9000103"])
 
 
 def test_studies_mark_the_best_method_and_rank_the_outside_drivers(page, handmade):
@@ -295,7 +297,7 @@ def test_paper_has_whole_lists_their_filters_and_a_page_for_each_work_order(page
 
     page.get_by_role("link", name="Print work orders").click()
     drawn(page, "Work orders")
-    for text in ("TQ-2", "用户2号", "青石巷2号", "9000101", "41.00", "☐ Confirmed"):
+    for text in ("TQ-2", "用户2号", "青石巷2号", "9000101", "41.00", "Confirmed"):
         expect(page.locator(".sheet").last).to_contain_text(text)
     expect(page.locator(".sheet .js-plotly-plot")).to_have_count(2)
     assert printed_pages(page) == 2

@@ -132,6 +132,7 @@ def _meter_days(area: AreaData) -> Json | None:
         "kind": "meter_days",
         "title": area.words("meter_days"),
         "prefix": part_prefix("days", area.facts["area"]),
+        "has_curves": len(area["curves"]) > 0,
         "first": str(days.min()),
         "last": str(rows["date"][0]),
         "columns": meter_day_columns(rows, area.words),

@@ -78,7 +78,10 @@ def _cases(totals: Totals) -> Blocks:
 
 def _warnings(totals: Totals) -> Blocks:
     note = totals.words("peak_note", factor=totals.stored.settings.forecast.power_factor)
-    return [fleet_list(totals, "warnings", True, note=note), fleet_list(totals, "operating")]
+    return [
+        fleet_list(totals, "warnings", True, note=note),
+        fleet_list(totals, "operating", note=totals.words("operating_note")),
+    ]
 
 
 def _network(totals: Totals) -> Blocks:

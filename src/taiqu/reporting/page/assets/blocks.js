@@ -9,7 +9,10 @@ async function draw(plot, { data, layout }) {
   if (!plot.isConnected) return;
   const copy = (value) => JSON.parse(JSON.stringify(value)); // Plotly writes to what it is given.
   const styled = { ...copy(layout), template: frame.template };
-  const dictionary = { "Reset axes": say("reset_axes"), "Download plot as a PNG": say("save_picture") };
+  const dictionary = {
+    "Reset axes": say("reset_axes"),
+    "Download plot as a PNG": say("save_picture"),
+  };
   const config = { ...frame.config, locale: "page", locales: { page: { dictionary } } };
   if (touchScreen.matches) [styled.dragmode, config.displayModeBar] = [false, false];
   plot.style.height = `${layout.height}px`;
@@ -45,7 +48,10 @@ function tile({ label, value, note, alert, view, query }) {
 }
 
 function facts(pairs) {
-  const items = pairs.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  const items = pairs.flatMap(([name, value]) => [
+    element("dt", {}, name),
+    element("dd", {}, value),
+  ]);
   return element("dl", {}, ...items);
 }
 
@@ -62,7 +68,8 @@ function findingBlock(block, context) {
       : text;
   const href = link("orders", { area: context.area, rank: block.rank });
   const actions = [element("a", { href }, say("order"))];
-  if (block.case) actions.push(...hooks.caseControls(block.case, { case: block.case, area: context.area }));
+  if (block.case)
+    actions.push(...hooks.caseControls(block.case, { case: block.case, area: context.area }));
   const text = element(
     "div",
     {},
@@ -71,14 +78,19 @@ function findingBlock(block, context) {
     element("p", { className: "actions" }, ...actions),
   );
   const figure = block.figure && figureBlock(block.figure, context);
-  return followed(element("section", { className: "card finding" }, text, figure), `finding-${block.rank}`);
+  return followed(
+    element("section", { className: "card finding" }, text, figure),
+    `finding-${block.rank}`,
+  );
 }
 
 // How to draw what this file does not hold.
 function commandBlock(title, area, controls = []) {
   const quoted = /^\w[\w.-]*$/.test(area) ? area : `"${area.replace(/["$`]/g, "\\$&")}"`;
   const command = element("code", {}, `taiqu report DIR --area ${quoted}`);
-  const body = frame.served ? [element("p", { className: "empty" }, say("none"))] : [element("p", {}, say("not_in_file")), command];
+  const body = frame.served
+    ? [element("p", { className: "empty" }, say("none"))]
+    : [element("p", {}, say("not_in_file")), command];
   return card({ title }, controls, ...body);
 }
 
@@ -101,7 +113,9 @@ async function picked(key, place, context, make) {
 }
 
 function meterDaysBlock(block, context) {
-  return picked("date", "day", context, async (onchange, context) => {
+  // With no curves, a link to a meter leads to its registers.
+  const place = route().query.at === "meter" && !block.has_curves ? "meter" : "day";
+  return picked("date", place, context, async (onchange, context) => {
     const date = route().query.date ?? block.last;
     const range = { min: block.first, max: block.last, ariaLabel: say("day") };
     const controls = [element("input", { type: "date", value: date, onchange, ...range })];
@@ -118,7 +132,9 @@ function curvesBlock(block, context) {
   const leading = new Map(block.leading);
   return picked("meter", "meter", context, async (onchange, context) => {
     const { meter = block.leading[0][0], date = "" } = route().query;
-    const controls = [choice(say("meter"), "", [...new Set(block.meters).add(meter)], meter, onchange)];
+    const controls = [
+      choice(say("meter"), "", [...new Set(block.meters).add(meter)], meter, onchange),
+    ];
     const day = frame.served ? date : ""; // A file holds the last days only.
     const listed = day || block.meters.includes(meter);
     const figure = listed && ((await part(`${block.prefix}${day}/${meter}`)) ?? leading.get(meter));

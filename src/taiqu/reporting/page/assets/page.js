@@ -108,7 +108,8 @@ function go(target) {
 async function findView({ view, query }) {
   const screen = hooks.screens[view]?.show ?? (Object.hasOwn(SCREENS, view) && SCREENS[view]);
   if (screen) return screen(query);
-  const ofOffice = query.office && contents.tabs[view] && (await part(`view/${view}/${query.office}`));
+  const ofOffice =
+    query.office && contents.tabs[view] && (await part(`view/${view}/${query.office}`));
   const tab = ofOffice || (contents.tabs[view] && (await part(`view/${view}`)));
   if (!tab) return { title: productTitle, blocks: [{ kind: "banner", title: say("no_view") }] };
   const [first, ...rest] = tab.blocks;
@@ -128,10 +129,16 @@ function showHeader({ view, query }) {
   if (contents.offices.length > 1) {
     const onchange = ({ target }) => {
       const stays = contents.tabs[view] || hooks.screens[view];
-      const kept = Object.entries(stays ? route().query : {}).filter(([key]) => !key.endsWith(".page"));
-      go(link(stays ? view : "areas", { ...Object.fromEntries(kept), office: target.value || null }));
+      const kept = Object.entries(stays ? route().query : {}).filter(
+        ([key]) => !key.endsWith(".page"),
+      );
+      go(
+        link(stays ? view : "areas", { ...Object.fromEntries(kept), office: target.value || null }),
+      );
     };
-    controls.push(choice(say("office"), say("all_offices"), contents.offices, query.office, onchange));
+    controls.push(
+      choice(say("office"), say("all_offices"), contents.offices, query.office, onchange),
+    );
   }
   if (contents.tabs.areas) {
     const onkeydown = ({ key, target, isComposing }) => {

@@ -2,8 +2,27 @@
 
 const MOST_SHEETS = 200;
 const MOST_SHEET_FIGURES = 20;
-const ORDER_PLACE = ["area", "name", "office", "manager", "assigned_to", "meter", "customer", "customer_name", "address"];
-const ORDER_FINDING = ["cause", "since", "kwh_per_day", "confidence", "evidence", "shortlist", "action", "remark"];
+const ORDER_PLACE = [
+  "area",
+  "name",
+  "office",
+  "manager",
+  "assigned_to",
+  "meter",
+  "customer",
+  "customer_name",
+  "address",
+];
+const ORDER_FINDING = [
+  "cause",
+  "since",
+  "kwh_per_day",
+  "confidence",
+  "evidence",
+  "shortlist",
+  "action",
+  "remark",
+];
 
 // An area without a view of its own has its rows of the lists, and the command that draws the rest.
 async function areaView({ area = "" }) {
@@ -30,9 +49,20 @@ async function findScreen({ text = "" }) {
   const meters = await part(frame.served ? `find/${text}` : "meters");
   if (meters?.columns.length) {
     const { columns } = meters;
-    const keep = containing(columns.filter(({ name }) => ["meter", "customer"].includes(name)), text);
+    const keep = containing(
+      columns.filter(({ name }) => ["meter", "customer"].includes(name)),
+      text,
+    );
     const note = [meters.note, say("names_note")].filter(Boolean).join(" ");
-    blocks.splice(1, 0, { kind: "table", id: "meters", title: say("meters"), rows: 10, columns, keep, note });
+    blocks.splice(1, 0, {
+      kind: "table",
+      id: "meters",
+      title: say("meters"),
+      rows: 10,
+      columns,
+      keep,
+      note,
+    });
   } else blocks[0].if_any = false;
   return { title: say("found", { text }), blocks };
 }
@@ -56,7 +86,10 @@ async function sheetRows(list, query) {
 
 function sheetsView(title, count, sheets) {
   const print = element("button", { onclick: () => window.print() }, say("print"));
-  const said = count > MOST_SHEETS ? say("first_rows", { shown: MOST_SHEETS, count }) : say("row_count", { count });
+  const said =
+    count > MOST_SHEETS
+      ? say("first_rows", { shown: MOST_SHEETS, count })
+      : say("row_count", { count });
   const node = element("p", { className: "actions note" }, count > 0 && print, said);
   return { title, sheets: true, blocks: [{ kind: "node", node }, ...sheets] };
 }
@@ -69,16 +102,22 @@ async function ordersScreen(query) {
     const finding = rowOf(columns, row);
     const meter = keys?.indexOf(JSON.stringify([finding.area, finding.meter]));
     const area = rows.length <= MOST_SHEET_FIGURES && (await part(`area/${finding.area}`));
-    const outcomes = ["confirmed", "not_found", "other_cause"].map((code) => `☐ ${say(`outcome_${code}`)}`);
+    const outcomes = ["confirmed", "not_found", "other_cause"].map(
+      (code) => `☐\u00a0${say(`outcome_${code}`)}`,
+    );
     return {
       kind: "sheet",
       title: say("order"),
       case: finding.case,
       sections: [
-        [...rowFacts(columns, row, ORDER_PLACE), ...rowFacts(meters, meter, ["multiplier", "read_on", "import_end", "export_end"])],
+        [
+          ...rowFacts(columns, row, ORDER_PLACE),
+          ...rowFacts(meters, meter, ["multiplier", "read_on", "import_end", "export_end"]),
+        ],
         rowFacts(columns, row, ORDER_FINDING),
       ],
-      figure: area?.blocks?.find((block) => block.kind === "finding" && block.rank === finding.rank)?.figure,
+      figure: area?.blocks?.find((block) => block.kind === "finding" && block.rank === finding.rank)
+        ?.figure,
       blanks: [
         [say("outcome"), outcomes.join("\u2003\u2003")],
         [say("register_on_site"), ""],
@@ -89,7 +128,11 @@ async function ordersScreen(query) {
       note: say("order_note"),
     };
   };
-  return sheetsView(say("orders"), rows.length, await Promise.all(rows.slice(0, MOST_SHEETS).map(order)));
+  return sheetsView(
+    say("orders"),
+    rows.length,
+    await Promise.all(rows.slice(0, MOST_SHEETS).map(order)),
+  );
 }
 
 async function statementsScreen(query) {
@@ -99,8 +142,14 @@ async function statementsScreen(query) {
     kind: "sheet",
     title: say("statement"),
     case: rowOf(columns, row).case,
-    sections: [names.slice(1, names.indexOf("cause")), names.slice(names.indexOf("cause"))].map((some) => rowFacts(columns, row, some)),
-    blanks: [[say("worked_by"), ""], [say("approved_by"), ""], [say("customer_signature"), ""]],
+    sections: [names.slice(1, names.indexOf("cause")), names.slice(names.indexOf("cause"))].map(
+      (some) => rowFacts(columns, row, some),
+    ),
+    blanks: [
+      [say("worked_by"), ""],
+      [say("approved_by"), ""],
+      [say("customer_signature"), ""],
+    ],
     note: say("statement_note"),
   });
   return sheetsView(say("statements"), rows.length, rows.slice(0, MOST_SHEETS).map(statement));
@@ -108,14 +157,26 @@ async function statementsScreen(query) {
 
 function sheetBlock(block, context) {
   const controls = block.case ? hooks.caseControls(block.case, { case: block.case }) : [];
-  const figure = block.figure && { ...block.figure, variants: block.figure.variants.slice(0, 1), note: "" };
+  const figure = block.figure && {
+    ...block.figure,
+    variants: block.figure.variants.slice(0, 1),
+    note: "",
+  };
   return card(
     block,
-    [element("span", { className: "actions" }, ...controls), block.case && element("strong", {}, block.case)],
+    [
+      element("span", { className: "actions" }, ...controls),
+      block.case && element("strong", {}, block.case),
+    ],
     ...block.sections.map(facts),
     figure && figureBlock(figure, context),
     Object.assign(facts(block.blanks), { className: "blanks" }),
   );
 }
 
-const SCREENS = { area: areaView, find: findScreen, orders: ordersScreen, statements: statementsScreen };
+const SCREENS = {
+  area: areaView,
+  find: findScreen,
+  orders: ordersScreen,
+  statements: statementsScreen,
+};

@@ -49,7 +49,8 @@ function chosenRows(columns, { search, sort, page, ...equal }) {
   const table = byName(columns);
   let rows = [...columns[0].values.keys()];
   for (const [name, value] of Object.entries(equal)) {
-    if (value && Object.hasOwn(table, name)) rows = rows.filter((row) => table[name].values[row] === value);
+    if (value && Object.hasOwn(table, name))
+      rows = rows.filter((row) => table[name].values[row] === value);
   }
   if (search) rows = rows.filter(containing(columns, search));
   const column = columns.find(({ name }) => name === sort?.replace(/^-/, ""));
@@ -71,7 +72,10 @@ function cellLink(block, name, row, context) {
   };
   if (AREA_COLUMNS.includes(name)) return contents.tabs.areas && link("area", { area: row[name] });
   if (name === "cause" && row.rank) return inArea({ at: `finding-${row.rank}` });
-  if (name === "meter" && area) return inArea({ meter: row.meter, at: "meter" });
+  if (name === "meter" && area) {
+    const registers = block.id === "registers" ? {} : { "registers.search": row.meter };
+    return inArea({ meter: row.meter, at: "meter", ...registers });
+  }
   if (name === "date" && block.day_links) return inArea({ date: row.date, at: "day" });
   if (name === "case" && block.orders) return link("orders", { case: row.case });
   if (name === "case" && block.statements) return link("statements", { case: row.case });
@@ -91,7 +95,8 @@ function cell(column, value, text, href) {
 async function tableBlock(block, context) {
   let source = block.columns ? { columns: block.columns } : await part(block.source);
   // The fleet's list is cut short, so it may lack some of the office's rows.
-  if (frame.served && context.office && source?.note) source = await part(`${block.source}/${context.office}`);
+  if (frame.served && context.office && source?.note)
+    source = await part(`${block.source}/${context.office}`);
   if (!source?.columns.length) return null;
   const { columns } = source;
   const table = byName(columns);
@@ -119,12 +124,18 @@ async function tableBlock(block, context) {
     });
     const controls = row.case && !block.statements ? hooks.caseControls(row.case, row) : [];
     if (controls.length) cells.push(element("td", { className: "actions" }, ...controls));
-    const texts = below.filter(({ name }) => row[name]).map(({ name, heading }) => {
-      const text = element("span", {}, row[name]);
-      text.dataset.heading = heading;
-      return text;
-    });
-    const under = element("tr", { className: "below" }, element("td", { colSpan: cells.length }, ...texts));
+    const texts = below
+      .filter(({ name }) => row[name])
+      .map(({ name, heading }) => {
+        const text = element("span", {}, row[name]);
+        text.dataset.heading = heading;
+        return text;
+      });
+    const under = element(
+      "tr",
+      { className: "below" },
+      element("td", { colSpan: cells.length }, ...texts),
+    );
     return [element("tr", {}, ...cells), ...(texts.length ? [under] : [])];
   }
 
@@ -152,16 +163,23 @@ async function tableBlock(block, context) {
     body.replaceChildren(...rows.slice(0, most).flatMap(lines));
     const { search, sort, page, ...equal } = choices;
     const said = Object.entries(equal).filter(([name, value]) => value && table[name]);
-    const texts = said.map(([name, value]) => say("filter", { heading: table[name].heading, value }));
+    const texts = said.map(([name, value]) =>
+      say("filter", { heading: table[name].heading, value }),
+    );
     if (search) texts.push(say("filter", { heading: say("search"), value: search }));
     const [printed, count] = [Math.min(rows.length, most), block.top_of?.count ?? rows.length];
-    texts.push(count > printed ? say("first_rows", { shown: printed, count }) : say("row_count", { count }));
+    texts.push(
+      count > printed ? say("first_rows", { shown: printed, count }) : say("row_count", { count }),
+    );
     onPaper.textContent = texts.join(" · ");
   }
 
   function choose(changes) {
     Object.assign(choices, changes);
-    const inLink = ([name, value]) => [`${id}.${name}`, value || (block.preset?.[name] ? "" : null)];
+    const inLink = ([name, value]) => [
+      `${id}.${name}`,
+      value || (block.preset?.[name] ? "" : null),
+    ];
     remember(Object.fromEntries(Object.entries(changes).map(inLink)));
   }
 
@@ -195,31 +213,49 @@ async function tableBlock(block, context) {
     const onclick = () => update({ sort: choices.sort === first ? second : first });
     const onkeydown = (event) => event.key === "Enter" && onclick();
     const sortable = block.top_of ? {} : { tabIndex: 0, onclick, onkeydown };
-    return element("th", { className: isNumber(column) ? "number" : "", ...sortable }, column.heading);
+    return element(
+      "th",
+      { className: isNumber(column) ? "number" : "", ...sortable },
+      column.heading,
+    );
   });
 
   const controls = [];
   if (block.searched) {
     for (const { name, heading, values } of shown.filter((column) => column.menu)) {
       // The chosen value is in its menu even if no row has it, so no filter is hidden.
-      const options = [...new Set(values).add(choices[name])].filter(Boolean).sort(collator.compare);
+      const options = [...new Set(values).add(choices[name])]
+        .filter(Boolean)
+        .sort(collator.compare);
       if (options.length < 2 && !choices[name]) continue;
       const onchange = ({ target }) => update({ [name]: target.value });
       controls.push(choice(heading, say("any", { heading }), options, choices[name], onchange));
     }
     const hint = { placeholder: say("search"), ariaLabel: say("search") };
     const oninput = ({ target }) => update({ search: target.value });
-    controls.push(element("input", { type: "search", value: choices.search ?? "", oninput, ...hint }));
+    controls.push(
+      element("input", { type: "search", value: choices.search ?? "", oninput, ...hint }),
+    );
   }
   update();
   if (block.if_any && !rows.length) return null;
   if (block.top_of?.count) {
     actions.append(element("a", { href: link(block.top_of.tab) }, say("see_all", block.top_of)));
   }
-  const head = element("thead", { hidden: !columns[0].values.length }, element("tr", {}, ...headings));
+  const head = element(
+    "thead",
+    { hidden: !columns[0].values.length },
+    element("tr", {}, ...headings),
+  );
   const grid = element("div", { className: "scroll" }, element("table", {}, head, body));
   const note = [block.note, source.note].filter(Boolean).join(" ");
-  const made = card({ ...block, note }, [...(block.controls ?? []), ...controls, actions], onPaper, grid, pager);
+  const made = card(
+    { ...block, note },
+    [...(block.controls ?? []), ...controls, actions],
+    onPaper,
+    grid,
+    pager,
+  );
   made.dataset.list = id;
   return Object.assign(made, { showAll, showPage });
 }
