@@ -151,3 +151,8 @@ def test_impossible_weather_is_left_out_and_named(ingested, areas_of):
         "wind_ms": 239,
         "pressure": 239,
     }
+
+
+def test_a_register_curve_that_ends_with_its_month_has_that_last_day(ingested):
+    hours = long_table(["m"], 60, datetime(2025, 5, 22), import_kwh=100 + np.arange(241) / 2)
+    assert ingested(hours).context.span.last == date(2025, 5, 31)

@@ -178,7 +178,9 @@ def _whole_days(sample: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
     curves = curves.sort("owner", "kind", "date", "last_minute", "rows")
     new_owner = pl.any_horizontal(pl.col("owner", "kind") != pl.col("owner", "kind").shift())
     curves = curves.with_columns(number=new_owner.fill_null(True).cum_sum().cast(pl.Int64))
-    # Of a day that comes in several files, the part that ends last stands for it.
+    # A day may come in several files, or across two months. It ends with its last part, and is
+    # as full as its fullest.
+    curves = curves.with_columns(ROWS.max().over("number", "date"))
     curves = curves.remove(pl.col("number").diff(-1).eq(0) & DAY.eq(DAY.shift(-1)))
 
     def recent_max(name: str) -> pl.Expr:
