@@ -1,10 +1,13 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 from support import START, long_table
 
 import taiqu
+from taiqu.core.settings.network import NetworkSettings
+from taiqu.jobs.loss.network import operating
+from taiqu.quality import area_from_frames
 
 
 def spells(capacity_kva=100, country="CN", loss=None, **channels):
@@ -55,3 +58,38 @@ def test_voltage_limits_follow_the_country_and_an_outage_is_not_low():
 
 def test_voltage_between_phases():
     assert spells(volts=day(390, h3_4=420)) == [("over_voltage", 3, 2, 420, 407.7)]
+
+
+def test_each_phase_is_held_to_its_rated_current():
+    amps = {"amps_a": day(100), "amps_b": day(100, h18_21=150), "amps_c": day(100)}
+    assert spells(loss={"imbalance_limit": 0.5}, **amps) == [
+        ("phase_overcurrent", 18, 4, 150, 144.3)
+    ]
+
+
+def test_customers_voltages_are_checked_by_meter():
+    readings = long_table(["a", "b", "g"], 60, volts=[day(220, h18_20=190), day(225), day(240)])
+    roles = ["customer", "customer", "generator"]
+    meters = pl.DataFrame({"meter": ["a", "b", "g"], "area": "A", "role": roles})
+    area = area_from_frames(readings, meters)
+    over, under = (
+        operating.spells(area, check, slice(0, 1), 2)
+        for check in operating.voltage_checks(area, (198, 235.4))
+    )
+    assert not len(over["meter"])
+    assert [under[name].tolist() for name in ("meter", "hours", "worst")] == [["a"], [3], [190]]
+
+
+def test_a_long_spell_has_a_part_in_each_month():
+    kw = np.tile(day(110), 60)  # From 6 January to 6 March.
+    kw[-30] = 150
+    area = area_from_frames(
+        long_table(["A"], 60, kw=kw).rename({"meter": "area"}), capacity_kva=100
+    )
+    _, overload, _ = operating.head_checks(area, 0, NetworkSettings())
+    whole, february = (
+        operating.spells(area, overload, days, 2) for days in (slice(0, 60), slice(26, 54))
+    )
+    assert (whole["hours"] / 24).tolist() == [26, 28, 6]
+    assert whole["worst"].tolist() == [1.101, 1.101, 1.5]
+    assert february["start"].tolist() == [datetime(2025, 2, 1)]

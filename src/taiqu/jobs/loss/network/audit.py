@@ -29,6 +29,7 @@ from taiqu.jobs.loss.network.verdicts import IDLE_DAYS, MOST_GAP_SHARE, MeterErr
 
 LEAST_DAYS = 7  # Of times at which the head was read.
 LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
+MOST_HEAD_RATIO = 2.5
 BALANCE_MINUTES = 30  # Finer intervals hold little but rounding and clock errors.
 
 
@@ -46,7 +47,7 @@ _AUDITS: WeakKeyDictionary[Area, Audit | None] = WeakKeyDictionary()
 
 
 def audit(area: Area) -> Audit | None:
-    """None unless the head and most customers have a week of power curves.
+    """None unless the head and most customers have a week of power curves, and roughly agree.
 
     Worked out once for an area, since the diagnosis starts from it too.
     """
@@ -58,7 +59,7 @@ def audit(area: Area) -> Audit | None:
 
 
 def _audit(area: Area) -> Audit | None:
-    if not has_customer_curves(area) or not _enough(loads := loads_of(area)):
+    if not has_customer_curves(area) or not _auditable(loads := loads_of(area)):
         return None
     lag_hours, loads = _on_one_clock(loads)
     model = voltage_model(area, loads, lag_hours)
@@ -83,8 +84,9 @@ def _audit(area: Area) -> Audit | None:
         load_kw = np.abs(balance.readings).mean(axis=1).sum()
         unmetered = lasting_excess(fit, load_kw, len(ids))
     if model and unmetered and not by_day:
-        near = nearest_meters(known_means(fit.excess_kw, grid, model.grid), model.residual)
-        unmetered = replace(unmetered, near=tuple(ids[model.measured][near].tolist()))
+        excess_kw, rows = known_means(fit.excess_kw, grid, model.grid), model.measured
+        near = nearest_meters(excess_kw, model.residual, model.resistance[np.ix_(rows, rows)])
+        unmetered = replace(unmetered, near=tuple(ids[rows][near].tolist()))
     return Audit("voltage" if model else "load", technical_kwh, errors, unmetered, loads, lag_hours)
 
 
@@ -95,9 +97,14 @@ def _fitted(balance: Balance, own_use_kw: Floats, day: Ints) -> BalanceFit | Non
     return fit_balance(replace(balance, loss=balance.loss - own_use_kw[day]))
 
 
-def _enough(loads: Loads) -> bool:
-    read = np.count_nonzero(~np.isnan(loads.head_kw))
-    return read >= LEAST_DAYS * loads.grid.per_day and loads.covered_share >= LEAST_COVERED_SHARE
+def _auditable(loads: Loads) -> bool:
+    """A head that is wrong by a multiple, or reversed, is left to the diagnosis."""
+    read = ~np.isnan(loads.head_kw)
+    if read.sum() < LEAST_DAYS * loads.grid.per_day or loads.covered_share < LEAST_COVERED_SHARE:
+        return False
+    sold_kw = loads.kw.sum(axis=0)[read]
+    slope = loads.head_kw[read] @ sold_kw / (sold_kw @ sold_kw + 1e-12)
+    return bool(1 / MOST_HEAD_RATIO < slope < MOST_HEAD_RATIO)
 
 
 def _on_one_clock(loads: Loads) -> tuple[float, Loads]:

@@ -71,7 +71,8 @@ def usual_resistance(kw: Floats, loss_kw: Floats) -> Floats:
     usual rates, since it may hide a fault.
     """
     through_kw = np.abs(kw).mean(axis=1).sum()
-    mean_kw = np.nanmean(loss_kw.clip(*np.nanquantile(loss_kw, (0.02, 0.98))))
+    known_kw = loss_kw[~np.isnan(loss_kw)]
+    mean_kw = known_kw.clip(*np.quantile(known_kw, (0.02, 0.98))).mean() if len(known_kw) else 0
     line_kw = np.clip(mean_kw - METER_KW * len(kw), *np.multiply(USUAL_RATES, through_kw))
     shape = 1 + (OWN_RESISTANCE - 1) * np.eye(len(kw))
     squares = np.square(kw.sum(axis=0)) + (OWN_RESISTANCE - 1) * np.square(kw).sum(axis=0)

@@ -13,7 +13,8 @@ from taiqu.stats.matrices import symmetric_inverse
 LEAST_SHARE = 0.005  # Of the load. A smaller excess is no finding.
 LINE_SD = 0.15  # Of the line loss from voltages, as a share of itself.
 METER_SD_KW = 0.0005  # Of a meter's own use, from one make to another.
-NEAR_Z = 4.0
+SHRINKAGE = 0.01  # Of the voltages' covariance, towards its mean diagonal.
+NEAR_Z = 6.0
 NEAR_COUNT = 3
 
 
@@ -42,30 +43,33 @@ def lasting_excess(fit: BalanceFit, load_kw: float, customers: int) -> Unmetered
     return UnmeteredLoad(24 * mean_kw, 24 * low_kw, 24 * high_kw, probability)
 
 
-def nearest_meters(excess_kw: Floats, residual_drop: Floats) -> Ints:
-    """The customers whose voltages dip most distinctly with an unmetered load, nearest first.
+def nearest_meters(excess_kw: Floats, residual_drop: Floats, resistance: Floats) -> Ints:
+    """The customers beside which an unmetered load most likely lies, the likeliest first.
 
-    By Kirchhoff's law the current that leaves a node is a weighted sum of the voltages next to
-    it. So the load is regressed on all voltage drops, and the largest t values mark the place.
+    A load beside customer k lowers each voltage i by R[i, k] a kW. So the voltages' slopes on the
+    load are matched with each column of R, by generalised least squares. There are none if the
+    voltages do not clearly answer to the load, as when it is at the transformer itself.
 
     Parameters
     ----------
     excess_kw : [time], the loss that is neither technical nor due to meters' errors; NaN in gaps.
     residual_drop : [customer, time], the voltage drops that the metered loads do not explain.
+    resistance : [customer, customer], 1 / kW.
 
-    >>> random = np.random.default_rng(0)
-    >>> load = random.gamma(1, 1, 500)
-    >>> drop = np.outer([0, 0, 1], load - 1) + random.normal(0, 0.3, (3, 500))
-    >>> nearest_meters(load, drop)
-    array([2])
+    >>> random, distance = np.random.default_rng(0), np.arange(1, 7) / 1000
+    >>> resistance, load = np.minimum.outer(distance, distance), random.gamma(1, 1, 500)
+    >>> drop = np.outer(resistance[2], load - 1) + random.normal(0, 0.0005, (6, 500))
+    >>> nearest_meters(load, drop, resistance)[0]
+    np.int64(2)
     """
     read = ~np.isnan(excess_kw)
-    excess_kw, residual_drop = excess_kw[read], residual_drop[:, read]
-    gram = residual_drop @ residual_drop.T
-    covariance = symmetric_inverse(gram + (1e-3 * np.diag(gram).mean() + 1e-12) * np.eye(len(gram)))
-    load = excess_kw - excess_kw.mean()
-    slopes = covariance @ (residual_drop @ load)
-    noise = np.square(load - slopes @ residual_drop).sum() / max(len(load) - len(gram), 1)
-    z = slopes / np.sqrt(noise * np.diag(covariance) + 1e-18)
+    load, drop = excess_kw[read] - excess_kw[read].mean(), residual_drop[:, read]
+    slopes = drop @ load / (load @ load + 1e-12)
+    noise = drop - np.outer(slopes, load)
+    covariance = noise @ noise.T / len(load)
+    covariance += (SHRINKAGE * np.diag(covariance).mean() + 1e-12) * np.eye(len(drop))
+    weighted = resistance @ symmetric_inverse(covariance)
+    lengths = np.sqrt(np.einsum("ij,ij->i", weighted, resistance) + 1e-12)
+    z = weighted @ slopes / lengths * np.linalg.norm(load)
     best = np.argsort(-z, kind="stable")[:NEAR_COUNT]
     return best[z[best] > NEAR_Z]

@@ -81,9 +81,12 @@ class _Regression:
         self.since = np.zeros(len(self.series), int)
 
         load_kw, effect = float(np.abs(readings).mean(axis=1).sum()), balance.effect
+        # A load with no meter may be steady, or keep the area's hours, or hours of its own.
+        total, season = balance.readings.sum(axis=0), balance.season
+        routine = ratio(np.bincount(season, total), np.bincount(season))[season]
         self.terms = terms = [
             *balance.line,
-            Terms(np.ones((1, len(read))), 0, LEVEL_SD * load_kw),
+            Terms(np.array([np.full(len(read), load_kw), routine]), 0, LEVEL_SD),
             Terms(_single(effect == np.unique(effect)[:, None]), 0, EFFECT_SD * load_kw, True),
         ]
         self.edges = np.cumsum([0, *(len(term.values) for term in terms)])
