@@ -82,7 +82,7 @@ def loads_of(area: Area) -> Loads:
     # A meter with no curve at all is known only by its mean.
     variance = np.einsum("mt,mt->m", kw, kw) / len(grid) - ~gaps.all(axis=1) * kw.mean(axis=1) ** 2
     gap_variance = np.bincount(at[1], variance[at[0]].clip(0) * (1 - settled_share), len(grid))
-    return Loads(grid, rows, kw, gaps, gap_variance, head_kw, instant)
+    return Loads(grid, rows, kw, gaps, gap_variance.astype(float), head_kw, instant)
 
 
 def _fill(kw: Floats, gaps: Mask, grid: Grid) -> tuple[Ints, Ints]:

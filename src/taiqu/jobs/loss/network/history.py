@@ -116,7 +116,7 @@ def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
         return pl.DataFrame(schema=SCHEMA)
     names = [name for name in SCHEMA if name != "first"]
     columns = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-    return pl.DataFrame(columns).with_columns(first=period.first).select(*SCHEMA).cast(SCHEMA)
+    return pl.DataFrame(columns).with_columns(first=period.first).cast(pl.Schema(SCHEMA))
 
 
 def errors_by_area(packed: pl.DataFrame, span: Span) -> Iterator[tuple[str, MeterErrors]]:

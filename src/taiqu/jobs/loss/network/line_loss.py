@@ -19,7 +19,7 @@ OWN_RESISTANCE = 16.0  # A customer's whole path, over the part that two custome
 WHOLE_SD, SQUARE_SD, CROSS_SD = (0.3, 1.0), (0.1, 1.4), (0.1, 2.1)
 PAIR_SD = 4.0  # Two customers share a phase, or only the neutral, or nothing.
 ALLOWANCE = (0.1, 0.5)  # Of a customer's own loss, what no term can tell from its meter's gain.
-SAG_MEAN, SAG_SD = -0.1, 0.1
+SAG_MEAN, SAG_SD = -0.1, 0.1  # The correction to what sagging voltages add, as a share of it.
 SWING = 0.1  # What loads that vary within an interval add to their own loss.
 LARGEST_CUSTOMERS = (24, 100)  # Those that get terms of their own: with voltages, and without.
 LARGEST_PAIRS = 120
@@ -142,16 +142,13 @@ def loss_allowance(kw: Floats, resistance: Floats, measured: Mask) -> Floats:
     """The standard deviation of the line loss that can pass for each meter's gain.
 
     A load that is either on or off is its own square, so the loss in its cable follows its meter
-    exactly. That loss is Rᵢᵢ kw³ / kw² of the reading, and only part of it is known.
+    exactly. That loss is Rᵢᵢ kw³ / kw² of the reading, and only part of it is known. The
+    model is also linear, so it is off by about the square of the loss that a further kW adds.
     """
-    size = np.abs(kw)
-    squares = size * size
-    usual_kw = ratio(np.einsum("mt,mt->m", squares, size), squares.sum(axis=1), 0)
-    marginal = 2 * ratio(
-        np.einsum("mt,mt->m", squares, np.abs(resistance.astype(kw.dtype) @ kw)),
-        squares.sum(axis=1),
-        0,
+    squares = np.square(kw)
+    usual_kw, usual_drop = (
+        ratio(np.einsum("mt,mt->m", squares, np.abs(values)), squares.sum(axis=1), 0)
+        for values in (kw, resistance.astype(kw.dtype) @ kw)
     )
-    return np.hypot(
-        np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw, marginal**2 / 2
-    )
+    own = np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw
+    return np.hypot(own, (2 * usual_drop) ** 2 / 2)

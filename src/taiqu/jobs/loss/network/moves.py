@@ -131,7 +131,7 @@ def phase_plan(area: Area, settings: NetworkSettings) -> PhasePlan | None:
     movable, size = phase >= 0, np.abs(kw).sum(axis=1)
     if amps:
         currents = known_means(np.abs(amps[1]), amps[0], grid)
-        kw = _with_shapes(kw, loads.gaps.all(axis=1), currents.sum(axis=0), grid)
+        kw = _with_shapes(kw, np.asarray(loads.gaps.all(axis=1)), currents.sum(axis=0), grid)
         phase_kw = ratio(currents, currents.sum(axis=0)) * kw.sum(axis=0)
     elif size[movable | three_phase[loads.rows]].sum() >= LEAST_PHASED_SHARE * size.sum():
         phase_kw = np.where(movable, phase == np.arange(3)[:, None], 1 / 3) @ kw

@@ -163,15 +163,13 @@ def spells(area: Area, check: Check, days: slice, least_hours: float) -> Columns
     cuts = grid.edges[1:-1][months[1:] != months[:-1]]
     first, last = np.searchsorted(cuts, starts, "right"), np.searchsorted(cuts, ends)
     count = np.where(ends - starts > grid.per_day, last - first + 1, 1)
-    series, starts, ends, long_enough = (
-        a.repeat(count) for a in (series, starts, ends, long_enough)
-    )
+    series, starts, ends = (values.repeat(count) for values in (series, starts, ends))
     later = np.flatnonzero(ranges(np.zeros_like(count), count))  # The parts after a cut.
     starts[later] = ends[later - 1] = cuts[ranges(first, count)[later] - 1]
 
     worst = np.maximum.reduceat(signed[beyond], np.cumsum(ends - starts) - (ends - starts))
     hours, period = (ends - starts) * grid.step_hours, grid.index(days)
-    kept = long_enough & (starts >= period.start) & (starts < period.stop)
+    kept = long_enough.repeat(count) & (starts >= period.start) & (starts < period.stop)
     series, starts, ends = series[kept], starts[kept], ends[kept]
     phases: Texts = np.array(check.phases or [""] * len(check.rows))
     return {

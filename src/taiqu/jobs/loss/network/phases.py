@@ -19,12 +19,12 @@ UNNAMED_PHASES = ("1", "2", "3")
 LAST_DAYS = 28
 LEAST_STEPS = 96
 LARGE_STEP = 2.0  # Steps beyond this many times a meter's mean step count for little more.
-LEAST_CUSTOMERS = 4  # To tell a stranger from its neighbours.
+LEAST_CUSTOMERS = 4  # To tell a meter of another area from those of this one.
 MOST_NEIGHBOURS = 200
-STRANGER_SHARE = 0.6  # Of the likeness that the area's customers usually have to their nearest.
+FOREIGN_SHARE = 0.6  # Of the correlation that customers usually have with their nearest.
 FULL_SLOPE = 0.9  # Of a meter's steps on its neighbour's.
 LEAST_MARGIN = 0.15  # In correlation, between the best phase and the next.
-LEAST_HEAD_LIKENESS = 0.5
+LEAST_HEAD_CORRELATION = 0.5
 ROUNDS = 4
 TINY = 1e-9
 
@@ -70,16 +70,16 @@ def _wiring(area: Area) -> Wiring | None:
     whole = steps[own][first]  # Of a meter with three phases, any one shows its area.
     head = np.roll(head, -clock_lag(head.sum(axis=0), whole.sum(axis=0), grid), axis=1)
     # Each meter's nearest neighbour is sought among the head's phases and the other customers.
-    likeness = _unit(whole) @ _unit(np.vstack([whole[:MOST_NEIGHBOURS], head])).T
-    np.fill_diagonal(likeness[:, : min(len(whole), MOST_NEIGHBOURS)], 0)
-    correlation = likeness.max(axis=1).astype(float)
+    similarity = _unit(whole) @ _unit(np.vstack([whole[:MOST_NEIGHBOURS], head])).T
+    np.fill_diagonal(similarity[:, : min(len(whole), MOST_NEIGHBOURS)], 0)
+    correlation = similarity.max(axis=1).astype(float)
     belongs = (
         correlation
-        >= STRANGER_SHARE * np.median(correlation) * (len(whole) >= LEAST_CUSTOMERS) - TINY
+        >= FOREIGN_SHARE * np.median(correlation) * (len(whole) >= LEAST_CUSTOMERS) - TINY
     )
     # A large load at the end of a line has steps of its own, but its neighbours' too, in full.
     for row in np.flatnonzero(~belongs):
-        neighbour = raw[own][first[likeness[row, : min(len(whole), MOST_NEIGHBOURS)].argmax()]]
+        neighbour = raw[own][first[similarity[row, : min(len(whole), MOST_NEIGHBOURS)].argmax()]]
         belongs[row] = raw[own][first[row]] @ neighbour >= FULL_SLOPE * (neighbour @ neighbour)
     listed = np.char.upper(area.meters.phase[customers])
     three_phase = (counts > 1) | (listed == "ABC")
@@ -119,30 +119,30 @@ def _unit(series: Floats) -> Floats:
 def _phases(steps: Floats, head: Floats, listed: Texts) -> Texts:
     """Three clusters, held in place by the head's phases if it has them."""
     follows = (_unit(head.sum(axis=0)[None]) @ _unit(steps.sum(axis=0)[None]).T).item()
-    anchored = bool(head.any(axis=1).all() and follows > LEAST_HEAD_LIKENESS)
+    anchored = bool(head.any(axis=1).all() and follows > LEAST_HEAD_CORRELATION)
     if not anchored and len(steps) < 2 * len(PHASES):
         return np.full(len(steps), "")
     common = _unit((head if anchored else _unit(steps)).mean(axis=0, keepdims=True))
-    apart, anchors = (
+    residual, anchors = (
         _unit(series - (series @ common.T) * common) for series in (steps, head * anchored)
     )
-    likeness: Floats = apart @ (anchors if anchored else _seeds(apart)).T
+    similarity: Floats = residual @ (anchors if anchored else _seeds(residual)).T
     for _ in range(ROUNDS):
-        member = likeness.argmax(axis=1) == np.arange(len(PHASES))[:, None]
-        centres = member.astype(np.float32) @ apart + anchors * np.float32(len(steps) / 6 + 1)
-        # A meter is left out of its own centre, or it would vouch for itself.
-        products, squares = apart @ centres.T, np.square(centres).sum(axis=1)
+        member = similarity.argmax(axis=1) == np.arange(len(PHASES))[:, None]
+        centres = member.astype(np.float32) @ residual + anchors * np.float32(len(steps) / 6 + 1)
+        # A meter is left out of its own centre, which would otherwise be drawn towards it.
+        products, squares = residual @ centres.T, np.square(centres).sum(axis=1)
         lengths = np.sqrt((squares - member.T * (2 * products - 1)).clip(0).round(5))
-        likeness = ratio(products - member.T, lengths, 0)
-    cluster, ranked = likeness.argmax(axis=1), np.sort(likeness, axis=1)
+        similarity = ratio(products - member.T, lengths, 0)
+    cluster, ranked = similarity.argmax(axis=1), np.sort(similarity, axis=1)
     clear = (ranked[:, -1] - ranked[:, -2] > LEAST_MARGIN) & (ranked[:, -1] > LEAST_MARGIN)
     names = np.array(PHASES) if anchored else _names(cluster[clear], listed[clear])
     return np.where(clear, names[cluster], "")
 
 
-def _seeds(apart: Floats) -> Floats:
+def _seeds(residual: Floats) -> Floats:
     """Three directions in the plane along which the meters differ most, as far apart as can be."""
-    sample = apart[:MOST_NEIGHBOURS]
+    sample = residual[:MOST_NEIGHBOURS]
     _, axes = np.linalg.eigh(sample @ sample.T)
     points = axes[:, -1] + 1j * axes[:, -2]
     turn = np.angle((points**3).sum()) / 3 + 2 * np.pi / 3 * np.arange(len(PHASES))

@@ -143,7 +143,8 @@ def _run_audit(batch: Batch, model: Model, context: Context) -> Tables:
         customers.append((area.id, {"meter": area.meters.ids[in_service]}))
         if found := audit(area):
             errors.append((area.id, _error_columns(found.errors, found.basis, context)))
-            technical += filter(None, [_technical_row(area, found, context)])
+            if row := _technical_row(area, found, context):
+                technical.append(row)
     table = stacked(customers, {"meter": TEXT})
     table = table.join(stacked(errors, ERRORS), on=KEYS, how="left", maintain_order="left")
     tables = {"meter_errors": table.with_columns(pl.col("verdict").fill_null("unknown"))}
@@ -197,7 +198,7 @@ def _finish_errors(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outc
         blank = doubted.lazy().with_columns(verdict=pl.lit("unknown"))
         kept = table.join(blank, on=KEYS, how="anti")
         table = pl.concat([kept, blank], how="diagonal_relaxed").sort(KEYS)
-    counts = table.select(**{name: (name == VERDICT).sum() for name in verdicts.VERDICTS})
+    counts = table.select(**{name: VERDICT.eq(name).sum() for name in verdicts.VERDICTS})
     values = counts.collect().row(0, named=True)
     judged = values["out_of_tolerance"] or values["within"]
     return Outcome(

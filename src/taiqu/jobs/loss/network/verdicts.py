@@ -22,7 +22,7 @@ SCHEMA = {
 VERDICTS = ("out_of_tolerance", "within", "unknown")
 MOST_GAP_SHARE = 0.3  # With more estimates, a meter's readings say nothing of it.
 IDLE_DAYS = 7  # A meter that has shown nothing for so long may have stopped.
-STRANGER_MARGIN = 0.3  # A gain near -1 is that of a meter which the area does not feed.
+FOREIGN_MARGIN = 0.3  # A gain near -1 is that of a meter which the area does not feed.
 MOST_MEDIAN_GAIN = 0.05  # Beyond it most meters are not sound, which the fit presumes.
 WITHIN_LIKELIHOOD = 0.8
 WIDEST_SD = 0.2  # With a wider likelihood the band would only repeat the prior.
@@ -53,7 +53,7 @@ class MeterErrors:
 def meter_errors(meters: Texts, fit: BalanceFit, dates: Dates, usable: Mask) -> MeterErrors:
     """`dates` is [time], as fitted; `usable` marks the customers that were read and in use."""
     gain, _ = fit.gains.moments()
-    fed = np.abs(1 + gain) > STRANGER_MARGIN
+    fed = np.abs(1 + gain) > FOREIGN_MARGIN
     rows = usable & fed & (fit.gains.sd < WIDEST_SD * np.maximum(gain, 1))
     if len(gain) > 2 and np.median(np.abs(gain)) > MOST_MEDIAN_GAIN:
         rows[:] = False

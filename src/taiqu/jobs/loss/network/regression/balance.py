@@ -40,7 +40,7 @@ class BalanceFit:
     gains: Gains  # [customer]: relative to the sound meters, each since its last change.
     since: Ints  # [customer]: the time of that change, or 0.
     steady: Mask  # [customer]: no sign of a later change.
-    noisy: bool  # Whether noise in the readings biases most gains by more than a tolerance.
+    noisy: bool  # Whether noise in the readings biases most gains too much.
     line_kw: Floats  # [time], as a sound head meter would show it.
     excess_kw: Floats  # [time]: the loss that is due to neither the lines nor meters' errors.
     excess_sd_kw: float  # Of its mean, as far as the meters' errors leave it unknown.

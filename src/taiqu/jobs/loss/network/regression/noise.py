@@ -62,7 +62,8 @@ class NoiseModel:
         and less where a large residual is discounted.
         """
         ends = np.cumsum([len(level) for level in self.growth])
-        variances, slopes, finer = [], [], np.zeros(0)
+        variances: list[Floats] = []
+        slopes, finer = [], np.zeros(0)
         scale, freedom = 0.0, FREEDOM[1]
         levels = zip(
             np.split(squares + self.least_variance, ends[:-1]),
