@@ -209,6 +209,17 @@ def test_all_offices_is_the_sum_of_the_offices(handmade):
     assert (total["y"][0], total["y"][12], total["y"][18]) == (15, -24.4, 47.4)
 
 
+def test_a_reverse_warning_gives_the_stored_feed_in_peak(handmade, tmp_path):
+    peaks = handmade.read("forecast_peaks").with_columns(
+        reverse_peak_kw=pl.Series([36.0, None]), reverse_peak_time=datetime(2025, 3, 11, 13)
+    )
+    results = stored(tmp_path, handmade.manifest, {"forecast_peaks": peaks})
+    warnings = Report(results, validated({})).lists["warnings"].filter(area="E1")
+    assert warnings.select("warning", "peak_kw", pl.col("peak_time").dt.hour()).rows() == [
+        ("reverse_overload", -36, 13)
+    ]
+
+
 def test_a_part_or_estimated_month_is_marked(handmade):
     figures = {
         b.get("title"): b for b in parts(handmade.folder / "report.html")["area/E1"]["blocks"]

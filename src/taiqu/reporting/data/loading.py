@@ -20,7 +20,7 @@ EXTREME = (  # A spell's worst value, in its own unit.
 def peaks(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     """Rows of `forecast_peaks`, most dangerous first, each with its warning if it has one.
 
-    A day that is likely to feed in too much gets a second row, for its lowest point.
+    A day that is likely to feed in too much gets a second row, with a peak below zero.
     """
     stale = pl.when("stale").then(pl.lit(Message("report.stale").record()))
     rows = rows.with_columns(
@@ -43,16 +43,22 @@ def peaks(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _feed_in_peaks(stored: ResultTables, rows: pl.LazyFrame) -> list[pl.LazyFrame]:
-    warned = rows.filter(pl.col("chance_reverse_overload") >= LIKELY).collect()
-    if warned.is_empty() or "forecast" not in stored:
+    likely = rows.filter(pl.col("chance_reverse_overload") >= LIKELY)
+    days = likely.drop("peak_time", "peak_kw", "peak_kw_p10", "peak_kw_p90").with_columns(
+        warning=pl.lit("reverse_overload")
+    )
+    if "reverse_peak_kw" in days.collect_schema():
+        return [
+            days.with_columns(peak_time="reverse_peak_time", peak_kw=-pl.col("reverse_peak_kw"))
+        ]
+    # Results of format 1 have only the curve, whose lowest point stands in.
+    if (warned := days.collect()).is_empty() or "forecast" not in stored:
         return []
     curves = stored.scan("forecast", among(warned["area"].to_list()))
     lowest = curves.group_by("area", date=pl.col("time").dt.date()).agg(
         peak_time=pl.col("time").sort_by("kw", "time").first(), peak_kw=pl.min("kw")
     )
-    days = warned.lazy().drop("peak_time", "peak_kw", "peak_kw_p10", "peak_kw_p90")
-    days = days.join(lowest, on=["area", "date"], maintain_order="left")
-    return [days.with_columns(warning=pl.lit("reverse_overload"))]
+    return [warned.lazy().join(lowest, on=["area", "date"], maintain_order="left")]
 
 
 def spells_by_area(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
