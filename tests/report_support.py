@@ -9,7 +9,7 @@ import polars as pl
 from taiqu.core.messages import Message
 from taiqu.core.settings import validated
 from taiqu.engine.execution.workers import Workers
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting import write_reports
 from taiqu.reporting.page.document import unpack
 
@@ -40,7 +40,7 @@ def stored(folder, manifest, tables):
     for name, rows in tables.items():
         rows.write_parquet(folder / f"{name}.parquet")
     files = {f"{name}.parquet": {"data": manifest["data"]} for name in tables}
-    return Results(folder, manifest | {"files": files})
+    return StoredResults(folder, manifest | {"files": files})
 
 
 def daily_totals():

@@ -21,7 +21,7 @@ import polars.selectors as cs
 import taiqu
 from taiqu.core.settings import validated
 from taiqu.engine.execution.workers import Workers
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting import Report
 from taiqu.reporting.data.lists import FleetLists
 from taiqu.reporting.data.tables import ResultTables
@@ -61,7 +61,7 @@ def copied(rows: pl.LazyFrame, copies: pl.DataFrame, key: str = "area") -> pl.La
     )
 
 
-def write_city(models: Results, count: int, folder: Path) -> Results:
+def write_city(models: StoredResults, count: int, folder: Path) -> StoredResults:
     random, numbers = np.random.default_rng(0), np.arange(count)
     city = pl.DataFrame(
         {
@@ -91,7 +91,7 @@ def write_city(models: Results, count: int, folder: Path) -> Results:
     manifest = models.manifest | {"files": files, "areas": dict.fromkeys(city["area"].sort(), "ok")}
     (folder / "manifest.json").write_text(json.dumps(manifest), "utf-8")
 
-    stored = ResultTables(Results(folder), validated(manifest["settings"]))
+    stored = ResultTables(StoredResults(folder), validated(manifest["settings"]))
     worst = FleetLists(stored)["areas"].head(stored.settings.report.detailed_areas).select("area")
     for name in DETAILED:
         (parts := folder / f"{name}.parquet").mkdir()
@@ -101,7 +101,7 @@ def write_city(models: Results, count: int, folder: Path) -> Results:
         rows = rows.collect().lazy()
         for number, copies in enumerate(city.join(worst, on="area").iter_slices(30)):
             copied(rows, copies).sink_parquet(parts / f"{number}.parquet", compression="lz4")
-    return Results(folder)
+    return StoredResults(folder)
 
 
 def timed(label: str, work, path: Path) -> None:
@@ -151,7 +151,7 @@ def respond(path: Path) -> None:
         browser.close()
 
 
-def measure(city: Results) -> None:
+def measure(city: StoredResults) -> None:
     settings = validated(city.manifest["settings"])
     report, idle = Report(city, settings), Workers(settings)
     print(f"{len(city.manifest['areas']):,} areas")

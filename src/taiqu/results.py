@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from taiqu.core.messages import Language
-from taiqu.engine.results.opened import Results as StoredResults
+from taiqu.engine.results.opened import StoredResults
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -16,7 +16,7 @@ from support import long_table
 import taiqu
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting import Report, page_name
 from taiqu.reporting.workbook import xlsx
 from taiqu.reporting.workbook.sheets import write_workbook
@@ -195,7 +195,9 @@ def test_a_small_area_that_is_normal_past_the_limit_says_why():
 
 def test_a_failed_area_is_announced_with_its_cause(totals, tmp_path):
     failures = {"A": {"step": "loss", "cause": Message("fleet.fault", error="no luck").record()}}
-    found = redrawn(Results(totals.folder, totals.manifest | {"failures": failures}), tmp_path)
+    found = redrawn(
+        StoredResults(totals.folder, totals.manifest | {"failures": failures}), tmp_path
+    )
     assert "failed: 1" in found["view/today"]["blocks"][0]["title"]
     assert found["area/A"]["blocks"][0]["title"].endswith("no luck")
     assert found["area/B"]["blocks"][0]["kind"] == "tiles"

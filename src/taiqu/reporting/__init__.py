@@ -6,7 +6,7 @@ from pathlib import Path
 from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting.page.document import served_html
 from taiqu.reporting.report import Report, file_stem
 from taiqu.reporting.workbook.exports import export
@@ -15,7 +15,7 @@ __all__ = ["Report", "export_table", "page_name", "served_html", "write_reports"
 
 
 def write_reports(
-    results: Results,
+    results: StoredResults,
     settings: Settings,
     folder: Path,
     workers: Workers,
@@ -36,7 +36,7 @@ def write_reports(
     return failures
 
 
-def export_table(results: Results, name: str, settings: Settings, folder: Path) -> None:
+def export_table(results: StoredResults, name: str, settings: Settings, folder: Path) -> None:
     """Write one table into `folder` in `settings.format`, as one file or one folder."""
     export(results.scan(name), folder / f"{name}.{settings.format}")
 

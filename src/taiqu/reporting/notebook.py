@@ -8,7 +8,7 @@ from plotly import graph_objects
 
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings import validated
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting.data.area import AreaData, read_areas
 from taiqu.reporting.data.curves import meter_curves
 from taiqu.reporting.data.lists import FleetLists
@@ -71,7 +71,11 @@ def _fleet_figures(stored: ResultTables) -> Figures[Totals]:
 
 
 def plot(
-    results: Results, name: str | None, area: str | None, choice: str | None, lang: Language | None
+    results: StoredResults,
+    name: str | None,
+    area: str | None,
+    choice: str | None,
+    lang: Language | None,
 ) -> Any:
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
     stored = ResultTables(results, validated(settings, stored=True))

@@ -24,7 +24,7 @@ import polars as pl
 from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting.columns import worded
 from taiqu.reporting.data.list_specs import LISTS
 from taiqu.reporting.data.lists import CASE_LISTS, FleetLists
@@ -54,7 +54,7 @@ class Report:
 
     def __init__(
         self,
-        results: Results,
+        results: StoredResults,
         settings: Settings,
         cases: pl.DataFrame | None = None,
         office: str | None = None,

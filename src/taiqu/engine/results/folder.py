@@ -18,7 +18,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.engine.cache import digest, file_sha256, remove, rename, retry_while_locked, write_json
 from taiqu.engine.failures import is_disk_error
 from taiqu.engine.results.manifest import MANIFEST, read_manifest
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 
 WORK = ".taiqu"
 MODELS = "models"
@@ -170,12 +170,12 @@ def is_committing(path: Path) -> bool:
     return (Folder(path, ()).staged / MANIFEST).exists()
 
 
-def open_results(path: Path) -> Results:
+def open_results(path: Path) -> StoredResults:
     """A folder's results, once any commit that was cut short is finished."""
     if is_committing(path):
         with writing(path, ()):
             pass
-    return Results(path)
+    return StoredResults(path)
 
 
 def _files_of(path: Path) -> list[Path]:

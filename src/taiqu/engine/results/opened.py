@@ -11,7 +11,7 @@ from taiqu.engine.results.manifest import current_files, read_manifest
 from taiqu.engine.results.parts import scan_table
 
 
-class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
+class StoredResults(Mapping[str, pl.DataFrame | pl.LazyFrame]):
     """The current tables by name, and the summary of the last run."""
 
     def __init__(self, folder: Path | str, manifest: dict[str, Any] | None = None) -> None:
@@ -49,7 +49,7 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
 
     def __eq__(self, other: object) -> bool:
         """The same run in the same folder. A Mapping would compare every table, and raise."""
-        if not isinstance(other, Results):
+        if not isinstance(other, StoredResults):
             return NotImplemented
         return self.folder.resolve() == other.folder.resolve() and self.manifest == other.manifest
 
@@ -72,4 +72,4 @@ class Results(Mapping[str, pl.DataFrame | pl.LazyFrame]):
         return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return f"Results({str(self.folder)!r}: {', '.join(self)})"
+        return f"{type(self).__name__}({str(self.folder)!r}: {', '.join(self)})"

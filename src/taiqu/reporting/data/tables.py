@@ -12,7 +12,7 @@ import polars.selectors as cs
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.tables import SCHEMAS, conform
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.engine.results.outward import RECORD
 from taiqu.reporting.words import Wording
 
@@ -30,7 +30,7 @@ class ResultTables:
 
     def __init__(
         self,
-        results: Results,
+        results: StoredResults,
         settings: Settings,
         office: str | None = None,
         newer: Mapping[str, pl.DataFrame] | None = None,

@@ -8,7 +8,7 @@ from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures, failure
-from taiqu.engine.results.opened import Results
+from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting.data.area import read_areas
 from taiqu.reporting.data.tables import ResultTables
 from taiqu.reporting.page import blocks
@@ -40,7 +40,11 @@ def draw_areas(
 
 
 def _share(
-    results: Results, settings: Settings, office: str | None, room_bytes: float, areas: list[str]
+    results: StoredResults,
+    settings: Settings,
+    office: str | None,
+    room_bytes: float,
+    areas: list[str],
 ) -> list[PackedView]:
     return list(_fitting(packed_views(ResultTables(results, settings, office), areas), room_bytes))
 
