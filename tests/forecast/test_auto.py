@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taiqu.core.calendar import Calendar, Span
+from taiqu.jobs.forecast.auto import gaussian
 from taiqu.jobs.forecast.auto.lead import LeadModel, ScaledLoad
 from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
 from taiqu.jobs.forecast.past import FadingMeans, Origin
@@ -87,6 +88,34 @@ def test_net_load_goes_through_zero():
     found = forecast(history_of(kw, solar_wm2=solar_wm2))
     assert found[1].min() < -50
     assert miss(found, kw[-1]) < 0.15
+
+
+def test_solar_output_is_read_from_a_daily_sign_of_cloud():
+    sun = np.sin(np.pi * (np.arange(24) - 7.5) / 10).clip(0) * (np.arange(24) > 7)
+    cloud = np.random.default_rng(2).uniform(0, 0.9, (50, 1))
+    cloud[-1] = 0
+    kw = household_kw(50) - 250 * (1 - cloud) * sun
+    found = forecast(history_of(kw, cloud_pct=np.repeat(100 * cloud, 24, axis=1)))[1, 0]
+    assert found.min() == pytest.approx(kw[-1].min(), rel=0.1)  # Twice a usual day's.
+    assert found.argmin() in (12, 13)
+    assert found[:4] == pytest.approx(60, rel=0.05)  # The night is left alone.
+
+
+@pytest.mark.parametrize("lead_days", [1, 3])
+def test_the_day_process_gives_the_conditional_mean_given_the_days_known(lead_days):
+    days, rng = history_of(household_kw(12)).days, np.random.default_rng(0)
+    table, temp_c = rng.normal(10, 5, (2, 12, 24)).astype(np.float32)
+    kernel, known = gaussian.day_kernel(days, temp_c), slice(2, 12 - lead_days)
+    textbook = kernel[11, known] @ np.linalg.solve(kernel[known, known], table[known] - table[2])
+    expected = gaussian.DayProcess(days, temp_c, 2, Origin(lead_days)).expected(table)
+    assert expected[11] == pytest.approx(table[2] + textbook, abs=1e-3)
+
+
+def test_a_held_out_fit_leaves_out_just_the_days_own_week():
+    y = np.repeat([1.0, 2, 6, np.nan], [7, 7, 7, 1])[:, None]
+    ridge, prior = RollingRidge([np.ones_like(y)], y, read_days=21), RidgePrior(np.zeros(1), 0)
+    means = ridge.held_out(np.ones_like(y), prior, half_life_days=1e9)[[0, 7, 14, 21], 0]
+    assert means == pytest.approx([4, 3.5, 1.5, 3], abs=0.01)
 
 
 def test_a_level_shift_is_followed_within_three_days():

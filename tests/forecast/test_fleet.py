@@ -96,6 +96,9 @@ def test_warnings_name_the_areas_at_risk(fleet):
     assert peaks["heavy"]["peak_time"].hour in (18, 19)
     assert peaks["light"]["chance_heavy"] == peaks["light"]["chance_reverse_overload"] == 0
     assert peaks["solar"]["chance_reverse_overload"] > 0.9
+    assert peaks["solar"]["reverse_peak_kw"] == pytest.approx(143, rel=0.03)
+    assert not 15 <= peaks["solar"]["reverse_peak_time"].hour <= 22
+    assert peaks["heavy"]["reverse_peak_kw"] is peaks["heavy"]["reverse_peak_time"] is None
     assert peaks["stale"]["chance_heavy"] is None
     assert [area for area, row in peaks.items() if row["stale"]] == ["stale"]
     assert "power readings" in peaks["unread"]["reason"]
@@ -128,6 +131,18 @@ def test_load_must_last_to_count():
     paths[0, 5], paths[1, 5:8] = 9, (4, 3, 5)
     assert sustained(paths, 0).tolist() == [9, 5]
     assert sustained(paths, 3).tolist() == [0, 3]
+
+
+def test_errors_that_never_last_give_a_lower_chance_than_errors_that_do():
+    """Errors of either sign have the same covariance, and so give the same simulated days."""
+    kw = np.ones((3, 1, 24)) * np.array([70, 80, 90])[:, None, None]
+    pattern = np.array([10.0, -10, -10, 10, 0, 0, 0])  # Up for one hour at a time, down for two.
+    errors_kw = pattern[(np.arange(ERROR_DAYS)[:, None] + np.arange(24)) % 7]
+    brief, lasting = (
+        day_figures(LoadForecast(kw, sign * errors_kw[None]), 0, 112, Settings())["chance_heavy"]
+        for sign in (1, -1)
+    )
+    assert brief < lasting - 0.1
 
 
 def test_a_limit_at_p90_has_a_chance_of_a_tenth():

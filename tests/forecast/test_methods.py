@@ -54,6 +54,18 @@ def test_the_papers_methods_learn_the_weekend_through_gaps_and_spikes(name):
     assert (found == forecast(history_of(given), name)).all()
 
 
+@pytest.mark.parametrize(("inputs", "varying"), [("levels", True), ("differences", False)])
+def test_diff_rbf_takes_levels_or_the_papers_differences(inputs, varying):
+    class Watched(rbf.DiffRbf):
+        def network(self, windows):
+            assert (np.ptp(windows.inputs) > 1) == varying  # A ramp's differences are all alike.
+            return super().network(windows)
+
+    kw = np.arange(20 * 24.0).reshape(20, 24)
+    found = Watched(Settings(forecast={"diff_rbf_inputs": inputs})).predict(history_of(kw))
+    assert found.kw[1, 0] == pytest.approx(kw[-1])
+
+
 def test_a_short_history_falls_back_and_says_so():
     results = taiqu.forecast(heads(a=household_kw(4)), method="diff-rbf", workers=1)
     assert results.forecast_peaks["method"].to_list() == ["last-week"]

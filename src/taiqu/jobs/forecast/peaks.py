@@ -12,7 +12,6 @@ from taiqu.jobs.forecast.history import ERROR_DAYS, LoadForecast
 PATHS = 400
 GENERIC_DAYS = 3  # The weight of a generic error, in days of the area's own errors.
 GENERIC_MEMORY_HOURS = 3
-SIMULATED_DAYS = 5  # The weight of the simulated days' mean, in days of replayed errors.
 LEAST_READ_SHARE = 0.9  # Of a day, for its errors to be replayed.
 TAIL_DEGREES = 6  # Of Student's t: extreme days are more common than a normal law allows.
 TAIL_P90 = 1.4398
@@ -75,9 +74,9 @@ def day_figures(
     simulated, replayed = simulated_days(forecast, day, settings.seed), replayed_days(forecast, day)
 
     def draws(figure: Callable[[Floats], Floats]) -> Floats:
-        """[path]. Real errors rise in briefer spikes than simulated ones, so they set the mean."""
+        """[path]. Real errors come in briefer spikes, so up to half of the mean is theirs."""
         values = figure(simulated).astype(float)
-        return values + (figure(replayed) - values.mean()).sum() / (len(replayed) + SIMULATED_DAYS)
+        return values + (figure(replayed) - values.mean()).sum() / (len(replayed) + ERROR_DAYS)
 
     def peak(name: str, sign: int) -> dict[str, float]:
         peaks = np.sort(draws(lambda kw: (sign * kw).max(axis=1)))

@@ -32,7 +32,8 @@ class DriverEffects:
 
     calendar: Floats
     weather: Floats
-    overfit: Floats  # What of their sum is lost when each week is left out of its own fit.
+    sky: Floats  # The part of `weather` that is not warmth: sun, wind, humidity and so on.
+    overfit: Floats  # What of the effects is lost when each week is left out of its own fit.
     temp_c: Floats | None
 
 
@@ -44,30 +45,41 @@ def effects(
         columns = list(history.weather_correlations(columns))[:MOST_COLUMNS]
     change = load - shifted(load, 1, np.nan)
     repeated, matched = _last_year(history.days, load)
-    terms = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
-    calendar_terms, temp_c = len(terms), None
-    sun = _sun_path(load, read_days) if columns else None
+    calendar = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
+    temperature: list[Term] = []
+    sky: list[Term] = []
+    temp_c, sun = None, _sun_path(load, read_days) if columns else None
     for name in columns:
-        whole, changes, sky = _weather_changes(name, hourly(history.weather[name]).tobytes())
-        temp_c = whole if name == "temp_c" else temp_c
-        terms += changes if sun is None else changes + [(z * sun, days) for z, days in sky]
+        whole, changes, clouds = _weather_changes(name, hourly(history.weather[name]).tobytes())
+        if name == "temp_c":
+            temp_c, temperature = whole, changes
+        else:
+            sky += changes
+        if sun is not None:
+            sky += [(values * sun, days) for values, days in clouds]
 
+    terms = [*calendar, *temperature, *sky]
     ridge = RollingRidge([z for z, _ in terms], change, read_days)
-    noise = FadingMeans(shifted(np.abs(change), 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
+    expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
+    penalties = np.array([days for _, days in terms])
+    rough = ridge.latest(_weights(change)[0], RidgePrior(expected, penalties), MEMORY_DAYS)
+    weights, noise = _weights(change - ridge.fitted(rough))
     # The noisier the load, the more days it takes to tell an effect of a given size.
-    penalties = np.array([days for _, days in terms]) * (noise[read_days] / USUAL_NOISE) ** 0.7
-    prior = RidgePrior(np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)], penalties)
+    prior = RidgePrior(expected, penalties * (noise[read_days] / USUAL_NOISE) ** 0.7)
+    coefficients = ridge.held_out(weights, prior, MEMORY_DAYS)
+    group = np.repeat(range(3), [len(calendar), len(temperature), len(sky)])
+    by_calendar, by_temperature, by_sky = (
+        ridge.fitted(coefficients[-1] * (group == number)).cumsum(axis=0) for number in range(3)
+    )
+    overfit = ridge.fitted(coefficients[-1] - coefficients).cumsum(axis=0)
+    return DriverEffects(by_calendar, by_temperature + by_sky, by_sky, overfit, temp_c)
 
-    def weights(residual: Floats) -> Floats:  # Large errors count less: a median regression.
-        return filled(1 / np.maximum(np.abs(residual) / noise, 1), 0)
 
-    rough = ridge.fitted(ridge.latest(weights(change), prior, MEMORY_DAYS))
-    coefficients = ridge.held_out(weights(change - rough), prior, MEMORY_DAYS)
-    both = ridge.fitted(coefficients[-1])
-    calendar = ridge.fitted(coefficients[-1] * (np.arange(len(terms)) < calendar_terms))
-    overfit = both - ridge.fitted(coefficients)
-    totals = (changes.cumsum(axis=0) for changes in (calendar, both - calendar, overfit))
-    return DriverEffects(*totals, temp_c)
+def _weights(residual: Floats) -> tuple[Floats, Floats]:
+    """Weights that make a median regression of least squares, and the usual error [day, 1]."""
+    sizes = np.abs(residual)
+    noise = FadingMeans(shifted(sizes, 1, np.nan)).overall(14, 0.1).clip(LEAST_NOISE)
+    return filled(1 / np.maximum(sizes / noise, 1), 0), noise
 
 
 def _sun_path(load: Floats, read_days: int) -> Floats | None:
@@ -192,7 +204,7 @@ def _sky_terms(name: str, values: Floats) -> Iterator[Term]:
         signs.append(level(values[:, 12:17]) - level(values[:, [4, 5, 23]]))
     for sign in signs:
         standard = (sign - sign.mean()) / (sign.std() or 1)
-        yield from ((standard, 0.3), (_bend(standard), 0.3))
+        yield from ((standard, 0.1), (_bend(standard), 0.1))
 
 
 def _other_terms(values: Floats) -> Iterator[Term]:

@@ -19,6 +19,7 @@ from taiqu.jobs.forecast.past import (
 )
 from taiqu.stats.hours import HOURS, level, smoothing
 
+PROFILE_DAYS = 2.5  # The half-life of the mean curve from which a forecast starts.
 # The weights that an area starts from, before it or its fleet has shown better ones.
 STARTING_WEIGHTS = {
     "latest_smooth": 0.06,
@@ -58,12 +59,14 @@ def features(
     outside = effects.calendar + effects.weather
     adjusted = load - outside
     past = FadingMeans(origin.seen(adjusted))
-    profile = past.mean(4)
+    profile = past.mean(PROFILE_DAYS)
     # A past day's own load helped to fit its effects. Its forecast must do without that.
     outside = outside - (effects.overfit - origin.seen(effects.overfit, 0))
     target = load - outside - profile
     first_reading = adjusted.flat[np.isfinite(adjusted).argmax()]
-    profile = filled(profile, past.overall(4, first_reading))  # For an hour never read yet.
+    profile = filled(
+        profile, past.overall(PROFILE_DAYS, first_reading)
+    )  # For an hour never read yet.
     noise = FadingMeans(origin.seen(np.abs(target))).overall(10, 0.1).clip(LEAST_NOISE)
     target /= noise
 
@@ -100,7 +103,7 @@ def features(
     }
     base, cut = profile + outside, origin.cut(24)
     complete = filled(load, base)
-    expected = process.expected(complete)
+    expected = process.expected(complete - effects.sky) + effects.sky  # It knows only warmth.
     columns |= _at_three_scales("process", (expected - base) / noise)
     ahead_hours = HOURS - 0.5 + 24 * origin.lead_days - cut
     latest_errors = {"last": latest, "process": origin.seen(complete - expected, 0) / noise}

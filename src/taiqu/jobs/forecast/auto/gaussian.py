@@ -35,13 +35,13 @@ class DayProcess:
 @lru_cache(maxsize=16)
 def _weights(days: Days, temp_c: bytes, first_day: int, lead_days: int) -> Floats:
     """[day, other day]. With K = LLᵀ, L⁻¹y holds each day's surprise, and L carries it forward."""
-    kernel = _kernel(days, np.frombuffer(temp_c, np.float32).reshape(-1, 24))
+    kernel = day_kernel(days, np.frombuffer(temp_c, np.float32).reshape(-1, 24))
     root = lapack.dpotrf(kernel[first_day:, first_day:], lower=True)[0]
     inverse = lapack.dtrtri(root, lower=True)[0]
     return np.tril(root, -lead_days).astype(np.float32) @ inverse.astype(np.float32)
 
 
-def _kernel(days: Days, temp_c: Floats) -> Floats:
+def day_kernel(days: Days, temp_c: Floats) -> Floats:
     """[day, day]: covariances, in units of the variance between working days and days off."""
     kernel, slow = _calendar_kernel(days)
     if not temp_c.size:
