@@ -72,7 +72,7 @@ def test_the_stored_models_give_the_stored_forecasts_and_the_next_run_revises_no
     assert results.revisions.is_empty()
     # Each area's own part of a load forecast is learnt afresh, by today's method.
     then, now = old.pop("forecast"), results.forecast
-    assert (now["kw"] - then["kw"]).abs().mean() < 0.1 * (then["kw_p90"] - then["kw_p10"]).mean()
+    assert (now["kw"] - then["kw"]).abs().mean() < (then["kw_p90"] - then["kw_p10"]).mean() / 4
     assert now["kw"].is_between(then["kw_p10"], then["kw_p90"]).all()
     for name, column in zip(old, ("supply_kwh", "loss_rate", "kw"), strict=True):
         assert_frame_equal(

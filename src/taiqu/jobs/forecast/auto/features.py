@@ -64,9 +64,7 @@ def features(
     outside = outside - (effects.overfit - origin.seen(effects.overfit, 0))
     target = load - outside - profile
     first_reading = adjusted.flat[np.isfinite(adjusted).argmax()]
-    profile = filled(
-        profile, past.overall(PROFILE_DAYS, first_reading)
-    )  # For an hour never read yet.
+    profile = filled(profile, past.overall(PROFILE_DAYS, first_reading))  # For hours never read.
     noise = FadingMeans(origin.seen(np.abs(target))).overall(10, 0.1).clip(LEAST_NOISE)
     target /= noise
 
