@@ -186,3 +186,15 @@ def test_any_energies_give_well_formed_findings(seed, customers, days, data):
         if finding.unbilled_kwh:
             kwh_estimate, low, high = finding.unbilled_kwh
             assert low <= kwh_estimate <= high
+
+
+def test_a_stopped_meter_stays_listed_when_its_customer_goes_away():
+    def leave(kwh):
+        kwh[0, 45:] = 0
+
+    area = sound(12, change=leave)
+    missed_kwh = area.shown[0, 20:].sum()
+    area.shown[0, 20:] = 0
+    [finding] = from_arrays(area)
+    assert brief([finding]) == [("meter_stopped", "0", day(20), None)]
+    assert finding.unbilled_kwh[0] == pytest.approx(missed_kwh, rel=0.1)

@@ -22,7 +22,9 @@ def missing_reads(area: Area, energy: MeterDays, settings: LossSettings) -> Find
     """One finding for all the area's silent meters. Its kWh are those that go unread."""
     flow, meters = energy.imported, area.meters
     unread = (flow.source >= ESTIMATED) & (flow.estimated_kwh >= flow.kwh / 2)
-    if not unread[:, -1].any() or (meters.listed & np.isnan(meters.multiplier)).any():
+    if not unread[:, -settings.missing_days :].all(axis=1).any():
+        return None
+    if (meters.listed & np.isnan(meters.multiplier)).any():
         return None
     days = np.logical_and.accumulate(unread[:, ::-1], axis=1).sum(axis=1)
     silent = days >= settings.missing_days + np.floor(MONTH_RATIO * _days_between_reads(area)) - 1

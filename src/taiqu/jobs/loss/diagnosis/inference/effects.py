@@ -62,7 +62,8 @@ def effects(verdicts: list[Verdict], model: LossModel, fit: Fit, repairs: Mask) 
         kwh, error_kwh = _energy(model, fit, fault)
         hosts = [n for n, host in enumerate(merged) if _is_part(fault, kwh, host)]
         if not hosts:
-            merged.append(Effect(verdict, fault.days, kwh, error_kwh))
+            days = fault.days if fault.zero_days is None else fault.zero_days
+            merged.append(Effect(verdict, days, kwh, error_kwh))
             continue
         host = merged[hosts[0]]
         error_kwh = float(np.hypot(host.error_kwh, error_kwh))

@@ -18,7 +18,7 @@ from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
 
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its supply.
 DRIFT_MEMORY, LOAD_MEMORY = 0.9, 0.6  # Autocorrelations from one day to the next.
-MOST_ITERATIONS, TOLERANCE = 12, 0.15  # The tolerance is in log likelihood.
+MOST_ITERATIONS, TOLERANCE = 12, 0.25  # The tolerance is in log likelihood.
 MARGINAL_FACTOR = 1.5  # It would be 2 if all technical loss grew with the square of the load.
 SUPPORT = np.linspace(0, 1, 25)
 SCORES = np.linspace(-5, 5, 21)  # Where a coefficient's likelihood is integrated.
@@ -42,6 +42,7 @@ class Fault:
     variation_kwh: float = 0  # How much it probably varies from day to day, beyond its shape.
     variation_log_sd: float = 2.5  # Of the logarithm of that variance.
     curve: int | None = None  # The row of the hourly loads that it follows.
+    zero_days: Mask | None = None  # Of a stopped meter, if its customer was away on some.
 
     @property
     def unseen(self) -> bool:

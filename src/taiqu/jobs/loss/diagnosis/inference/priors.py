@@ -42,7 +42,7 @@ STOPPED_ODDS = 0.03  # Of a stopped meter against an empty home, when a meter go
 REVERSED_ODDS = 0.3  # Of reversed wiring, when a meter's import gives way to export.
 OLDER_REVERSED_ODDS = 0.02  # The same for a meter that has only ever exported.
 LIVE_CURVE_FACTOR = 200  # On those odds, if the meter's curve still shows use.
-SHORT_ABSENCE_DAYS = 14  # Homes are often empty for less, and stops are seldom mended so soon.
+MENDING_DAYS = 14  # A meter's fault is seldom mended sooner.
 # The share of unmetered loads that closely follow one customer, as a second workshop would; and
 # their own variation over that which they share with it. All solar roofs follow one another.
 LOOKALIKE, SOLAR_LOOKALIKE = (0.02, 0.5), (1.0, 0.1)
@@ -148,6 +148,11 @@ def log_far_end(coefficient: Floats, rate: Floats, peak_share: Floats) -> Floats
 def end_probability(first: Ints, end: Ints, count: int) -> Floats:
     """A fault is as likely to end on one day as on another."""
     return np.where(end == count, 1 - ENDS * (count - first) / count, ENDS / count)
+
+
+def mended_factor(days: Ints) -> Floats:
+    """On the odds of a meter's fault that ended after so many days."""
+    return np.minimum(days / MENDING_DAYS, 1) ** 2
 
 
 @cache

@@ -138,6 +138,7 @@ class FaultPrior:
             odds = odds + self.starts[rows][:, first]
             scattered = scattered + self.starts[rows].sum(axis=1, keepdims=True)
         ends = priors.end_probability(first, end, count)
+        ends *= np.where(end < count, priors.mended_factor(end - first), 1)
         odds *= ends + priors.ENDS_AS_REPORTED * self.ends[rows][:, end]
         return np.hstack([np.log(odds), np.log(scattered) - sets.log_counts])
 

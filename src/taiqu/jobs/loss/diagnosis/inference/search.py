@@ -25,7 +25,8 @@ MOST_FAULTS, DAYS_PER_FAULT = 6, 5
 LEAST_LOG_ODDS = 1.0  # For a fault to enter the model.
 RESCAN_LOG_ODDS = 5  # A fault this likely changes the noise enough to scan again.
 HOPELESS_LOG_ODDS, HOPELESS_GAP = -7, 15  # A proposal this low, or so far behind, is not fitted.
-FITTED_STOPS, INTERVAL_METERS = 3, 6
+DOUBTFUL_LOG_ODDS = -2.5  # With none above this, only misplaced meters are fitted.
+FITTED_STOPS, INTERVAL_METERS = 3, 4
 # The screen, in log likelihood: at guessed variances, too little and enough; then at fitted ones.
 DULL_GAIN, CLEAR_GAIN, FITTED_GAIN = 8, 13, 7
 SCREEN_SHARE, NOISY_SHARE = 0.002, 0.009  # Of supply: the least change, and unusual noise.
@@ -114,7 +115,7 @@ class Search:
     def _screen(self, fit: Fit) -> float:
         """The most that a quick look gains. It spares most sound areas the full search."""
         supply_kwh, steps = self.model.supply_kwh, self._steps.members
-        noisy = fit.residual_kwh.std() > NOISY_SHARE * supply_kwh
+        noisy = not fit.faults and fit.residual_kwh.std() > NOISY_SHARE * supply_kwh
         stopped = any(proposal.log_odds > -1 for proposal in stops.scored(self._stops, fit))
         if noisy or stopped or self.regression or self.prior.informed:
             return np.inf
@@ -156,8 +157,16 @@ class Search:
         top = max(proposal.log_odds for proposal in exact + unseen)
         # A load that varies by itself gains more from its fit than the scan can tell.
         proposals = [p for p in exact if p.log_odds > top - HOPELESS_GAP] + unseen
-        proposals = [p for p in proposals if p.log_odds > HOPELESS_LOG_ODDS]
         proposals += stops.scored(self._stops, fit)[:FITTED_STOPS]
+        # Where the noise is far above its variances, the scan can miss even a large stop.
+        rough = fit.squares > 2 * fit.freedom
+        proposals = [
+            p
+            for p in proposals
+            if p.log_odds > HOPELESS_LOG_ODDS or (rough and p.fault in self._stops)
+        ]
+        if not rough and all(p.log_odds < DOUBTFUL_LOG_ODDS for p in proposals):
+            proposals = [p for p in proposals if p.fault.cause == "wrong_area"]
         return sorted(proposals, key=lambda proposal: -proposal.log_odds), others
 
     def _weigh(self, null: Fit, rough: Fit, best: Fit | None = None) -> Verdict | None:
@@ -192,6 +201,10 @@ class Search:
         if not fits:
             return None
         rivals = list(fits.values())
+        leader = max(rivals, key=lambda fit: fit.evidence)
+        if (load := leader.faults[-1]).cause == "unmetered_load" and load.curve is None:
+            absences = filter(None, (stops.with_absence(stop, load) for stop in self._stops))
+            rivals += [self.model.fit([*null.faults, f], leader.variances) for f in absences]
         # A far-end customer beside some other fault can look like a fault of its own meter.
         for far in (fault for fault in faults if fault.cause == "far_end"):
             if meters and (meter := meters[0].fault).row == far.row and not meter.days.all():

@@ -1,12 +1,14 @@
 """Faults whose days a meter's own readings give away: it shows nothing, or only export."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from taiqu.core.arrays import Floats, Mask, runs
 from taiqu.jobs.loss.diagnosis.inference import priors
 from taiqu.jobs.loss.diagnosis.inference.daily import ZERO_SHARE, zero_days
+from taiqu.jobs.loss.diagnosis.inference.daysets import is_scattered
 from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
 from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit, LossModel, Proposal, support_of
 from taiqu.jobs.loss.diagnosis.inference.records import FaultPrior
@@ -35,7 +37,7 @@ def hypotheses(model: LossModel, prior: FaultPrior) -> list[Fault]:
         factor = (1 + priors.STOP_EVENT_FACTOR * prior.starts[row, days.argmax()]) / counts[
             row
         ] ** 2
-        factor *= 1 if days[-1] else min(days.sum() / priors.SHORT_ABSENCE_DAYS, 1) ** 2
+        factor *= 1 if days[-1] else priors.mended_factor(days.sum())
         others = balance.read[row] & ~no_import[row]
         if zero[row, days].mean() < 0.5:
             odds = priors.REVERSED_ODDS if others.any() else priors.OLDER_REVERSED_ODDS
@@ -80,11 +82,29 @@ def _stopped(model: LossModel, row: int, days: Mask, others: Mask, odds: float) 
     return Fault("meter_stopped", row, days, shape, mean, 1.3 * sd, support, density, *own)
 
 
+def with_absence(stop: Fault, load: Fault) -> Fault | None:
+    """An unmetered load that starts with a stop, as the use of a customer who then went away."""
+    if load.days.argmax() != stop.days.argmax() or not stop.days[load.days].all():
+        return None
+    if stop.cause != "meter_stopped" or load.is_on(stop.days) or is_scattered(load.days):
+        return None
+    usual_kwh = stop.shape[stop.days].mean()
+
+    def density(kwh: Floats) -> Floats:
+        return stop.log_density(kwh / usual_kwh) + np.log(priors.USE_CHANGE_PER_DAY / usual_kwh)
+
+    load = replace(load, support=stop.support * usual_kwh, log_density=density)
+    return replace(load, cause=stop.cause, row=stop.row, zero_days=stop.days)
+
+
 def scored(faults: list[Fault], fit: Fit) -> list[Proposal]:
-    """Those whose meter has no fault in the fit on their days, the likeliest first."""
+    """Those that are not in the fit, the likeliest first."""
     proposals = []
     for fault in faults:
-        if any(other.row == fault.row and other.is_on(fault.days) for other in fit.faults):
+        if any(
+            (other.cause, other.row) == (fault.cause, fault.row) and (other.days @ fault.days)
+            for other in fit.faults
+        ):
             continue
         product = fault.shape @ fit.weighted
         information = float(fault.shape @ fit.precision @ fault.shape + TINY)
