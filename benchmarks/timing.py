@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 
 HERE = Path(__file__).parent
-CASES = ("read", "check", "repair", "forecast", "supply", "loss", "outlook", "run")
+CASES = ("read", "check", "repair", "forecast", "supply", "loss", "network", "outlook", "run")
 
 
 def measured(command: list[str | Path]) -> tuple[float, float, str]:
@@ -94,7 +94,7 @@ def time_case(name: str, size: str, peer_python: str, api: bool) -> None:
             peers.append(
                 f"{peer}: {peer_s:.2f} s ({peer_s / (api_s if alone else command_s):.3g}×)"
             )
-    cells = (name, f"{case.SIZES[size]:,}", f"{command_s:.1f}", f"{api_s:.1f}" if api_s else "")
+    cells = (name, f"{case.SIZES[size]:,}", f"{command_s:.1f}", f"{api_s:.3g}" if api_s else "")
     print("|", " | ".join([*cells, f"{peak_gb:.2f}", "; ".join(peers)]), "|", flush=True)
 
 

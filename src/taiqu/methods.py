@@ -23,6 +23,8 @@ from taiqu.jobs.forecast import methods as forecast
 from taiqu.jobs.forecast.history import HistoryBuilder, LoadHistory
 from taiqu.jobs.forecast.step import CURVES
 from taiqu.jobs.loss.balance.totals import loss_tables
+from taiqu.jobs.loss.diagnosis import DailyBalance, Finding, diagnose
+from taiqu.jobs.loss.network.audit import Audit, audit
 from taiqu.jobs.outlook import methods as outlook
 from taiqu.jobs.outlook.cases import AreaMonths, training_cases
 from taiqu.jobs.outlook.table import outlook_table
@@ -40,6 +42,9 @@ from taiqu.quality.frames import plain_tables
 __all__ = [
     "Area",
     "AreaMonths",
+    "Audit",
+    "DailyBalance",
+    "Finding",
     "LoadForecaster",
     "LoadHistory",
     "LossForecaster",
@@ -49,7 +54,9 @@ __all__ = [
     "SupplyHistory",
     "area_from_frames",
     "areas_from_frames",
+    "audit",
     "classify_days",
+    "diagnose",
     "relations",
 ]
 
