@@ -27,10 +27,16 @@ INLIER_SHARE = 0.99
 CHUNK = 1024
 
 
+def error_expectation(closeness: Floats) -> Floats:
+    """Equation 5, as Cov² / (Var X Var Y): the share of expected squared error that X removes."""
+    return closeness**2
+
+
 def strong_attributes(closeness: Floats) -> Ints:
-    """Those past β; failing any, the best three past α. `closeness` is |r|, descending."""
-    strong = np.flatnonzero(closeness > BETA)
-    return strong if len(strong) else np.flatnonzero(closeness > ALPHA)[:WEAK_ATTRIBUTES]
+    """Of those whose |r| is past α, those past β; failing any, the best three. |r| descends."""
+    related = np.flatnonzero(closeness > ALPHA)
+    strong = related[error_expectation(closeness[related]) > BETA]
+    return strong if len(strong) else related[:WEAK_ATTRIBUTES]
 
 
 def similarity(queries: Floats, records: Floats, weights: Floats) -> Floats:
@@ -76,6 +82,25 @@ class KernelClusters:
         return distances.min(axis=1) > self.limits[distances.argmin(axis=1)]
 
 
+def _checked(queries: Floats, records: Floats, alike: Floats, check: KernelClusters) -> Ints:
+    """Each query's most similar record whose value does not make it an outlier, or -1.
+
+    A query that is an outlier with every value tried is one by its measured attributes. That says
+    nothing against a value, so it keeps the most similar.
+    """
+    chosen = np.where(alike.max(axis=1) >= PSI, alike.argmax(axis=1), -1)
+    waiting = np.arange(len(queries))
+    for _ in range(CANDIDATES):
+        best, similar = alike.argmax(axis=1), alike.max(axis=1) >= PSI
+        trial, asked = records[best], queries[waiting]
+        trial[:, :-1] = np.where(np.isnan(asked), trial[:, :-1], asked)
+        accepted = similar & ~check.outliers(trial)
+        chosen[waiting[accepted]] = best[accepted]
+        alike[np.arange(len(best)), best] = -1
+        waiting, alike = waiting[similar & ~accepted], alike[similar & ~accepted]
+    return chosen
+
+
 def donors(target: Floats, attributes: Floats, queries: Floats, seed: int) -> Ints:
     """For each query, the record whose target it takes, or -1. All are scaled from 0 to 1."""
     weights, rng = entropy_weights(attributes.T), np.random.default_rng(seed)
@@ -94,14 +119,8 @@ def donors(target: Floats, attributes: Floats, queries: Floats, seed: int) -> In
         members, joined = np.flatnonzero(labels == label), np.flatnonzero(joins == label)
         for waiting in np.split(joined, range(CHUNK, len(joined), CHUNK)):
             alike = similarity(queries[waiting], attributes[members], weights)
-            for _ in range(CANDIDATES):
-                best, similar = alike.argmax(axis=1), alike.max(axis=1) >= PSI
-                trial, asked = whole[members[best]], queries[waiting]
-                trial[:, :-1] = np.where(np.isnan(asked), trial[:, :-1], asked)
-                accepted = similar & ~check.outliers(trial)
-                chosen[waiting[accepted]] = members[best[accepted]]
-                alike[np.arange(len(best)), best] = -1
-                waiting, alike = waiting[similar & ~accepted], alike[similar & ~accepted]
+            asked = queries[waiting]
+            chosen[waiting] = np.append(members, -1)[_checked(asked, whole[members], alike, check)]
     return chosen
 
 
