@@ -1,5 +1,6 @@
 """Each method, and its parts against slow references."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,8 @@ NEURAL = ("runet", "autoencoder")
 
 
 def panel_of(**channels):
-    batch, context = batch_of(readings(**channels), repair={"epochs": 2, "runet_filters": (2, 4)})
+    quick = {"epochs": 2, "runet_blocks": (2, 4), "runet_filters": (4,)}
+    batch, context = batch_of(readings(**channels), repair=quick)
     [panel] = training_panels(batch.areas, context.settings)
     return panel, context.settings
 
@@ -181,7 +183,7 @@ def test_the_networks_gradients_equal_finite_differences_of_its_loss():
 
 
 def test_imvmdmc_picks_attributes_and_weighs_similarity_as_the_paper_says():
-    assert imvmdmc.strong_attributes(np.array([0.9, 0.6, 0.4])).tolist() == [0, 1]
+    assert imvmdmc.strong_attributes(np.array([0.9, 0.71, 0.7, 0.4])).tolist() == [0, 1]
     assert imvmdmc.strong_attributes(np.array([0.5, 0.45, 0.4, 0.35])).tolist() == [0, 1, 2]
     queries, records = np.array([[0.5, 0.5], [np.nan, 0.2]]), np.array([[0.4, 0.9]])
     alike = imvmdmc.similarity(queries, records, np.array([0.75, 0.25]))
@@ -196,15 +198,68 @@ def test_imvmdmc_rejects_an_outlying_donor_and_takes_the_next():
     assert donor in (199, 201)
 
 
+def test_imvmdmc_fills_a_record_whose_measured_attributes_are_the_outlier():
+    attributes = np.linspace(0, 0.3, 399)[:, None].repeat(2, axis=1)
+    queries = np.array([[0.3, 0.9], [1, 1]])  # The second is less than ψ like any record.
+    assert imvmdmc.donors(attributes[:, 0], attributes, queries, seed=0).tolist() == [398, -1]
+
+
 def test_runet_samples_stack_three_steps_and_two_weeks():
     runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
     kw = homes(2, 16)
     panel, _ = panel_of(kw=holed(kw, (0, 348)))
     sampler = runet.ChannelSampler(panel, np.arange(2))
     early, late = sampler.at(np.array([200, 350]))
-    assert late.shape == (12, 2 + 4)
+    assert late.shape == (16, 2 + 4)
     assert late[:6, 1] * kw[1].std() + kw[1].mean() == pytest.approx(
         kw[1, [350, 349, 348, 347, 182, 14]], abs=1e-5
     )
-    assert late[6:, 0].tolist() == [1, 1, 0, 1, 1, 1]
-    assert early[6:, 0].tolist() == [1, 1, 1, 1, 1, 0]
+    assert late[6:12, 0].tolist() == [1, 1, 0, 1, 1, 1]
+    assert early[6:12, 0].tolist() == [1, 1, 1, 1, 1, 0]
+
+
+def test_runet_brings_the_day_type_to_each_of_96_customers():
+    runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
+    sampler = runet.ChannelSampler(panel_of(kw=homes(96, 2))[0], np.arange(96))
+    before = sampler.at(np.array([30]))
+    sampler.table[0, -1] += 1
+    with runet.training.repeatable():
+        network = runet.RUNet(blocks=6, filters=16)
+    moved = np.subtract(
+        *(runet.training.predict(network, s, chunk_rows=1) for s in (sampler.at(np.r_[30]), before))
+    )
+    assert moved.shape == (1, 100)
+    assert moved.all()
+
+
+@pytest.mark.parametrize("blocks", [2, 8])
+def test_runet_goes_up_by_transposed_convolutions_at_any_depth_and_width(blocks):
+    runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
+    network = runet.RUNet(blocks, filters=2)
+    assert sum(isinstance(one, runet.nn.ConvTranspose1d) for one in network.up.modules()) == blocks
+    for rows in (5, 19):
+        assert runet.training.predict(network, np.ones((1, 16, rows))).shape == (1, rows)
+
+
+def test_runet_keeps_the_depth_and_width_that_validate_best(monkeypatch):
+    runet = pytest.importorskip("taiqu.jobs.repair.papers.runet")
+
+    def scored(build, *_, **__):
+        loss = abs(build.keywords["blocks"] - 6) + build.keywords["filters"]
+        return runet.training.Trained(build(), loss, 1)
+
+    monkeypatch.setattr(runet.training, "train", scored)
+    monkeypatch.setattr(runet, "ROUNDS", 1)
+    batch, context = batch_of(readings(kw=homes(3, 8)))
+    method = runet.RUNetRepair(context.settings)
+    method.learn(training_panels(batch.areas, context.settings))
+    assert json.loads(method.model[runet.SIZE]) == {"blocks": 6, "filters": 8}
+
+
+def test_a_version_1_network_is_passed_over():
+    pytest.importorskip("torch")
+    panel, settings = panel_of(kw=holed(homes(2, 3), (0, 30)))
+    old = {"shape.json": b'{"network": "runet", "filters": 8}', "weights.safetensors": b""}
+    settings = settings.model_copy(update={"method": {"repair": "runet"}})
+    found = METHODS.load(old | {"bands.json": b"{}"}, settings).predict(panel)
+    assert found.fallback.tolist() == [True]

@@ -13,9 +13,12 @@ def perceptron(*widths: int, leak: float = 0.0) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def convolution(inputs: int, outputs: int, normalised: bool = True) -> nn.Sequential:
+def convolution(
+    inputs: int, outputs: int, normalised: bool = True, transposed: bool = False
+) -> nn.Sequential:
     """Kernel 3 over [row, channel, length], keeping the length, then batch normalisation."""
-    layer = nn.Conv1d(inputs, outputs, 3, padding=1, bias=not normalised)
+    kind = nn.ConvTranspose1d if transposed else nn.Conv1d
+    layer = kind(inputs, outputs, 3, padding=1, bias=not normalised)
     return nn.Sequential(layer, nn.BatchNorm1d(outputs)) if normalised else nn.Sequential(layer)
 
 
@@ -27,11 +30,15 @@ class ResidualBlock(nn.Module):
     """
 
     def __init__(
-        self, inputs: int, outputs: int, normalised: tuple[bool, bool] = (True, True)
+        self,
+        inputs: int,
+        outputs: int,
+        normalised: tuple[bool, bool] = (True, True),
+        transposed: bool = False,
     ) -> None:
         super().__init__()
-        self.first = convolution(inputs, outputs, normalised[0])
-        self.second = convolution(outputs, outputs, normalised[1])
+        self.first = convolution(inputs, outputs, normalised[0], transposed)
+        self.second = convolution(outputs, outputs, normalised[1], transposed)
         self.shortcut = nn.Identity() if inputs == outputs else nn.Conv1d(inputs, outputs, 1)
         if isinstance(scale := self.second[-1], nn.BatchNorm1d):
             nn.init.zeros_(scale.weight)

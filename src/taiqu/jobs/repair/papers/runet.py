@@ -8,7 +8,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -26,29 +27,34 @@ from taiqu.neural.blocks import ResidualBlock, convolution
 WEATHER = ("temp_c", "humidity_pct", "wind_ms")
 STEPS_BEFORE, WEEKS_BEFORE = 3, 2
 LAYERS = 1 + STEPS_BEFORE + WEEKS_BEFORE
-DEPTH = 3
-FILTERS = 16
-VISIBLE_WEIGHT = 0.05
+INPUTS = 2 * LAYERS + len(WEATHER) + 1
+AUTOENCODER_FILTERS = 16
 MOST_DEVIATIONS = 10
 ROUNDS, ROUND_SAMPLES, HIDDEN_SHARE = 12, 1000, 0.3
 HELD_OUT_SAMPLES, CHUNK_SAMPLES = 384, 2048
 SCHEDULE = training.Schedule(0, batch_rows=16, learning_rate=3e-3, epoch_rows=960, patience=4)
 TRIAL_EPOCHS = 2
-WEIGHTS, SHAPE = "weights.safetensors", "shape.json"
+WEIGHTS, SIZE = "weights.safetensors", "size.json"
+
+Size: TypeAlias = dict[str, int]  # A network's arguments.
 
 
 class RUNet(nn.Module):
-    """Three residual blocks down and three up, with a shortcut between each mirrored pair."""
+    """Half of the residual blocks go down and half up, with a shortcut across each mirrored pair.
 
-    def __init__(self, filters: int) -> None:
+    A block down convolves twice and pools. A block up upsamples, adds its mirror's feature maps,
+    and then has two transposed convolutions.
+    """
+
+    def __init__(self, blocks: int, filters: int) -> None:
         super().__init__()
-        widths = [filters * 2**level for level in range(DEPTH)]
+        widths = [filters * 2**level for level in range(blocks // 2)]
         self.down = nn.ModuleList(
             ResidualBlock(*pair, normalised=(level > 0, True))
-            for level, pair in enumerate(pairwise([2 * LAYERS, *widths]))
+            for level, pair in enumerate(pairwise([INPUTS, *widths]))
         )
         self.up = nn.ModuleList(
-            ResidualBlock(*pair) for pair in pairwise([widths[-1], *widths[::-1]])
+            ResidualBlock(*pair, transposed=True) for pair in pairwise([*widths[::-1], filters])
         )
         self.last = convolution(filters, 1, normalised=False)
 
@@ -56,9 +62,10 @@ class RUNet(nn.Module):
         state, mirrored = samples, []
         for block in self.down:
             mirrored.append(block(state))
-            state = functional.max_pool1d(mirrored[-1], 2)
-        for block in self.up:
-            state = functional.interpolate(block(state), scale_factor=2.0) + mirrored.pop()
+            state = functional.max_pool1d(mirrored[-1], 2, ceil_mode=True)
+        for block, mirror in zip(self.up, reversed(mirrored), strict=True):
+            upsampled = functional.interpolate(state, scale_factor=2.0)
+            state = block(upsampled[..., : mirror.shape[-1]] + mirror)
         return self.last(state)[:, 0] + samples[:, 0]
 
 
@@ -68,17 +75,14 @@ class Autoencoder(nn.Module):
     def __init__(self, filters: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            *(convolution(2 * LAYERS, filters, False), nn.ReLU(), nn.MaxPool1d(2)),
+            *(convolution(INPUTS, filters, False), nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True)),
             *(convolution(filters, 2 * filters, False), nn.ReLU()),
             *(nn.ConvTranspose1d(2 * filters, filters, 2, stride=2), nn.ReLU()),
             convolution(filters, 1, False),
         )
 
     def forward(self, samples: Tensor) -> Tensor:
-        return self.layers(samples)[:, 0]
-
-
-NETWORKS = {"runet": RUNet, "autoencoder": Autoencoder}
+        return self.layers(samples)[:, 0, : samples.shape[-1]]
 
 
 class ChannelSampler:
@@ -99,16 +103,21 @@ class ChannelSampler:
         self.lags = np.concatenate([np.arange(STEPS_BEFORE + 1), weeks])
 
     def at(self, times: Ints) -> Floats:
-        """[sample, 6 layers of values and 6 of the mask, row]. Before the start, both are 0."""
+        """[sample, layer, row]: 6 layers of values and 6 of the mask, both 0 before the start.
+
+        Four more layers repeat the weather and day type in every row, as a kernel that slides
+        along the rows would bring them only to the last customers.
+        """
         stacked = times[:, None] - self.lags
         samples = self.table[:, :, stacked.clip(0)] * (stacked >= 0)
-        return samples.transpose(2, 0, 3, 1).reshape(len(times), 2 * LAYERS, -1)
+        samples = samples.transpose(2, 0, 3, 1).reshape(len(times), 2 * LAYERS, -1)
+        conditions = samples[:, 0, len(self.mean) :, None].repeat(samples.shape[-1], axis=2)
+        return np.concatenate([samples, conditions], axis=1)
 
 
 def _widened(rows: Floats, width: int) -> Floats:
-    """The last axis padded with zeros to a length that every pooling can halve."""
-    more = width + -width % 2**DEPTH - rows.shape[-1]
-    return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, more)])
+    """The last axis padded with zeros, so that areas of different sizes share a batch."""
+    return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, width - rows.shape[-1])])
 
 
 def _channels(panel: Panel) -> Iterator[tuple[Ints, Ints, ChannelSampler]]:
@@ -122,7 +131,9 @@ def _channels(panel: Panel) -> Iterator[tuple[Ints, Ints, ChannelSampler]]:
         )
 
 
-def _training_rows(panels: Sequence[Panel], seed: int) -> tuple[list[Floats], list[Floats]]:
+def _training_rows(
+    panels: Sequence[Panel], visible_weight: float, seed: int
+) -> tuple[list[Floats], list[Floats]]:
     """Samples, targets and loss weights: to train on, and from every fifth day to validate on."""
     rng, parts = np.random.default_rng(seed), []
     for panel, truth in holdout.masked_panels(panels, ROUNDS, seed, HIDDEN_SHARE):
@@ -132,9 +143,8 @@ def _training_rows(panels: Sequence[Panel], seed: int) -> tuple[list[Floats], li
             quota = 1 + ROUND_SAMPLES * panel.wanted[series].sum() // cells
             times = rng.permutation(times)[:quota]
             target = (whole[np.ix_(series, times)] - sampler.mean) / (sampler.deviation + 1e-9)
-            weight = np.where(panel.wanted[np.ix_(series, times)], 1, VISIBLE_WEIGHT) * ~np.isnan(
-                target
-            )
+            weight = np.where(panel.wanted[np.ix_(series, times)], 1, visible_weight)
+            weight[np.isnan(target)] = 0
             target = np.nan_to_num(target).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
             parts.append((sampler.at(times), target.T, weight.T, panel.grid.day[times] % 5 == 4))
     if not parts:
@@ -152,46 +162,52 @@ def _loss(net: nn.Module, samples: Tensor, target: Tensor, weight: Tensor) -> Te
 
 
 @lru_cache(maxsize=2)
-def _stored(shape: bytes, weights: bytes) -> nn.Module:
-    about = json.loads(shape)
-    return training.from_bytes(partial(NETWORKS[about["network"]], about["filters"]), weights)
+def _stored(network: type[nn.Module], size: bytes, weights: bytes) -> nn.Module:
+    return training.from_bytes(partial(network, **json.loads(size)), weights)
 
 
 class RUNetRepair(PointRepair):
-    network = "runet"
+    network: type[nn.Module] = RUNet
+
+    def sizes(self) -> list[Size]:
+        """Those to try. The last is taken where there is nothing to validate on."""
+        settings = self.settings.repair
+        pairs = product(settings.runet_blocks, settings.runet_filters)
+        return [{"blocks": blocks, "filters": filters} for blocks, filters in pairs]
 
     def learn(self, panels: Sequence[Panel]) -> None:
-        name, seed, settings = self.network, self.settings.seed, self.settings.repair
-        rows, held_out = _training_rows(panels, seed)
+        seed, settings = self.settings.seed, self.settings.repair
+        rows, held_out = _training_rows(panels, settings.visible_weight, seed)
         if not rows or len(rows[0]) < SCHEDULE.batch_rows:
             return
 
-        def trained(filters: int, epochs: int) -> training.Trained[nn.Module]:
-            build, schedule = partial(NETWORKS[name], filters), replace(SCHEDULE, epochs=epochs)
+        def trained(size: Size, epochs: int) -> training.Trained[nn.Module]:
+            build, schedule = partial(self.network, **size), replace(SCHEDULE, epochs=epochs)
             return training.train(
-                build, _loss, rows, schedule, seed=seed, name=name, held_out=held_out
+                build, _loss, rows, schedule, seed=seed, name=self.label, held_out=held_out
             )
 
-        sizes = settings.runet_filters if name == "runet" else (FILTERS,)
-        filters, trial_epochs = sizes[-1], min(TRIAL_EPOCHS, settings.epochs)
+        sizes, trial_epochs = self.sizes(), min(TRIAL_EPOCHS, settings.epochs)
+        best = sizes[-1]
         if len(sizes) > 1 and len(held_out[0]):
-            filters = min(sizes, key=lambda size: trained(size, trial_epochs).held_out_loss)
+            best = min(sizes, key=lambda size: trained(size, trial_epochs).held_out_loss)
         self.model = {
-            WEIGHTS: training.to_bytes(trained(filters, settings.epochs).net),
-            SHAPE: json.dumps({"network": name, "filters": filters}).encode(),
+            WEIGHTS: training.to_bytes(trained(best, settings.epochs).net),
+            SIZE: json.dumps(best).encode(),
         }
 
     def estimate(self, panel: Panel) -> Floats:
         filled = np.full(panel.values.shape, np.nan)
-        for series, times, sampler in _channels(panel) if WEIGHTS in self.model else ():
-            net = _stored(self.model[SHAPE], self.model[WEIGHTS])
+        for series, times, sampler in _channels(panel) if SIZE in self.model else ():
+            net = _stored(self.network, self.model[SIZE], self.model[WEIGHTS])
             for chunk in np.split(times, range(CHUNK_SAMPLES, len(times), CHUNK_SAMPLES)):
-                samples = sampler.at(chunk)
-                scaled = training.predict(net, _widened(samples, samples.shape[-1]), chunk_rows=64)
-                scaled = scaled[:, : len(series)].T
-                filled[np.ix_(series, chunk)] = sampler.mean + sampler.deviation * scaled
+                scaled = training.predict(net, sampler.at(chunk), chunk_rows=64)[:, : len(series)]
+                filled[np.ix_(series, chunk)] = sampler.mean + sampler.deviation * scaled.T
         return filled[panel.wanted]
 
 
 class AutoencoderRepair(RUNetRepair):
-    network = "autoencoder"
+    network = Autoencoder
+
+    def sizes(self) -> list[Size]:
+        return [{"filters": AUTOENCODER_FILTERS}]
