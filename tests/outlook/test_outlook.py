@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import assert_same_results
 
 import taiqu
+from taiqu import methods
 from taiqu.core.messages import InputError
 from taiqu.jobs.outlook.clusters import best_centres
 
@@ -179,6 +180,28 @@ def test_the_papers_perceptrons_tell_the_classes_apart(run, method):
     assert (found["loss_class"].to_numpy() == truth).mean() > 0.9
     assert np.abs(found["loss_rate"].to_numpy() - rates[:, -1]).mean() < 0.025
     assert_allclose(found.select(CHANCES).to_numpy().sum(axis=1), 1)
+
+
+def test_as_published_the_clusters_take_the_last_months_supply_and_weights_start_within_1():
+    pytest.importorskip("torch")
+    from taiqu.jobs.outlook import gan_bp
+
+    table = monthly([[0.04] * 6]).with_columns(supply_kwh=pl.Series([1000.0] * 4 + [1240, 1000]))
+    cases = []
+
+    class Spy:
+        def fit(self, sample):
+            cases.append(sample)
+
+        def predict(self, sample):
+            return sample.latest_rate
+
+    methods.LossForecaster(Spy()).fit(table)
+    june = cases[-1][np.array([-1])]
+    assert gan_bp._columns(june, True)[0, gan_bp.SIZE][0] == pytest.approx(1240 / 31)
+    assert gan_bp._columns(june, False)[0, gan_bp.SIZE][0] == pytest.approx(1000 / 30)
+    assert 0.99 < gan_bp._build(True)[2].weight.abs().max() <= 1
+    assert gan_bp._build(False)[2].weight.abs().max() <= 64**-0.5
 
 
 def test_too_few_months_for_a_network_is_said(run):

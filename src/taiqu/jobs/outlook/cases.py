@@ -23,6 +23,12 @@ RECENT_DAYS, LEAST_RECENT_DAYS = 7, 4
 NORMAL, HIGH, NEGATIVE, UNCOMPUTABLE = range(len(CLASSES))
 
 
+def latest_known(values: Floats) -> Floats:
+    """The last value of each row of [case, month] that is not NaN."""
+    back = np.argmax(~np.isnan(values[:, ::-1]), axis=1)
+    return values[np.arange(len(values)), -1 - back]
+
+
 @dataclass(frozen=True, eq=False)
 class AreaMonths:
     """A case per area and month to predict, with the 24 months before it. NaN is unknown.
@@ -75,8 +81,7 @@ class AreaMonths:
 
     @property
     def latest_rate(self) -> Floats:
-        back = np.argmax(~np.isnan(self.rates[:, ::-1]), axis=1)
-        return self.rates[np.arange(len(self)), -1 - back]
+        return latest_known(self.rates)
 
     def without_truth(self) -> "AreaMonths":
         """A copy that holds nothing of what came."""

@@ -23,6 +23,7 @@ from taiqu.jobs.outlook.cases import (
     OutlookMethod,
     RateForecast,
     classes_of,
+    latest_known,
 )
 from taiqu.jobs.outlook.clusters import best_centres, nearest
 from taiqu.jobs.outlook.last_month import LastMonth
@@ -40,9 +41,13 @@ QUANTILES = (0.5, 0.1, 0.9)
 RATE, EARLIER, SIZE = 0, slice(1, 5), slice(5, 7)  # Of `_columns`.
 
 
-def _build() -> nn.Module:
+def _build(as_published: bool = False) -> nn.Module:
     """From the three earlier rates, capacity, and whether last month had a rate."""
-    return perceptron(5, 64, 128, len(CLASSES) + len(QUANTILES))
+    net = perceptron(5, 64, 128, len(CLASSES) + len(QUANTILES))
+    if as_published:
+        for hidden in net[:-1].parameters():
+            nn.init.uniform_(hidden, -1, 1)
+    return net
 
 
 def _loss(net: nn.Module, inputs: Tensor, classes: Tensor, rate: Tensor) -> Tensor:
@@ -57,7 +62,7 @@ def _stretch(cases: AreaMonths) -> Floats:
     return np.diff(cases.limits)[:, 0] / (DEFAULT.high_above - DEFAULT.negative_below)
 
 
-def _columns(cases: AreaMonths) -> Floats:
+def _columns(cases: AreaMonths, as_published: bool) -> Floats:
     """The month's rate; last month's, last year's and the year's so far; capacity; size."""
     latest = cases.latest_rate
     year_months = (cases.month.astype("M8[M]").astype(int) - 1) % 12 + 1
@@ -66,7 +71,8 @@ def _columns(cases: AreaMonths) -> Floats:
     so_far = ratio(np.nansum(cases.rates * weights, axis=1), weights.sum(axis=1))
     earlier = [np.where(np.isnan(rate), latest, rate) for rate in (cases.rates[:, -12], so_far)]
     rates = (np.array([cases.true_rate, latest, *earlier]) - cases.limits[:, 0]) / _stretch(cases)
-    sizes = (cases.capacity_kva, known_median(cases.supply_kwh), cases.customers)
+    supply_kwh = (latest_known if as_published else known_median)(cases.supply_kwh)
+    sizes = (cases.capacity_kva, supply_kwh, cases.customers)
     return np.column_stack([*(DEFAULT.negative_below + rates), *sizes])
 
 
@@ -99,7 +105,7 @@ class BpOutlook(OutlookMethod):
             self.model = LastMonth(self.settings).fit(cases).model
             return self
         cases = possible[np.argsort(possible.month, kind="stable")]
-        columns = _columns(cases)
+        columns = _columns(cases, self.settings.outlook.as_published)
         columns[:, np.isnan(columns).all(axis=0)] = 0
         scales = MinMaxScale(*np.nanquantile(columns, [TAIL_SHARE, 0.5, 1 - TAIL_SHARE], axis=0))
         scaled = scales.scaled(columns)
@@ -129,7 +135,7 @@ class BpOutlook(OutlookMethod):
             added = (_inputs(made, np.zeros(len(made), int)), classes, made[:, RATE])
             rows = [np.concatenate(pair) for pair in zip(rows, added, strict=True)]
         trained = training.train(
-            _build,
+            lambda: _build(options.as_published),
             _loss,
             rows,
             training.Schedule(
@@ -148,7 +154,7 @@ class BpOutlook(OutlookMethod):
             )
         centres, *bounds = map(np.array, json.loads(self.model[FILE]))
         scales = MinMaxScale(*bounds)
-        scaled = scales.scaled(_columns(cases))
+        scaled = scales.scaled(_columns(cases, self.settings.outlook.as_published))
         inputs, cluster = _inputs(scaled, cases.last_class), nearest(scaled[:, SIZE], centres)
         outputs = np.zeros((len(cases), len(CLASSES) + len(QUANTILES)))
         for k in np.unique(cluster):
