@@ -25,7 +25,21 @@ NIGHTLY = ("kwh_per_day", "confidence", "loss_rate_before", "loss_rate_after", "
 
 
 def read_cases(out: str | PathLike[str]) -> pl.DataFrame:
-    """The `cases` table, with the answers and assignments that were saved since the last run."""
+    """The `cases` table, with the answers and assignments that were saved since the last run.
+
+    Parameters
+    ----------
+    out
+        A results folder.
+
+    Examples
+    --------
+    >>> import polars as pl, taiqu
+    >>> day = {"area": "A", "date": ["2026-03-01"], "supply_kwh": 500.0, "sales_kwh": 400.0}
+    >>> results = taiqu.loss(pl.DataFrame(day))
+    >>> read_cases(results.folder)["area", "state"].rows()
+    [('A', 'open')]
+    """
     results, records = open_results(Path(out)), Records(Path(out))
     areas = results.read("areas") if "areas" in results else pl.DataFrame(schema={"area": TEXT})
     cases = conform(latest(records.read("cases")).join(areas, on="area", how="semi"), PEOPLE)
@@ -39,7 +53,26 @@ def read_cases(out: str | PathLike[str]) -> pl.DataFrame:
 
 
 def read_answers(out: str | PathLike[str], case: str | None = None) -> pl.DataFrame:
-    """Every answer that was ever received, or those for one case, the oldest first."""
+    """Every answer that was ever received, or those for one case, the oldest first.
+
+    Parameters
+    ----------
+    out
+        A results folder.
+    case
+        A case's id, as the worklist gives it.
+
+    Examples
+    --------
+    >>> import polars as pl, taiqu
+    >>> day = {"area": "A", "date": ["2026-03-01"], "supply_kwh": 500.0, "sales_kwh": 400.0}
+    >>> results = taiqu.loss(pl.DataFrame(day))
+    >>> out, case = results.folder, results.worklist["case"][0]
+    >>> save_answer(out, case, "not_found")
+    >>> save_answer(out, case, "confirmed")
+    >>> read_answers(out, case)["outcome", "status"].rows()
+    [('not_found', 'superseded'), ('confirmed', 'used')]
+    """
     records, case = Records(Path(out)), case and _issued(case)
     return answers_table(records.read("answers", case), latest(records.read("cases", case)))
 
@@ -54,7 +87,28 @@ def save_answer(
 ) -> None:
     """Record what a visit found. It takes the place of earlier answers, which are kept.
 
-    `outcome` is `confirmed`, `not_found` or `other_cause`. `fixed_on` is the day of the repair.
+    Parameters
+    ----------
+    out
+        A results folder.
+    case
+        A case's id, as the worklist gives it.
+    outcome
+        `confirmed`, `not_found` or `other_cause`.
+    fixed_on
+        The day of the repair, as a date or as `2026-03-31`.
+    by, note
+        Who made the visit, and what they saw.
+
+    Examples
+    --------
+    >>> import polars as pl, taiqu
+    >>> day = {"area": "A", "date": ["2026-03-01"], "supply_kwh": 500.0, "sales_kwh": 400.0}
+    >>> results = taiqu.loss(pl.DataFrame(day))
+    >>> out, case = results.folder, results.worklist["case"][0]
+    >>> save_answer(out, case, "confirmed", note="The seal is broken.")
+    >>> read_cases(out)["state"].to_list()
+    ['answered']
     """
     records = Records(Path(out))
     row = _case(records, case)
@@ -72,7 +126,27 @@ def save_answer(
 
 
 def assign_case(out: str | PathLike[str], case: str, person: str | None) -> None:
-    """Give a case to a person or a crew, or with None to nobody."""
+    """Give a case to a person or a crew, or with None to nobody.
+
+    Parameters
+    ----------
+    out
+        A results folder.
+    case
+        A case's id, as the worklist gives it.
+    person
+        Any name.
+
+    Examples
+    --------
+    >>> import polars as pl, taiqu
+    >>> day = {"area": "A", "date": ["2026-03-01"], "supply_kwh": 500.0, "sales_kwh": 400.0}
+    >>> results = taiqu.loss(pl.DataFrame(day))
+    >>> out, case = results.folder, results.worklist["case"][0]
+    >>> assign_case(out, case, "Crew 2")
+    >>> read_cases(out)["assigned_to"].to_list()
+    ['Crew 2']
+    """
     records = Records(Path(out))
     row = _case(records, case).select("case", assigned_to=pl.lit(_text(person), TEXT))
     records.append({"assignments": row})

@@ -92,7 +92,17 @@ def _plain(value: Any) -> Any:
 
 
 class InputError(Exception):
-    """Input, settings or an output folder that cannot be used. The command exits 2."""
+    """Input, settings or an output folder that cannot be used. The command exits 2.
+
+    Examples
+    --------
+    >>> import taiqu
+    >>> try:
+    ...     taiqu.check("exports", days=0)
+    ... except taiqu.InputError as error:
+    ...     print(error.message.code, error.lines("zh")[0][:8])
+    core.bad_setting 设置项 days
+    """
 
     def __init__(self, message: Message) -> None:
         super().__init__(message)

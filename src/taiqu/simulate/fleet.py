@@ -32,7 +32,23 @@ class Simulation:
 def simulate(
     scenario: Scenario, numbers: Iterable[int] | None = None, true_readings: bool = False
 ) -> Simulation:
-    """The whole fleet, or the areas with these numbers, counted from 0."""
+    """The whole fleet, or some of its areas, as plain tables with their truth.
+
+    Parameters
+    ----------
+    scenario
+        The fleet.
+    numbers
+        The areas to simulate, counted from 0.
+    true_readings
+        Whether the truth also has every curve, with no gap or fault.
+
+    Examples
+    --------
+    >>> fleet = simulate(Scenario(areas=1, meters=4, days=7, months=1))
+    >>> len(fleet.tables["meters"])  # With the head meter.
+    5
+    """
     chosen = range(scenario.areas) if numbers is None else numbers
     parts = [_area(scenario, number, true_readings) for number in chosen]
     tables = joined([part.tables for part in parts]) | {"weather": weather(scenario)}
@@ -76,7 +92,18 @@ def weather(scenario: Scenario) -> pl.DataFrame:
 
 
 def head_load(scenario: Scenario) -> pl.DataFrame:
-    """`area`, `time`, `kw`, with no gaps or faults. Like `simulate`'s, but another draw."""
+    """`area`, `time`, `kw`, with no gaps or faults. Like `simulate`'s, but another draw.
+
+    Parameters
+    ----------
+    scenario
+        The fleet.
+
+    Examples
+    --------
+    >>> head_load(Scenario(areas=2, days=1)).shape  # Quarter hours.
+    (192, 3)
+    """
     kw = np.array([head_kw(scenario, site_of(scenario, n)) for n in range(scenario.areas)])
     ids, keep = pl.Series(map(area_id, range(scenario.areas))), np.ones(kw.shape, bool)
     return frames.long_rows(ids, scenario.grid.times, keep, kw=kw.round(3)).rename(
@@ -85,7 +112,18 @@ def head_load(scenario: Scenario) -> pl.DataFrame:
 
 
 def monthly_totals(scenario: Scenario) -> pl.DataFrame:
-    """The `monthly` table. It equals `simulate`'s in the months before the readings."""
+    """The `monthly` table. It equals `simulate`'s in the months before the readings.
+
+    Parameters
+    ----------
+    scenario
+        The fleet.
+
+    Examples
+    --------
+    >>> len(monthly_totals(Scenario(areas=2, months=12)))
+    24
+    """
     numbers = range(scenario.areas)
     kwh = [by_month(scenario, daily_totals(scenario, site_of(scenario, n))) for n in numbers]
     return _totals(numbers, "month", scenario.month_starts[:-1], np.array(kwh).round(1))

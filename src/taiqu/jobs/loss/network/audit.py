@@ -35,6 +35,8 @@ BALANCE_MINUTES = 30  # Finer intervals hold little but rounding and clock error
 
 @dataclass(frozen=True, eq=False)
 class Audit:
+    """What `audit` gives. `basis` says what the technical loss was worked out from."""
+
     basis: Literal["voltage", "load"]
     technical_kwh: Floats  # [day]: the lines' loss and the meters' own use.
     errors: MeterErrors
@@ -47,9 +49,28 @@ _AUDITS: WeakKeyDictionary[Area, Audit | None] = WeakKeyDictionary()
 
 
 def audit(area: Area) -> Audit | None:
-    """None unless the head and most customers have a week of power curves, and roughly agree.
+    """An area's technical loss, its meters' errors and any old unmetered load, from its curves.
 
-    Worked out once for an area, since the diagnosis starts from it too.
+    It is worked out once for an area, since the diagnosis starts from it too.
+
+    Parameters
+    ----------
+    area
+        From `area_from_frames`, with power in kW and, if there are any, voltages in V.
+
+    Returns
+    -------
+    Audit or None
+        None unless the head and most customers have a week of power curves, and roughly agree.
+
+    Examples
+    --------
+    >>> from taiqu.methods import area_from_frames
+    >>> from taiqu.simulate import Scenario, simulate
+    >>> tables = simulate(Scenario(areas=1, meters=8, days=14, months=1, faults=())).tables
+    >>> found = audit(area_from_frames(tables["readings"], tables["meters"], tables["registers"]))
+    >>> found.basis, len(found.technical_kwh)
+    ('voltage', 14)
     """
     if not area.curves:
         return None
