@@ -75,25 +75,18 @@ def partner_rows(
         model.supply_kwh,
         own_log_odds,
     )
-    suspects = []
+    suspects, load = [], model.load - model.load.mean()
     for suspect in sorted(diagnosis.misplaced, key=lambda s: -s.log_odds)[:SUSPECTS_PER_AREA]:
         fault, kwh = suspect.fault, suspect.fault.shape
         if suspect.log_odds < LEAST_LOG_ODDS or fault.days.sum() < LEAST_DAYS:
             continue
         first, last = np.flatnonzero(fault.days)[[0, -1]]
-        pattern = (
-            kwh - np.polyval(np.polyfit(model.load, kwh, 1), model.load)
-            if model.load.std() > 1e-6
-            else kwh - kwh.mean()
-        )
+        pattern = kwh - kwh.mean() - load * (load @ kwh) / (load @ load + TINY)
         kw = _unusual_kw(balance.hourly.kw[fault.row], fault.days) if balance.hourly else None
-        span = (
-            balance.dates[first : last + 1].tolist(),
-            kwh[first : last + 1].tolist(),
-            not fault.days[-1],
-        )
+        span = (balance.dates[first : last + 1].tolist(), kwh[first : last + 1].tolist())
         series = (_over_days(days, kwh, kwh.mean()), _over_days(days, pattern), _hourly(days, kw))
-        suspects.append((area, str(balance.ids[fault.row]), *span, suspect.log_odds, *series))
+        meter, ended = str(balance.ids[fault.row]), not fault.days[-1]
+        suspects.append((area, meter, *span, ended, suspect.log_odds, *series))
     return [residual], suspects
 
 

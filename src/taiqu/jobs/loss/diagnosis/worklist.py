@@ -1,6 +1,7 @@
 """The fleet's findings, with misplaced meters paired up, and the worklist of those that last."""
 
 from collections.abc import Mapping
+from math import log
 
 import polars as pl
 
@@ -27,7 +28,7 @@ DATED = {
 }
 NOTHING_TO_RECOVER = ["missing_reads", "clock_offset", "technical"]
 LEAST_MISREAD_AREAS = 3
-LEAST_MULTIPLIER = 4  # A meter that is off by this factor looks like a misread multiplier.
+LEAST_MULTIPLIER = 8  # A meter that is off by this factor looks like a misread multiplier.
 
 
 def _pairs(
@@ -52,10 +53,8 @@ def _pairs(
         ("diagnosis.fed_here", "partner_area", "area", 1),
     ):
         records = [
-            Message(code, area=other, kwh=round(kwh, 1), first=since, last=dates[-1]).record()
-            for other, kwh, since, dates in pairs[
-                partner, "kwh_per_day", "since", "dates"
-            ].iter_rows()
+            Message(code, area=other, kwh=round(kwh, 1), first=dates[0], last=dates[-1]).record()
+            for other, kwh, dates in pairs[partner, "kwh_per_day", "dates"].iter_rows()
         ]
         sides.append(
             pairs.select(
@@ -74,13 +73,10 @@ def _replaced(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
     """Which findings were only an area's own guess at a misplaced meter."""
     moved = pairs.group_by("area").agg(moved_kwh=KWH.abs().sum(), moved="meter")
     # A guess that is far larger than the moved meters is some other fault.
-    guessed = pl.col("provisional") & (
-        (KWH.abs() < 2 * pl.col("moved_kwh")) | (CAUSE == "technical")
-    )
+    small = (KWH.abs() < 2 * pl.col("moved_kwh")) | (CAUSE == "technical")
+    same_meter = METER.is_in("moved") & (CAUSE != "missing_reads")
+    replaced = pl.col("moved").is_not_null() & ((pl.col("provisional") & small) | same_meter)
     both = findings.join(moved, on="area", how="left", maintain_order="left")
-    replaced = pl.col("moved").is_not_null() & (
-        guessed | METER.is_in("moved") & (CAUSE != "missing_reads")
-    )
     return both.select(replaced.fill_null(False)).to_series()
 
 
@@ -109,14 +105,13 @@ def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_misreadings(findings: pl.DataFrame, areas: int) -> tuple[pl.DataFrame, list[Message]]:
-    """Meters do not fail in most areas alike. Where they seem to, the files were misread."""
+    """Where most areas show what a wrong multiplier, unit or direction would, nobody is named."""
     factor = pl.col("correction_factor")
-    old = pl.col("provisional") & (CAUSE != "head_ratio") & (CAUSE != "meter_reversed")
-    # Small errors that are older than the data are found in many areas of any fleet.
-    named = METER.is_not_null() & ~CAUSE.is_in(NOTHING_TO_RECOVER)
-    named &= ~old | (factor >= LEAST_MULTIPLIER) | (factor <= 1 / LEAST_MULTIPLIER)
-    start = pl.when(CAUSE != "head_ratio").then("since")
-    alike = pl.col("area").filter(named).n_unique().over(CAUSE, start)
+    on_head = (CAUSE == "head_ratio") | ((CAUSE == "meter_stopped") & (KWH < 0))
+    scaled = (factor > 0) & (factor.log().abs() >= log(LEAST_MULTIPLIER))
+    turned = (CAUSE == "meter_reversed") & pl.col("provisional")
+    named = METER.is_not_null() & (on_head | scaled | turned)
+    alike = pl.col("area").filter(named).n_unique().over(CAUSE)
     misread = (named & (alike >= LEAST_MISREAD_AREAS) & (2 * alike > areas)).fill_null(False)
     if (suspect := findings.filter(misread)).is_empty():
         return findings, []
@@ -144,13 +139,11 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         findings = pl.concat([findings.remove(_replaced(findings, pairs)), pairs], how="diagonal")
         results["baseline"] = _rebased(tables["baseline"], pairs)
     examined = pl.concat(tables[name].select("area") for name in ("baseline", "area_findings"))
-    findings, notes = _without_misreadings(
-        findings, examined.select(pl.n_unique("area")).collect().item()
-    )
+    areas = examined.select(pl.n_unique("area")).collect().item()
+    findings, notes = _without_misreadings(findings, areas)
     findings = findings.join(offices, on="area").with_columns(pl.col("confidence").round(3))
-    findings = findings.sort("area", "since", "cause", "meter", "kwh_per_day").unique(
-        KEYS, keep="last", maintain_order=True
-    )
+    findings = findings.sort("area", "since", "cause", "meter", KWH.abs())
+    findings = findings.unique(KEYS, keep="last", maintain_order=True)
 
     large = (KWH.abs() >= settings.least_kwh_per_day) | (CAUSE == "missing_reads")
     worklist = (

@@ -13,19 +13,17 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.jobs.loss.network.curves import Loads
 
-LEAST_COVERED_SHARE = 0.9  # Of the customers' energy, by those who have curves.
-LEAST_HEAD_SHARE = 0.5  # Of the head's curve.
 SQUARED_CUSTOMERS = 48  # The largest get terms of their own in the technical loss.
 SUN_HOURS, NIGHT_HOURS = (8, 17), (5, 21)
-# Prior spreads of a customer's terms, as shares of the loss that the area's mean load would bring.
-CROSS_SPREAD, SQUARE_SPREAD = 0.06, 0.5
-GAIN_ERROR = 0.03  # Instant values and slipped clocks bias a coefficient by about this much.
+# Priors of a customer's terms, as shares of the loss that the area's mean load would bring.
+CROSS_SD, SQUARE_SD = 0.06, 0.5
+SLOPE_BIAS = 0.03  # Instant values and slipped clocks bias a coefficient by about this much.
 BIAS_PER_RATE = 0.7  # Line loss that the regression misses biases it too, by this times the rate.
 SCORE_PER_DAY = 8  # The most that one day can add to a squared score.
-DILUTION = 0.3  # They also blur a real one, by up to about this share.
+DILUTION = 0.3  # Instant values shrink a real coefficient by up to about this share.
 MEDIAN_CHI_SQUARE = 0.455
 LEAST_PEERS = 6
-FOREIGN_INFLATION = 2.0
+FOREIGN_INFLATION = 2.0  # The least such factor when a load from another area is tested.
 TINY = 1e-9
 
 
@@ -122,10 +120,11 @@ class HourlySlopes:
     information: Floats  # And its curvature.
 
 
-def log_agreement(value: Floats, variance: Floats, gain: Floats | float) -> Floats:
-    """The log likelihood ratio of a coefficient from curves, for a true `gain` against none."""
-    wider = variance + (DILUTION * gain) ** 2
-    return (value**2 / variance - (value - gain) ** 2 / wider + np.log(variance / wider)) / 2
+def log_agreement(value: Floats, variance: Floats, coefficient: Floats | float) -> Floats:
+    """The log likelihood ratio of a coefficient from curves, for this true one aslopest none."""
+    wider = variance + (DILUTION * coefficient) ** 2
+    squares = value**2 / variance - (value - coefficient) ** 2 / wider
+    return (squares + np.log(variance / wider)) / 2
 
 
 def log_foreign_load(kw: Floats, residual: Floats) -> float:
@@ -135,7 +134,7 @@ def log_foreign_load(kw: Floats, residual: Floats) -> float:
     if not (information := daily.sum()):
         return 0
     value = (weighted * kw).sum() / information
-    variance = 1 / information + GAIN_ERROR**2
+    variance = 1 / information + SLOPE_BIAS**2
     variance += value**2 * (daily @ daily) / information**2 / SCORE_PER_DAY
     return float(log_agreement(value, variance, 1))
 
@@ -154,13 +153,13 @@ class HourlyRegression:
         terms = self._within(terms).reshape(len(terms), -1).astype(float)
 
         mean_kw = np.abs(hours.kw[-1]).mean() + TINY
-        self._bias = np.hypot(GAIN_ERROR, BIAS_PER_RATE * technical_rate)
-        spreads = np.repeat([CROSS_SPREAD, SQUARE_SPREAD], len(hours.own) // 2) / mean_kw
+        self._bias = np.hypot(SLOPE_BIAS, BIAS_PER_RATE * technical_rate)
+        sds = np.repeat([CROSS_SD, SQUARE_SD], len(hours.own) // 2) / mean_kw
         gram = terms @ terms.T
         variance = self._loss.var() + TINY
         for _ in range(2):  # The first fit only sizes the noise.
             ridge = np.diag(gram) * 1e-6 + TINY
-            ridge[2 : 2 + len(spreads)] += variance / spreads**2
+            ridge[2 : 2 + len(sds)] += variance / sds**2
             self._root = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
             fitted = (self._root.T @ (self._root @ (terms @ self._loss))) @ terms
             variance = np.square(self._loss - fitted).mean() + TINY
@@ -196,7 +195,7 @@ class HourlyRegression:
 
     def residual(self, known: Floats) -> Floats:
         """[2, day, hour]: the loss that nothing here explains times its precision, and that
-        precision. A load from another area can be tested against them."""
+        precision. A load from another area can be tested aslopest them."""
         rest = self._rest(known)
         root = np.sqrt(self._weight)
         scale = (rest.var() + TINY) * max(_inflation(rest), FOREIGN_INFLATION)
@@ -207,10 +206,10 @@ class HourlyRegression:
     def line_loss_kw(self) -> Floats:
         """[day]: the fitted line loss in kW, kept clear of the likeliest fault."""
         steps = np.triu(np.ones((self._days, self._days)))
-        gains = self.slopes(steps, np.zeros(self._squares.shape))
-        scores = gains.value**2 * self._step_information
+        slopes = self.slopes(steps, np.zeros(self._squares.shape))
+        scores = slopes.value**2 * self._step_information
         row, day = np.unravel_index(scores.argmax(), scores.shape)
-        fault = (gains.value[row, day] * steps[day, :, None] * self._kw[row]).ravel()
+        fault = (slopes.value[row, day] * steps[day, :, None] * self._kw[row]).ravel()
         coefficients = self._root.T @ (self._basis @ (self._loss - fault))
         return coefficients[: len(self._daily_squares)] @ self._daily_squares
 
@@ -232,6 +231,6 @@ class HourlyRegression:
 
 
 def _inflation(rest: Floats) -> float:
-    """How many hours in a row carry as much news as one independent hour."""
+    """The factor by which autocorrelation inflates the variance of a mean."""
     memory = np.clip(rest[1:] @ rest[:-1] / (rest @ rest + TINY), 0, 0.8)
     return float((1 + memory) / (1 - memory))

@@ -151,15 +151,15 @@ def _timing_kernel(count: int) -> Floats:
 
 
 class LossModel:
-    """`technical_kwh` is a guide to the technical loss from curves, if there are any."""
+    """`guides` are series from curves, in kWh, that the technical loss may follow."""
 
-    def __init__(self, balance: DailyBalance, technical_kwh: Sequence[Floats] = ()) -> None:
+    def __init__(self, balance: DailyBalance, guides: Sequence[Floats] = ()) -> None:
         self.balance, count = balance, len(balance)
         self.supply_kwh = supply_kwh = float(balance.supply_kwh.mean())
         self.marginal_rate = MARGINAL_FACTOR * balance.technical_rate  # Line loss on a further kWh.
         gross_kwh = balance.sold_kwh + 2 * balance.fed_in_kwh
         self.load = load = gross_kwh / (gross_kwh.mean() + TINY)
-        self._terms = self._technical_terms(technical_kwh)
+        self._terms = self._technical_terms(guides)
         self._white = 0.5 + 0.5 * load**2
 
         # Each customer adds line loss of its own, by its place on the feeder.
@@ -170,11 +170,11 @@ class LossModel:
             [_timing_kernel(count), autocorrelation(count, DRIFT_MEMORY), self._position]
         )
         shares = np.array([priors.WHITE_SHARE, priors.TIMING_SHARE, priors.DRIFT_SHARE])
-        self._medians = (
-            np.append(shares * supply_kwh, priors.POSITION_SD * balance.technical_rate) ** 2
-        )
+        position_sd = priors.POSITION_SD * balance.technical_rate
+        self._medians = np.append(shares * supply_kwh, position_sd) ** 2
         self._log_sds = np.array([priors.NOISE_LOG_SD] * 3 + [priors.POSITION_LOG_SD])
 
+        # Noise of known size: rounding, and the errors of estimates.
         self._known = np.eye(count) * (FINEST_SHARE * supply_kwh) ** 2
         self._known += balance.resolution_kwh**2 / 6 * _timing_kernel(count)
         if len(doubted := np.flatnonzero(balance.error_kwh.any(axis=1))):
@@ -188,14 +188,13 @@ class LossModel:
         balance, deviation = self.balance, self.load - 1
         # An error of the head meter that is older than the data shows in the lowest rates.
         rate = np.sort(np.abs(balance.loss_kwh / balance.supply_kwh))[len(balance) // 10]
-        line_rate = max(rate if rate < 0.35 else 0, balance.technical_rate, priors.USUAL_RATE)
+        line_rate = max(
+            rate * (rate < priors.MOST_TECHNICAL_RATE), balance.technical_rate, priors.USUAL_RATE
+        )
         line_kwh, sold_kwh = line_rate * self.supply_kwh, balance.sold_kwh
         terms = [np.full(len(balance), self.supply_kwh * (1 + 10 * rate))]
-        terms += [
-            2 * line_kwh * deviation,
-            1.5 * line_kwh * deviation**2,
-            rate * (sold_kwh - sold_kwh.mean()),
-        ]
+        terms += [2 * line_kwh * deviation, 1.5 * line_kwh * deviation**2]
+        terms.append(rate * (sold_kwh - sold_kwh.mean()))
         if (fed_in_kwh := balance.fed_in_kwh).any():
             terms += [2 * line_rate * fed_in_kwh, 2 * line_rate * fed_in_kwh**2 / self.supply_kwh]
         return np.array([*terms, *(guide - guide.mean() for guide in guides)])
@@ -207,8 +206,8 @@ class LossModel:
         mean_kwh = balance.gross_kwh.mean(axis=1, keepdims=True)
         patterns = (ratio(balance.gross_kwh, mean_kwh, 1) - 1).clip(max=2) * mean_kwh**0.25
         alike = patterns.T @ patterns
-        sunshine = (ratio(balance.fed_in_kwh, balance.fed_in_kwh.mean(keepdims=True), 1) - 1).clip(
-            max=2
+        sunshine = (
+            ratio(balance.fed_in_kwh, balance.fed_in_kwh.mean(keepdims=True), 1).clip(0, 3) - 1
         )
         weekday = balance.dates.astype(np.int64) % 7
         return (
@@ -223,12 +222,11 @@ class LossModel:
         """With no fault, and variances that are guessed from the loss's steps from day to day."""
         steps, load_steps = np.diff(self.balance.loss_kwh), np.diff(self.load)
         steps = steps - load_steps * (load_steps @ steps) / (load_steps @ load_steps + TINY)
+        # The lower quartile of a normal variable's steps is 1 / 2.2 of its standard deviation.
         variance = (2.2 * np.sort(np.abs(steps))[len(steps) // 4]) ** 2 + self._known[0, 0] / 10
         kwh = self.balance.gross_kwh
-        own_steps = np.diff(kwh) - np.outer(kwh.mean(axis=1), load_steps)
-        position = min(
-            self._medians[-1], 1.5 * variance * len(steps) / (np.square(own_steps).sum() + TINY)
-        )
+        own = np.square(np.diff(kwh) - np.outer(kwh.mean(axis=1), load_steps)).sum() / len(steps)
+        position = min(self._medians[-1], 1.5 * variance / (own + TINY))
         shared = np.array([variance / 3, variance / 20, variance / 20, position])
         return self.fit((), Variances(shared, np.ones(len(self.balance))), iterations=0)
 
@@ -273,9 +271,9 @@ class LossModel:
             if not remaining or abs(log_likelihood - before) < TOLERANCE:
                 break
             before = log_likelihood
-            steps = (squares + stiffness * (1 + np.maximum(-offsets, 0))) / (
-                used + stiffness * (1 + np.maximum(offsets, 0))
-            )
+            # At the optimum the two are equal, but for the prior's pull to the median.
+            up, down = (stiffness * (1 + np.maximum(pull, 0)) for pull in (-offsets, offsets))
+            steps = (squares + up) / (used + down)
             variances = variances * steps
             factors = (freedom + factors * day_squares / steps[0]) / (freedom + day_freedom)
 
@@ -284,15 +282,15 @@ class LossModel:
             coefficients[position] = fault.mean + fault.sd * coefficients[position]
             errors[position] *= fault.sd
         shared = len(self._medians)
+        own_variances = dict(zip(varying, variances[shared:], strict=True))
+        log_likelihood -= np.log1p(used / stiffness).sum() / 2  # The cost of fitting the variances.
         return Fit(
             faults,
-            Variances(
-                variances[:shared], factors, dict(zip(varying, variances[shared:], strict=True))
-            ),
+            Variances(variances[:shared], factors, own_variances),
             precision,
             weighted,
             max(float(loss_kwh @ weighted), 1.0),
-            float(log_likelihood - np.log1p(used / stiffness).sum() / 2),
+            float(log_likelihood),
             coefficients,
             errors,
         )

@@ -79,10 +79,11 @@ UNMETERED_KINDS = (
 UNMETERED_VARIATION = 0.2
 MIDDAY_FACTOR = 30.0  # For generation, if curves show the loss falling at midday; else against it.
 
+MOST_TECHNICAL_RATE = 0.35
 # For a loss that is out of limits on all days, by cause: the power of the load by which the loss
 # grows, its standard deviation, and the ranges of the loss rate.
 LEVEL_CAUSES = {
-    "technical": (1.8, 0.35, [(0.0, 0.35)]),
+    "technical": (1.8, 0.35, [(0.0, MOST_TECHNICAL_RATE)]),
     "head_ratio": (1.0, 0.1, [(-np.inf, -0.15), (0.15, 1.0)]),  # Transformers' ratios differ more.
     "unmetered_load": (0.0, 0.3, [(0.0, 1.0)]),
 }

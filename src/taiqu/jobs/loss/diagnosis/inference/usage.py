@@ -1,7 +1,5 @@
 """Evidence from a meter's own readings: a meter that turns slow shows less than it used to."""
 
-from functools import cache
-
 import numpy as np
 
 from taiqu.core.arrays import Floats, ratio
@@ -12,7 +10,7 @@ from taiqu.jobs.loss.diagnosis.inference.model import autocorrelation
 
 LEAST_NEIGHBOURS = 5
 USE_MEMORY = 0.8  # The autocorrelation of the part of a customer's use that lasts.
-LASTING_SHARE = 0.4
+LASTING_SHARE, WEEKLY_SHARE = 0.4, 0.2  # Of its variance.
 NO_COMPARISON = 1e3  # The error of a shift that has no days on one side.
 CHANGE_SD = 0.5  # Of the logarithm of a sound customer's use, when it does change.
 
@@ -29,8 +27,11 @@ class Usage:
             common = np.zeros(len(balance))
         self.relative = self._centred(logs - common)  # [customer, day]; 0 where unknown.
         weekday = balance.dates.astype(np.int64) % 7
-        covariance = _use_covariance(len(balance)) + 0.2 * np.equal.outer(weekday, weekday)
-        self._precision = np.linalg.inv(covariance + 20 * np.outer(common, common))
+        covariance = LASTING_SHARE * autocorrelation(len(balance), USE_MEMORY)
+        covariance += (1 - LASTING_SHARE) * np.eye(len(balance))
+        covariance += WEEKLY_SHARE * np.equal.outer(weekday, weekday)
+        # The customer's mean, and how strongly it follows the others, are nearly free.
+        self._precision = np.linalg.inv(covariance + 1e3 + 20 * np.outer(common, common))
         # A day that is unknown takes the value of the last known one, so that it makes no step.
         latest = np.maximum.accumulate(known * np.arange(len(balance)), axis=1)
         latest = np.maximum(latest, known.argmax(axis=1)[:, None])
@@ -57,19 +58,12 @@ def log_match(shift: Floats, error: Floats, coefficient: Floats) -> Floats:
     """The log likelihood ratio of a meter's shift, for a fault of this coefficient against none."""
 
     def density(value: Floats) -> Floats:
-        change = (
-            priors.USE_CHANGE_PER_DAY * 0.4 / (CHANGE_SD + error) / (1 + (value / CHANGE_SD) ** 2)
-        )
-        base = 1 + (value / error) ** 2 / 5
-        return 0.38 / (error * base * base * base) + change  # Student's, with 5 degrees.
+        """Student's with 5 degrees for chance, plus a wide Cauchy's for a real change of use."""
+        base, wide = 1 + (value / error) ** 2 / 5, 1 + (value / CHANGE_SD) ** 2
+        change = priors.USE_CHANGE_PER_DAY / ((CHANGE_SD + error) * wide)
+        return 1 / (error * base * base * base) + change
 
     log_factor = np.log1p(coefficient)
     # With no sound days to compare, a small error cannot be told from line loss.
     too_small = (error >= NO_COMPARISON) * (priors.LEAST_OLDER_ERROR / log_factor) ** 2
     return np.log(density(shift + log_factor) / density(shift)) - too_small
-
-
-@cache
-def _use_covariance(count: int) -> Floats:
-    lasting = LASTING_SHARE * autocorrelation(count, USE_MEMORY)
-    return lasting + (1 - LASTING_SHARE) * np.eye(count) + 1e3
