@@ -1,6 +1,8 @@
 """A conditional generative adversarial network over rows of numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -18,15 +20,20 @@ SLOPE_PENALTY = 0.1  # On the discriminator at real rows; without it the two pla
 BATCH_ROWS = 128
 EPOCH_STEPS = 10
 
+Architecture: TypeAlias = Callable[[int, int], nn.Module]  # From the numbers of inputs and outputs.
+
+
+def small_perceptron(inputs: int, outputs: int) -> nn.Module:
+    return perceptron(inputs, HIDDEN_UNITS, HIDDEN_UNITS, outputs, leak=LEAK)
+
 
 class Pair(nn.Module):
     """The generator, which `forward` runs, and the discriminator that trains it."""
 
-    def __init__(self, columns: int, conditions: int) -> None:
+    def __init__(self, columns: int, conditions: int, generator: Architecture) -> None:
         super().__init__()
-        hidden = (HIDDEN_UNITS, HIDDEN_UNITS)
-        self.generator = perceptron(NOISE_COLUMNS + conditions, *hidden, columns, leak=LEAK)
-        self.discriminator = perceptron(columns + conditions, *hidden, 1, leak=LEAK)
+        self.generator = generator(NOISE_COLUMNS + conditions, columns)
+        self.discriminator = small_perceptron(columns + conditions, 1)
 
     def forward(self, noise: Tensor, given: Tensor) -> Tensor:
         return self.generator(torch.cat([noise, given], dim=1))
@@ -61,7 +68,14 @@ class Gan:
         return self.mean + self.spread * predict(self.pair, noise, given)
 
 
-def train_gan(real: Floats, given: Floats, steps: int, seed: int, closeness: float = 0.0) -> Gan:
+def train_gan(
+    real: Floats,
+    given: Floats,
+    steps: int,
+    seed: int,
+    closeness: float = 0.0,
+    generator: Architecture = small_perceptron,
+) -> Gan:
     """Learns to make rows like `real` [row, column] from `given` [row, condition].
 
     Conditions should be of about unit size; there may be none. `closeness` weights a pull of each
@@ -72,7 +86,7 @@ def train_gan(real: Floats, given: Floats, steps: int, seed: int, closeness: flo
     epoch_rows = EPOCH_STEPS * BATCH_ROWS
     picks = np.tile(np.arange(len(real)), -(-epoch_rows // len(real)))
     trained = train(
-        lambda: Pair(real.shape[1], given.shape[1]),
+        lambda: Pair(real.shape[1], given.shape[1], generator),
         lambda pair, rows, conditions: pair.losses(rows, conditions, closeness),
         (scaled[picks], given[picks]),
         Schedule(max(steps // EPOCH_STEPS, 1), BATCH_ROWS, 1e-3, epoch_rows, momentum=0.0),

@@ -4,7 +4,7 @@ Each area trains its own networks. Supply is in units of the area's mean day.
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,15 +13,17 @@ from torch.nn.functional import l1_loss
 
 from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.fill import linear
+from taiqu.core.settings.supply import SupplySettings
 from taiqu.jobs.supply.climate import harmonics, scenarios
 from taiqu.jobs.supply.history import WINDOW_MONTHS, SupplyForecast, SupplyHistory, SupplyMethod
 from taiqu.jobs.supply.last_year import LastYear, banded, daily_means
 from taiqu.jobs.supply.reconcile import reconcile_days
 from taiqu.neural.blocks import ResidualBlock, convolution
-from taiqu.neural.gan import train_gan
+from taiqu.neural.gan import Architecture, small_perceptron, train_gan
 from taiqu.neural.training import Schedule, predict, train
 
-BLOCKS, CHANNELS, INPUTS = 14, 8, 6
+BLOCKS, CHANNELS = 14, 8
+OTHER_YEARS = (-1, 1, -2, 2, -3, 3, -4, 4)  # The nearest first.
 LEAST_MONTHS = 6
 LEAST_REAL_DAYS = 28
 HELD_OUT_EVERY_MONTHS = 6
@@ -30,25 +32,21 @@ BATCH_ROWS = 64
 EPOCH_STEPS = 15
 
 
-def _over_inputs(*layers: nn.Module) -> nn.Module:
-    """Convolutions run along the inputs, and a dense layer gives one value."""
+def _over_inputs(inputs: int, outputs: int, *layers: nn.Module) -> nn.Module:
+    """Convolutions run along the inputs, and a dense layer gives the outputs."""
     return nn.Sequential(
-        nn.Unflatten(1, (1, INPUTS)),
-        *layers,
-        nn.Flatten(),
-        nn.Linear(CHANNELS * INPUTS, 1),
-        nn.Flatten(0),
+        nn.Unflatten(1, (1, inputs)), *layers, nn.Flatten(), nn.Linear(CHANNELS * inputs, outputs)
     )
 
 
-def residual_network() -> nn.Module:
+def residual_network(inputs: int, outputs: int) -> nn.Module:
     widths = [1] + [CHANNELS] * (BLOCKS - 1)
-    return _over_inputs(*(ResidualBlock(width, CHANNELS) for width in widths))
+    return _over_inputs(inputs, outputs, *(ResidualBlock(width, CHANNELS) for width in widths))
 
 
-def plain_cnn() -> nn.Module:
+def plain_cnn(inputs: int, outputs: int) -> nn.Module:
     first, second = convolution(1, CHANNELS), convolution(CHANNELS, CHANNELS)
-    return _over_inputs(first, nn.ReLU(), second, nn.ReLU())
+    return _over_inputs(inputs, outputs, first, nn.ReLU(), second, nn.ReLU())
 
 
 def _standard(columns: Floats, training: Floats) -> Floats:
@@ -64,24 +62,51 @@ def _drivers(history: SupplyHistory) -> Floats:
     return np.c_[season, temps_c.mean(axis=0), np.log1p(rains_mm.mean(axis=0))]
 
 
+def _first_known(values: Floats, offsets_days: Iterable[int], otherwise: Floats) -> Floats:
+    """For each day, the value at the first of these offsets that has one."""
+    found, day = np.full(len(values), np.nan), np.arange(len(values))
+    for offset in offsets_days:
+        days = np.flatnonzero(np.isnan(found) & (day + offset >= 0) & (day + offset < len(day)))
+        found[days] = values[days + offset]
+    return np.where(np.isnan(found), otherwise, found)
+
+
+def same_date_kwh(history: SupplyHistory, even_kwh: Floats) -> Floats:
+    """The paper's input: each date's supply in the nearest other year that has it.
+
+    Failing that, it is the daily mean of its month in such a year, and failing that of its own.
+    """
+    offsets = [round(365.25 * years) for years in OTHER_YEARS]
+    means_kwh = _first_known(daily_means(history)[history.timeline.month], offsets, even_kwh)
+    return _first_known(history.day_kwh, offsets, means_kwh)
+
+
+def same_weekday_shape(shape: Floats) -> Floats:
+    """`shape` on the same weekday in the nearest other year that has it, or else in another month.
+
+    With under a year of days, no day that the GAN learns from has another year.
+    """
+    years = [7 * round(365.25 * years / 7) for years in OTHER_YEARS]
+    weeks = [way * days for days in range(35, len(shape), 7) for way in (-1, 1)]
+    return _first_known(shape, years + weeks, np.ones(len(shape)))
+
+
 def generated_days(
-    history: SupplyHistory, even_kwh: Floats, drivers: Floats, steps: int, seed: int
+    history: SupplyHistory, even_kwh: Floats, drivers: Floats, settings: SupplySettings, seed: int
 ) -> Floats | None:
     """Every day's kWh by a GAN, before scaling to its month. None with too few real days."""
     shape = ratio(history.day_kwh, even_kwh)
     real = ~np.isnan(shape)
     if real.sum() < LEAST_REAL_DAYS:
         return None
-    # The same date in the nearest year that has it, or else the month's mean.
-    other_year, day = np.ones(len(shape)), np.arange(len(shape))
-    for years in sorted(range(-4, 5), key=abs, reverse=True)[:-1]:
-        there = day + round(365.25 * years)
-        days = np.flatnonzero((there >= 0) & (there < len(day)))
-        days = days[real[there[days]]]
-        other_year[days] = shape[there[days]]
-    given = np.c_[drivers, even_kwh / np.abs(even_kwh[real]).mean(), other_year]
+    generator: Architecture
+    if settings.as_published:
+        generator, other_year = residual_network, same_date_kwh(history, even_kwh)
+    else:
+        generator, other_year = small_perceptron, same_weekday_shape(shape)
+    given = np.c_[drivers, even_kwh, other_year]
     given = _standard(given, given[real])
-    gan = train_gan(shape[real, None], given[real], steps, seed, CLOSENESS)
+    gan = train_gan(shape[real, None], given[real], settings.gan_steps, seed, CLOSENESS, generator)
     return even_kwh * gan.generate(given, seed)[:, 0]
 
 
@@ -104,9 +129,7 @@ class MonthlyResnet(SupplyMethod):
         means_kwh, drivers, fallback = linear(given_kwh[None])[0], _drivers(history), None
         day_kwh = means_kwh[timeline.month]
         if self.generates:
-            made_kwh = generated_days(
-                history, day_kwh, drivers, self.settings.supply.gan_steps, seed
-            )
+            made_kwh = generated_days(history, day_kwh, drivers, self.settings.supply, seed)
             day_kwh, fallback = (day_kwh, "even-resnet") if made_kwh is None else (made_kwh, None)
         if self.daily:
             month, true_kwh = timeline.month, reconcile_days(history, day_kwh).day_kwh
@@ -137,8 +160,8 @@ class MonthlyResnet(SupplyMethod):
         epochs = max(self.settings.supply.network_steps // EPOCH_STEPS, 1)
         picks = np.tile(np.flatnonzero(training), -(-EPOCH_STEPS * BATCH_ROWS // training.sum()))
         net = train(
-            self.build,
-            lambda net, given, wanted: l1_loss(net(given), wanted),
+            lambda: self.build(inputs.shape[1], 1),
+            lambda net, given, wanted: l1_loss(net(given)[:, 0], wanted),
             (inputs[picks], target[picks]),
             Schedule(epochs, BATCH_ROWS, 0.005, EPOCH_STEPS * BATCH_ROWS, patience=8),
             seed=seed,
@@ -146,7 +169,7 @@ class MonthlyResnet(SupplyMethod):
             held_out=(inputs[held_out], target[held_out]),
         ).net
         return lambda new: (
-            mean + spread * predict(net, _standard(new, rows[training]), chunk_rows=32)
+            mean + spread * predict(net, _standard(new, rows[training]), chunk_rows=32)[:, 0]
         )
 
 
