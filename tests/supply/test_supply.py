@@ -1,3 +1,4 @@
+import json
 from datetime import date, datetime
 
 import numpy as np
@@ -7,7 +8,12 @@ from numpy.testing import assert_allclose
 from support import assert_same_results, long_table
 
 import taiqu
+from taiqu.core.calendar import Calendar
 from taiqu.core.messages import InputError
+from taiqu.core.settings import Settings
+from taiqu.core.tables import SCHEMAS
+from taiqu.jobs.supply.auto import FILE, AutoSupply
+from taiqu.jobs.supply.history import histories
 from taiqu.jobs.supply.offices import mean_correlation, totals
 
 KWH = pl.col("supply_kwh")
@@ -197,3 +203,49 @@ def test_refusals(tmp_path):
         taiqu.supply(flat_months([100] * 3), out=tmp_path / "a", method="arima")
     with pytest.raises(InputError, match="two months"):
         taiqu.backtest(flat_months([100]), out=tmp_path / "b", job="supply")
+
+
+def histories_of(monthly, ahead):
+    areas, weather = monthly.select("area").unique().sort("area"), SCHEMAS["weather"]
+    tables = {"monthly": monthly, "areas": areas, "weather": pl.DataFrame(schema=weather)}
+    return list(histories(tables, date(2025, 6, 1), ahead, Calendar("CN"), None))
+
+
+def two_peaks(peak_day, months):
+    """kWh a day in the months from January 2025, with peaks at midwinter and midsummer."""
+    angle = 2 * np.pi * (15 + 30.44 * np.arange(months) - peak_day) / 365.25
+    return 100 * np.exp(0.1 * np.cos(angle) + 0.25 * np.cos(2 * angle))
+
+
+@pytest.mark.parametrize("peak_day", [18, 18 + 182.6], ids=["north", "south"])
+def test_the_first_half_year_tells_of_the_second(verb, peak_day):
+    kwh = two_peaks(peak_day, 12)
+    found = verb("supply", flat_months(kwh[:6]), months=4).supply
+    assert_allclose(found["supply_kwh"].to_numpy() / [31, 31, 30, 31], kwh[6:10], rtol=0.06)
+
+
+def test_a_fleet_in_its_first_year_pools_its_season():
+    kwh = two_peaks(18, 10)
+    noisy = kwh[:6] * np.random.default_rng(0).lognormal(0, 0.1, (24, 6))
+    fleet = histories_of(pl.concat(flat_months(row, f"a{n}") for n, row in enumerate(noisy)), 4)
+    pooled = AutoSupply(Settings()).fit(fleet)
+    stored = json.loads(pooled.model[FILE])
+    stored["none"]["mean"] = []
+    apart = AutoSupply(Settings(), {FILE: json.dumps(stored).encode()})
+
+    def october_error(method):
+        return np.mean([abs(method.predict(h).day_kwh[-31:].mean() / kwh[9] - 1) for h in fleet])
+
+    assert october_error(pooled) < october_error(apart)
+    *others, _, half_yearly = json.loads(pooled.model[FILE])["none"]["mean"]
+    assert 0.1 < half_yearly < 0.25 and not any(others)
+
+
+def test_a_version_1_prior_gives_the_forecast_that_it_gave():
+    """The figures are from the code before it had a thermal season."""
+    [history] = histories_of(flat_months(two_peaks(18, 6)), 1)
+    prior = {"mean": [0.01] * 40, "variances": [0.01] * 11 + [9, 0.0004], "noise": [0.001] * 3}
+    method = AutoSupply(Settings(), {FILE: json.dumps({"none": prior}).encode()})
+    forecast = method.predict(history)
+    found = forecast.low_kwh[0], forecast.day_kwh[-31:].sum(), forecast.high_kwh[0]
+    assert found == pytest.approx((2333.7, 3261.7, 4554.5), rel=1e-3)

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.jobs.supply.auto.design import SPREADS, UNSHARED, design_of
+from taiqu.jobs.supply.auto.design import SPREADS, THERMAL_SEASON, UNSHARED, design_of
 from taiqu.jobs.supply.auto.regression import (
+    LEAST_VARIANCE,
     AreaFit,
     Observations,
     SupplyPrior,
@@ -23,7 +24,7 @@ from taiqu.stats.bands import NORMAL_P90
 FILE = "priors.json"
 NOISE_SPREADS = (0.01, 0.025, 0.005)
 # Without a year's weather, its effects fall to these terms and to the noise of totals.
-SPREADS_WITHOUT_WEATHER = SPREADS | {"season": 0.12, "fine_season": 0.02, "drift": 0.02}
+SPREADS_WITHOUT_WEATHER = SPREADS | {"thermal_season": 0.15, "season": 0.025, "drift": 0.02}
 NOISE_WITHOUT_WEATHER = (0.01, 0.04, 0.025)
 LEAST_FLEET, MOST_FLEET = 5, 48  # Areas that a prior is learned from.
 INDEPENDENT_AREAS = 16  # Areas share weather and economy, so a fleet counts as at most so many.
@@ -55,14 +56,17 @@ class AutoSupply(SupplyMethod):
             nothing = np.zeros(len(timeline.months) - timeline.origin)
             return SupplyForecast(np.zeros(len(timeline.days)), nothing, nothing)
         stored = json.loads(self.model[FILE]).get(design.weather)
-        prior = (
-            SupplyPrior(**{name: np.array(values) for name, values in stored.items()})
-            if stored
-            else _general_prior(design.weather)
-        )
+        prior = _stored_prior(stored) if stored else _general_prior(design.weather)
         fitted = fit_area(seen, prior)
         values = fitted.values + _older_level(history, seen, fitted)
         return SupplyForecast(seen.kwh(values), *_band(history, seen, fitted))
+
+
+def _stored_prior(stored: dict[str, list[float]]) -> SupplyPrior:
+    mean, variances, noise = (np.array(stored[name]) for name in ("mean", "variances", "noise"))
+    if len(variances) < len(SPREADS):  # Format version 1 had no thermal season.
+        variances = np.insert(variances, THERMAL_SEASON, LEAST_VARIANCE)
+    return SupplyPrior(mean, variances, noise)
 
 
 def _general_prior(weather: str) -> SupplyPrior:
@@ -76,24 +80,28 @@ def _general_prior(weather: str) -> SupplyPrior:
 
 def _fleet_prior(fleet: Sequence[Observations]) -> SupplyPrior:
     """The mean coefficients by generalised least squares, and the median of each variance."""
-    design = fleet[0].design
-    prior = general = _general_prior(design.weather)
-    shared = design.group[design.group < UNSHARED]
-    # An area with under a year of data says nothing reliable about the other seasons.
-    has_year = [seen.covered_days >= FULL_YEAR_DAYS for seen in fleet]
-    count, weight = len(shared), INDEPENDENT_AREAS / max(sum(has_year), INDEPENDENT_AREAS)
-    mean = np.zeros(count)
+    group = fleet[0].design.group
+    prior = general = _general_prior(fleet[0].design.weather)
+    pooled = [seen.covered_days >= FULL_YEAR_DAYS for seen in fleet]
+    terms, independent = np.flatnonzero(group < UNSHARED), INDEPENDENT_AREAS
+    least_variances = np.zeros(len(SPREADS))
+    if not any(pooled):
+        # Only the thermal season carries over to months that no area has seen. All areas had the
+        # same warm and cold spells, so they count as one, and their agreement proves little.
+        pooled, terms, independent = [True] * len(fleet), np.flatnonzero(group == THERMAL_SEASON), 1
+        least_variances[THERMAL_SEASON] = general.variances[THERMAL_SEASON]
+    mean, weight = np.zeros(np.sum(group < UNSHARED)), min(independent / sum(pooled), 1)
     for _ in range(FLEET_ROUNDS):
         fits = [fit_area(seen, prior) for seen in fleet]
-        precision = np.diag(1 / general.variances[shared])
-        gradient = -precision @ mean
-        for fitted in compress(fits, has_year):
-            spreads = fitted.spreads[:count]
-            information = fitted.posterior.information[:count, :count]
+        precision = np.diag(1 / general.variances[group[terms]])
+        gradient = -precision @ mean[terms]
+        for fitted in compress(fits, pooled):
+            spreads = fitted.spreads[terms]
+            information = fitted.posterior.information[np.ix_(terms, terms)]
             precision += weight * information / np.outer(spreads, spreads)
-            gradient += weight * fitted.posterior.mean[:count] / spreads
-        mean = mean + np.linalg.solve(precision, gradient)
-        variances = np.median([fitted.variances for fitted in fits], axis=0)
+            gradient += weight * fitted.posterior.mean[terms] / spreads
+        mean[terms] += np.linalg.solve(precision, gradient)
+        variances = np.median([fitted.variances for fitted in fits], axis=0).clip(least_variances)
         prior = SupplyPrior(mean, variances, np.median([fitted.noise for fitted in fits], axis=0))
     return prior
 

@@ -26,13 +26,15 @@ SPREADS = {
     "season_of_days_off": 0.01,
     "season_growth": 0.005,
     "trend": 0.04,
+    "thermal_season": 0.01,
     "dated_holiday": 0.04,
     "level": 3.0,
     "drift": 0.007,  # In a month.
 }
-DAY_TYPE, TREND, UNSHARED, LEVEL, DRIFT = map(
-    list(SPREADS).index, ("day_type", "trend", "dated_holiday", "level", "drift")
+DAY_TYPE, TREND, THERMAL_SEASON, UNSHARED, LEVEL, DRIFT = map(
+    list(SPREADS).index, ("day_type", "trend", "thermal_season", "dated_holiday", "level", "drift")
 )
+PEAK_OF_SEASON_DAYS = 18  # After New Year: temperature lags the solstice by about four weeks.
 HEATING_BELOW_C = np.arange(0, 21, 4)
 COOLING_ABOVE_C = np.arange(15, 31, 3)
 FESTIVAL_KNOTS_DAYS = np.arange(-24, 33, 3)
@@ -115,10 +117,20 @@ def _calendar_terms(timeline: MonthTimeline) -> list[Floats]:
         np.c_[season[:, :2], age_years / 2] * (~days.working - 0.3)[:, None],
         harmonics(days.dates, range(1, 3)) * age_years,
         age_years,
+        _thermal_season(days),
         (date_code[:, None] == codes) * dated[:, None].astype(float),
         np.ones_like(age_years),
         _drift(timeline),
     ]
+
+
+def _thermal_season(days: Days) -> Floats:
+    """A yearly and a half-yearly wave, both symmetric about midwinter and midsummer.
+
+    Heating and cooling follow the normal temperature, which has that symmetry in either hemisphere.
+    So spring tells of autumn, before a whole year has been seen.
+    """
+    return harmonics(days.dates - PEAK_OF_SEASON_DAYS, range(1, 3))[:, ::2]
 
 
 def _fading_mean(values: Floats, days: int) -> Floats:
