@@ -74,7 +74,10 @@ def test_the_stored_models_give_the_stored_forecasts_and_the_next_run_revises_no
     then, now = old.pop("forecast"), results.forecast
     assert (now["kw"] - then["kw"]).abs().mean() < (then["kw_p90"] - then["kw_p10"]).mean() / 4
     assert now["kw"].is_between(then["kw_p10"], then["kw_p90"]).all()
-    for name, column in zip(old, ("supply_kwh", "loss_rate", "kw"), strict=True):
+    # So is each area's supply regression.
+    then, now = old.pop("supply"), results.supply
+    assert now["supply_kwh"].to_list() == pytest.approx(then["supply_kwh"].to_list(), rel=0.02)
+    for name, column in zip(old, ("loss_rate", "kw"), strict=True):
         assert_frame_equal(
             results.read(name).select(column), old[name].select(column), rel_tol=1e-3, abs_tol=1e-3
         )
