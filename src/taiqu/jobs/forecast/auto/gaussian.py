@@ -8,7 +8,7 @@ response to temperature of its own. Areas with the same weather share the weight
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Days
@@ -36,9 +36,8 @@ class DayProcess:
 def _weights(days: Days, temp_c: bytes, first_day: int, lead_days: int) -> Floats:
     """[day, other day]. With K = LLᵀ, L⁻¹y holds each day's surprise, and L carries it forward."""
     kernel = day_kernel(days, np.frombuffer(temp_c, np.float32).reshape(-1, 24))
-    root = lapack.dpotrf(kernel[first_day:, first_day:], lower=True)[0]
-    inverse = lapack.dtrtri(root, lower=True)[0]
-    return np.tril(root, -lead_days).astype(np.float32) @ inverse.astype(np.float32)
+    root = lapack.spotrf(kernel[first_day:, first_day:], lower=True)[0]
+    return blas.strsm(1, root, np.tril(root, -lead_days), side=1, lower=True)
 
 
 def day_kernel(days: Days, temp_c: Floats) -> Floats:
@@ -47,7 +46,7 @@ def day_kernel(days: Days, temp_c: Floats) -> Floats:
     if not temp_c.size:
         return kernel
     means_c = np.c_[level(temp_c), level(lagging(temp_c, 24)), level(temp_c[:, 12:17])]
-    alike = np.exp(-squared_distances(means_c.astype(float) / ALIKE_C) / 2)
+    alike = np.exp(-squared_distances((means_c - means_c.mean()) / ALIKE_C) / 2)
     return kernel + 4 * alike * (1 + slow)
 
 
@@ -61,4 +60,5 @@ def _calendar_kernel(days: Days) -> tuple[Floats, Floats]:
     slow = np.exp(-apart / 100)
     constant, season, spell = 10, 2 * np.exp(-apart / 60), 0.3 * np.exp(-apart / 2)
     day_type, noise = slow * (0.2 * weekday + working + holiday), 0.7 * (apart == 0)
-    return constant + season + spell + day_type + noise, slow
+    kernel = constant + season + spell + day_type + noise
+    return kernel.astype(np.float32), slow.astype(np.float32)
