@@ -192,7 +192,7 @@ def test_a_file_that_kills_dask_workers_gives_a_clear_error(cluster):
 
 
 def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monkeypatch):
-    inputs, out, [step] = export(), tmp_path / "out", check.STEPS
+    inputs, out, step = export(), tmp_path / "out", check.CHECK
 
     def poisoned(batch, model, context):
         if any(area.id == "area3" for area in batch.areas):
@@ -200,7 +200,8 @@ def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monk
         return step.run(batch, model, context)
 
     with monkeypatch.context() as patch:
-        patch.setattr(check, "STEPS", (replace(step, run=poisoned),))
+        failing = replace(step, run=poisoned)
+        patch.setattr(check, "STEPS", (replace(check.PROBLEM_LIST, after=(failing,)), failing))
         results = taiqu.check(inputs, out=out, workers=1)
     assert list(results.failed) == ["area3"]
     assert results.manifest["areas"]["area3"] == "failed"
