@@ -17,8 +17,8 @@ def precision(name: str, kind: pl.DataType) -> tuple[int, bool]:
     """A number's decimal places, and whether it is a fraction to show in per cent."""
     if RATE.search(name):
         return 2, True
-    if SHARE.search(name):
-        return 0, True
+    if SHARE.search(name):  # A confidence of 99.5% must not read as certain.
+        return int(name == "confidence"), True
     if kind.is_integer():
         return 0, False
     return (3 if name in (*FINE, *AS_GIVEN) else 2 if name.startswith(TWO_PLACES) else 1), False
