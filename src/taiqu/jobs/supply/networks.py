@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from torch import nn
-from torch.nn.functional import l1_loss
+from torch.nn.functional import l1_loss, mse_loss
 
 from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.core.fill import linear
@@ -159,9 +159,11 @@ class MonthlyResnet(SupplyMethod):
         target = (truth - mean) / (spread or 1)
         epochs = max(self.settings.supply.network_steps // EPOCH_STEPS, 1)
         picks = np.tile(np.flatnonzero(training), -(-EPOCH_STEPS * BATCH_ROWS // training.sum()))
+        # Days are summed, and medians do not add up: weekends pull the mean below the median.
+        loss = mse_loss if self.daily else l1_loss
         net = train(
             lambda: self.build(inputs.shape[1], 1),
-            lambda net, given, wanted: l1_loss(net(given)[:, 0], wanted),
+            lambda net, given, wanted: loss(net(given)[:, 0], wanted),
             (inputs[picks], target[picks]),
             Schedule(epochs, BATCH_ROWS, 0.005, EPOCH_STEPS * BATCH_ROWS, patience=8),
             seed=seed,
