@@ -5,7 +5,7 @@ the customers, so one network serves areas of any size. docs/repair.md lists the
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise, product
@@ -162,12 +162,12 @@ def _loss(net: nn.Module, samples: Tensor, target: Tensor, weight: Tensor) -> Te
 
 
 @lru_cache(maxsize=2)
-def _stored(network: type[nn.Module], size: bytes, weights: bytes) -> nn.Module:
+def _stored(network: Callable[..., nn.Module], size: bytes, weights: bytes) -> nn.Module:
     return training.from_bytes(partial(network, **json.loads(size)), weights)
 
 
 class RUNetRepair(PointRepair):
-    network: type[nn.Module] = RUNet
+    network: Callable[..., nn.Module] = RUNet
 
     def sizes(self) -> list[Size]:
         """Those to try. The last is taken where there is nothing to validate on."""
