@@ -12,11 +12,11 @@ from taiqu.core.records import SAVED_AT
 from taiqu.core.settings import ReadingOptions
 from taiqu.engine.cache import file_sha256, sweep
 from taiqu.engine.ingest.answers import given_answers
-from taiqu.engine.ingest.fleet import Fleet
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.sources import Source
 from taiqu.engine.records.database import Records
 from taiqu.engine.results.folder import Folder
+from taiqu.engine.store.fleet import Fleet
 
 SLACK = timedelta(1)  # A workbook may be saved during a run, or on a share with another clock.
 
