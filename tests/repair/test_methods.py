@@ -94,19 +94,22 @@ def test_the_banded_solve_is_the_gaussian_conditional():
     rng = np.random.default_rng(0)
     values = np.array([np.convolve(rng.normal(size=204), np.ones(5), "valid") for _ in range(2)])
     known = (rng.random(values.shape) > 0.3).astype(float)
+    known[0, :2] = known[1, -3:] = 0
     conditional = autoregression.Autoregression.of(values * known, known)
     filled = conditional.filled(values * known)
     for row, gaps in enumerate(known == 0):
-        precision = toeplitz(np.pad(conditional.precision[row], (0, 200))[:200])
+        # The series is the middle of a longer one, of which nothing else is known.
+        longer = toeplitz(np.pad(conditional.precision[row], (0, 600))[:600])
+        precision = np.linalg.inv(np.linalg.inv(longer)[200:400, 200:400])
         pull = precision[np.ix_(gaps, ~gaps)] @ values[row, ~gaps]
         assert filled[row, gaps] == pytest.approx(
-            -np.linalg.solve(precision[np.ix_(gaps, gaps)], pull)
+            -np.linalg.solve(precision[np.ix_(gaps, gaps)], pull), abs=1e-4
         )
 
 
 def test_levinson_recovers_a_first_order_autoregression():
     taps, left = autoregression.whitening(
-        0.8 ** np.arange(autoregression.ORDER + 1.0)[None], np.array([1e6])
+        0.8 ** np.arange(autoregression.ORDER + 1.0)[None], np.array([1e6]), np.array([0.3])
     )
     assert taps[0] == pytest.approx([1, -0.8] + [0] * (autoregression.ORDER - 1), abs=1e-9)
     assert left == pytest.approx([0.36])

@@ -24,6 +24,7 @@ class AutoRepair(Method[Sequence[Panel], Panel, Fill]):
             sizes = len(examples.candidates), len(examples.covariates)
             network = CorrectionNetwork.untrained(*sizes, rng)
             network.train(examples, rng)
+            network.shrink_corrections(examples.readings)
             self.model = {FILE: network.to_bytes()}
         return self
 

@@ -11,6 +11,7 @@ from taiqu.core.arrays import Floats, Ints
 ORDER = 8
 MOST_CORRELATION = 0.995
 SHRINK_ERRORS = 3  # Partial correlations within so many standard errors of 0 are shrunk.
+UNPAIRED_VARIANCE = 24  # 6 for a second difference of the variogram, times 4 for each lag's error.
 
 
 def windows(table: Floats, series: Ints, time: Ints, reach: int) -> Floats:
@@ -35,8 +36,11 @@ def autocorrelation(values: Floats, known: Floats) -> Floats:
     return correlation
 
 
-def whitening(correlation: Floats, readings: Floats) -> tuple[Floats, Floats]:
-    """Levinson's recursion: each series' filter [series, lag], and the variance that it leaves."""
+def whitening(correlation: Floats, readings: Floats, unpaired: Floats) -> tuple[Floats, Floats]:
+    """Levinson's recursion: each series' filter [series, lag], and the variance that it leaves.
+
+    `unpaired` is the share of the readings that a gap follows.
+    """
     taps, innovation = np.zeros(correlation.shape), np.ones(len(correlation))
     taps[:, 0] = 1
     for lag in range(1, ORDER + 1):
@@ -46,7 +50,10 @@ def whitening(correlation: Floats, readings: Floats) -> tuple[Floats, Floats]:
             if lag == 1
             else partial.clip(-0.7, 0.7)
         )
-        partial *= partial**2 / (partial**2 + SHRINK_ERRORS**2 / readings * (lag > 1) + 1e-12)
+        # Scattered gaps leave each lag other pairs, and a smooth series magnifies the difference.
+        magnified = ((1 - correlation[:, lag]) / innovation) ** 2
+        variance = (1 + UNPAIRED_VARIANCE * unpaired * magnified) / readings
+        partial *= partial**2 / (partial**2 + SHRINK_ERRORS**2 * variance * (lag > 1) + 1e-12)
         taps[:, : lag + 1] += partial[:, None] * taps[:, lag::-1]
         innovation *= 1 - partial**2
     return taps, innovation
@@ -60,6 +67,7 @@ class Autoregression:
     time: Ints
     links: Ints  # [k, gap]: where in `precision` each gap's tie to the k-th next gap lies.
     precision: Floats  # [series, lag], and a last column of zeros.
+    corner: Floats  # [series, step, step] from an end: what `precision` owes to steps beyond it.
     summary: Floats  # [series, 5]: a lone gap's log deviation, then some autocorrelations.
 
     @staticmethod
@@ -84,18 +92,37 @@ class Autoregression:
             around = windows(values, self.series, self.time, ORDER)
             drive = -np.vecdot(both_ways[self.series], around)
             band = self.precision.ravel()[self.links[: len(drive)]]
+            if (length := values.shape[1]) >= ORDER:
+                self._free_end(self.time, values[:, :ORDER], band, drive)
+                self._free_end(length - 1 - self.time, values[:, ::-1][:, :ORDER], band, drive)
             result[self.series, self.time] = solveh_banded(
                 band, drive, overwrite_ab=True, lower=True, check_finite=False
             )
         return result
 
+    def _free_end(self, steps: Ints, edge: Floats, band: Floats, drive: Floats) -> None:
+        """Corrects the equations of gaps near an end, which would take the steps beyond it as 0.
 
-def _fitted(values: Floats, known: Floats) -> tuple[Floats, Floats]:
+        `steps` is each gap's distance from that end, and `edge` the values from it inwards.
+        """
+        near = np.flatnonzero(steps < ORDER)
+        series = self.series[near]
+        rows = self.corner[series, steps[near]]
+        drive[near] += np.vecdot(rows, edge[series])
+        first, second = np.nonzero(np.triu(np.equal.outer(series, series)))
+        band[near[second] - near[first], near[first]] -= rows[first, steps[near[second]]]
+
+
+def _fitted(values: Floats, known: Floats) -> tuple[Floats, Floats, Floats]:
     correlation = autocorrelation(values, known)
-    taps, innovation = whitening(correlation, known.sum(axis=1))
+    readings = known.sum(axis=1)
+    unpaired = 1 - np.vecdot(known[:, 1:], known[:, :-1]) / readings
+    taps, innovation = whitening(correlation, readings, unpaired)
     precision = np.zeros((len(taps), ORDER + 2))
     for lag in range(ORDER + 1):
         precision[:, lag] = np.vecdot(taps[:, lag:], taps[:, : ORDER + 1 - lag])
     precision[:, 0] += 1e-7
     lone = np.log(innovation / precision[:, 0] + 1e-6) / 2
-    return precision, np.column_stack([lone, 2 * correlation[:, [1, 2, 4, 8]].clip(-1, 1)])
+    beyond = sliding_window_view(np.pad(taps[:, 1:], ((0, 0), (0, ORDER - 1))), ORDER, axis=1)
+    summary = np.column_stack([lone, 2 * correlation[:, [1, 2, 4, 8]].clip(-1, 1)])
+    return precision, beyond @ beyond.mT, summary

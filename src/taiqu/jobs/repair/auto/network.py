@@ -30,6 +30,7 @@ CANDIDATE_REACH = 2  # Units.
 SPREAD_WEIGHT = 0.1  # The mean matters most.
 VARIANCE_FLOOR = 0.3
 LOG_LIMIT = 9
+HALF_TRUSTED_READINGS = 1000
 
 
 def _inputs(candidates: Floats, covariates: Floats) -> Floats:
@@ -132,6 +133,12 @@ class CorrectionNetwork:
                     mean += 0.05 * (gradient - mean)
                     change = MUON_RATE * _orthogonal(mean + 0.05 * gradient)
                 layer -= rate * (change + decay * layer)
+
+    def shrink_corrections(self, readings: int) -> None:
+        """What a network learns from a few hundred readings is mostly their noise."""
+        share = readings / (readings + HALF_TRUSTED_READINGS)
+        self.layers[-1][:, 0] *= share
+        self.layers[-1][:, OWN_OUTPUTS:] *= share
 
 
 def _orthogonal(matrix: Floats) -> Floats:
