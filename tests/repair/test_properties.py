@@ -10,6 +10,8 @@ from repair_support import archive, holed, homes, readings, registers, repaired,
 from support import assert_same_results
 
 import taiqu
+from taiqu.jobs.repair.auto import training
+from taiqu.jobs.repair.auto.training import MOST_ROUNDS
 from taiqu.simulate import Scenario, simulate
 
 
@@ -58,7 +60,8 @@ def test_neither_row_order_nor_a_second_repair_changes_anything(area):
     assert_frame_equal(repaired(first, *others), first, check_exact=True)
 
 
-def test_a_simulated_fleet_is_repaired_alike_in_any_batches_with_honest_bands():
+def test_a_simulated_fleet_is_repaired_alike_in_any_batches_with_honest_bands(monkeypatch):
+    monkeypatch.setattr(training, "MOST_ROUNDS", MOST_ROUNDS)  # Bands need the whole training.
     others = simulate(Scenario(areas=3, meters=12, days=21, incidents=False)).tables
     read = others.pop("readings")
     hidden = pl.Series(np.random.default_rng(0).random(len(read)) < 0.05)

@@ -90,7 +90,8 @@ def _fleet_prior(fleet: Sequence[Observations]) -> SupplyPrior:
         # same warm and cold spells, so they count as one, and their agreement proves little.
         pooled, terms, independent = [True] * len(fleet), np.flatnonzero(group == THERMAL_SEASON), 1
         least_variances[THERMAL_SEASON] = general.variances[THERMAL_SEASON]
-    mean, weight = np.zeros(np.sum(group < UNSHARED)), min(independent / sum(pooled), 1)
+    mean = np.zeros(int(np.sum(group < UNSHARED)))
+    weight = min(independent / sum(pooled), 1)
     for _ in range(FLEET_ROUNDS):
         fits = [fit_area(seen, prior) for seen in fleet]
         precision = np.diag(1 / general.variances[group[terms]])
