@@ -10,6 +10,7 @@ from support import long_table
 from typer.testing import CliRunner
 
 import taiqu
+from taiqu import api
 from taiqu.cli import build_app
 from taiqu.engine.execution import tasks
 
@@ -116,3 +117,12 @@ def test_help_speaks_chinese_under_a_chinese_locale():
     page = CliRunner().invoke(build_app("zh"), ["run", "--help"]).stdout
     assert "数据截止日" in page
     assert not re.search(r"Usage|Options:|required|Show this", page)
+
+
+@pytest.mark.parametrize("inputs", [[], ["exports", "more.csv"]])
+def test_the_desk_takes_its_inputs_as_arguments_or_none(monkeypatch, inputs):
+    calls = []
+    monkeypatch.setattr(api, "desk", lambda *given, **options: calls.append((given, options)))
+    assert command("desk", *inputs, "--port", 8123, "--no-browser").exit_code == 0
+    [(given, options)] = calls
+    assert (list(map(str, given)), options) == (inputs, {"port": 8123, "no_browser": True})

@@ -4,7 +4,6 @@ import inspect
 import io
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -57,18 +56,19 @@ def build_app(lang: Language) -> typer.Typer:
 
 
 def _command(verb: str, help_lang: Language) -> Callable[..., None]:
-    def command(inputs: list[Path] | None = None, **options: Any) -> None:
+    def command(**options: Any) -> None:
         from taiqu.cli.bars import progress_bars
         from taiqu.options import language_for
 
+        inputs = options.pop("inputs", None) or ()
         given = {name: value for name, value in options.items() if value is not None}
         lang = language_for(given)
         try:
             if verb == "desk":
-                api.desk(*(inputs or ()), **given)
+                api.desk(*inputs, **given)
                 return
             with progress_bars(lang):
-                results = getattr(api, verb)(*(inputs or ()), **given)
+                results = getattr(api, verb)(*inputs, **given)
         except InputError as error:
             print(*error.lines(lang), sep="\n", file=sys.stderr)
             raise typer.Exit(UNUSABLE_INPUT) from error

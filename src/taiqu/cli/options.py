@@ -43,7 +43,7 @@ def parameters(verb: str, lang: Language) -> list[Parameter]:
         folder = typer.Argument(metavar="DIR", help=described("folder"))
         leading.append(parameter("folder", Path, folder, required=True))
     if verb in (*READING, "desk"):
-        inputs = typer.Argument(metavar="INPUT...", help=described("inputs"))
+        inputs = typer.Argument(metavar="INPUT", help=described("inputs"))
         leading.append(parameter("inputs", list[Path], inputs, required=verb != "desk"))
     if verb in COMPUTING:
         out = typer.Option(metavar="DIR", help=described("out"))
