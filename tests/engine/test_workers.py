@@ -20,7 +20,7 @@ from taiqu import reporting
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.engine.execution import pools
-from taiqu.engine.execution.workers import Workers
+from taiqu.engine.execution.workers import WorkerDiedError, Workers
 from taiqu.jobs import check
 from taiqu.reporting.page import drawing
 from taiqu.reporting.page.document import unpack
@@ -240,3 +240,12 @@ def test_a_view_that_cannot_be_drawn_costs_only_that_area(export, monkeypatch):
         area for area, view in area_views(results).items() if "could not be drawn" in str(view)
     ]
     assert (blank, len(area_views(results))) == (["area3"], 6)
+
+
+def test_a_worker_that_dies_while_reading_gives_a_message(export, monkeypatch):
+    def dying(self, calls, what):
+        raise WorkerDiedError
+
+    monkeypatch.setattr(Workers, "values", dying)
+    with pytest.raises(taiqu.InputError, match="worker process died"):
+        taiqu.check(export())

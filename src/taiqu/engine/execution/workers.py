@@ -67,10 +67,10 @@ class Workers:
             if isinstance(outcome, Exception):
                 yield position, outcome
 
-    def require(self, calls: Sequence[Call], what: Message) -> None:
+    def require(self, calls: Sequence[Call], what: Message) -> list[Any]:
         """For work that the run cannot do without."""
         try:
-            self.values(calls, what)
+            return self.values(calls, what)
         except WorkerDiedError as error:
             raise InputError(Message("fleet.worker_lost")) from error
 

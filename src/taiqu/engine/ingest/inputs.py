@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -99,10 +98,7 @@ def _read(
 ) -> None:
     files = (intake.source.content for intake in unread)
     workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
-    try:
-        asked = workers.values([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
-    except BrokenExecutor as error:
-        raise InputError(Message("fleet.worker_lost")) from error
+    asked = workers.require([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
     if questions := [question for of_file in asked for question in of_file]:
         raise QuestionError(*_gathered(questions, [intake.source.name for intake in intakes]))
 
