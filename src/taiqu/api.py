@@ -1,15 +1,15 @@
 """The verbs. Each takes files, folders, and polars or pandas frames, and gives `Results`."""
 
 import atexit
-import inspect
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from taiqu.core.messages import Language, Message
-from taiqu.core.options import Options, Place, Table
+from taiqu.core.options import Options, Place
+from taiqu.keywords import with_options
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,33 +19,9 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "Place | pl.DataFrame | pl.LazyFrame | DataFrame"
 Input: TypeAlias = "Source | Sequence[Source]"
-Verb = TypeVar("Verb", bound=Callable[..., Any])
-
-INPUTS = """inputs
-        Files, folders of files, and polars or pandas frames. Tables are known by their columns.
-    """
-OUT = """out
-        The results folder; by default a temporary one that lasts as long as the program.
-    """
 
 
-def _with_options(verb: Verb) -> Verb:
-    """Show each of the `Options` as a keyword in the verb's signature and docstring."""
-    signature = inspect.signature(verb)
-    *leading, _ = signature.parameters.values()
-    keywords, described = [], INPUTS * ("inputs" in signature.parameters) + OUT
-    for name, hint in Options.__annotations__.items():
-        kind = hint.__origin__ if hasattr(hint, "__metadata__") else hint
-        keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
-        keywords.append(keyword.replace(annotation=kind))
-        about = Message("option.table" if kind == Table | None else f"option.{name}", name=name)
-        described += f"{name}\n        {about.text()}\n    "
-    verb.__signature__ = signature.replace(parameters=[*leading, *keywords])  # type: ignore[attr-defined]
-    verb.__doc__ = (verb.__doc__ or "").replace("{options}", described.rstrip())
-    return verb
-
-
-@_with_options
+@with_options
 def run(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Do every job from `check` to `outlook` that the inputs allow, and write the reports.
 
@@ -71,7 +47,7 @@ def run(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) ->
     return _execute("run", inputs, out, options)
 
 
-@_with_options
+@with_options
 def demo(
     *, out: Place | None = None, areas: int | None = None, **options: Unpack[Options]
 ) -> "Results":
@@ -100,7 +76,7 @@ def demo(
     return pipeline.demo(_folder(out), settings_for("run", options), areas)
 
 
-@_with_options
+@with_options
 def check(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Read and validate the inputs, and list their problems. Changes no value.
 
@@ -124,7 +100,7 @@ def check(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) 
     return _execute("check", inputs, out, options)
 
 
-@_with_options
+@with_options
 def repair(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Fill gaps in power, current and voltage.
 
@@ -149,7 +125,7 @@ def repair(*inputs: Input, out: Place | None = None, **options: Unpack[Options])
     return _execute("repair", inputs, out, options)
 
 
-@_with_options
+@with_options
 def forecast(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Forecast each area's load for the `days` whole days after `as_of`.
 
@@ -173,7 +149,7 @@ def forecast(*inputs: Input, out: Place | None = None, **options: Unpack[Options
     return _execute("forecast", inputs, out, options)
 
 
-@_with_options
+@with_options
 def supply(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Forecast each area's monthly supply, and split past months into days.
 
@@ -197,7 +173,7 @@ def supply(*inputs: Input, out: Place | None = None, **options: Unpack[Options])
     return _execute("supply", inputs, out, options)
 
 
-@_with_options
+@with_options
 def loss(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Compute each area's line loss, and list what to inspect.
 
@@ -222,7 +198,7 @@ def loss(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -
     return _execute("loss", inputs, out, options)
 
 
-@_with_options
+@with_options
 def outlook(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Predict each area's monthly loss rate and class.
 
@@ -246,7 +222,7 @@ def outlook(*inputs: Input, out: Place | None = None, **options: Unpack[Options]
     return _execute("outlook", inputs, out, options)
 
 
-@_with_options
+@with_options
 def backtest(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Score the methods of one `job` on your own data.
 
@@ -271,7 +247,7 @@ def backtest(*inputs: Input, out: Place | None = None, **options: Unpack[Options
     return _execute("backtest", inputs, out, options)
 
 
-@_with_options
+@with_options
 def relate(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Rank what drives load and voltage.
 
@@ -295,7 +271,7 @@ def relate(*inputs: Input, out: Place | None = None, **options: Unpack[Options])
     return _execute("relate", inputs, out, options)
 
 
-@_with_options
+@with_options
 def classify(*inputs: Input, out: Place | None = None, **options: Unpack[Options]) -> "Results":
     """Say which area each day's load curve looks like.
 

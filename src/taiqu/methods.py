@@ -16,7 +16,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.method import Estimator, Method, Registry
 from taiqu.core.months import last_whole_month, months_to_forecast
 from taiqu.core.settings import Settings, validated
-from taiqu.core.tables import CHANNELS, SCHEMAS, TEXT, WHEN, Tables
+from taiqu.core.tables import CHANNELS, SCHEMAS, TEXT, WHEN, Tables, agreed
 from taiqu.engine.results.outward import IDS_AS_TEXT, RECORD, outward, worded
 from taiqu.jobs.classify.tables import classified_tables, day_curves
 from taiqu.jobs.forecast import methods as forecast
@@ -357,8 +357,7 @@ def _totals(
         end = when.dt.month_end() if name == "monthly" else when
         rows = tables[name].select(*SCHEMAS[name]).filter(end <= (settings.as_of or date.max))
         # As in a run, rows for one date that disagree count as unknown.
-        agreed = pl.when(values.min() == values.max()).then(values.min())
-        tables[name] = rows.group_by("area", when).agg(agreed).sort("area", when)
+        tables[name] = rows.group_by("area", when).agg(agreed(values)).sort("area", when)
         ends.append(
             tables[name].filter(pl.any_horizontal(values.is_not_null())).select(end.max()).item()
         )

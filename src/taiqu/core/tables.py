@@ -119,6 +119,11 @@ def conform(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return frame.with_columns(changed).select(*schema, pl.exclude(*schema))
 
 
+def agreed(column: pl.Expr) -> pl.Expr:
+    """The value that a group's rows give, or null if they differ."""
+    return pl.when(column.min() == column.max()).then(column.min())
+
+
 def quantity_of(channel: str) -> str:
     """`volts` for `volts_a`."""
     return channel.partition("_")[0]

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -75,18 +75,22 @@ def execute(
         used = {source["sha256"] for source in fleet.inputs}
         passed_over = {s.name: s.sha256 for s in sources if s.sha256 and s.sha256 not in used}
 
-        def staged_manifest() -> Manifest:
+        def staged_manifest(entries: Callable[[Manifest], dict[str, Any]]) -> Manifest:
             facts = run_facts(verb, fleet, runner.failures) | {"passed_over": passed_over}
-            return joined(kept, facts, jobs, input_notes, folder.entries(facts), _staged(folder))
+            return joined(kept, facts, jobs, input_notes, entries(facts), _staged(folder))
 
         with contained("report", runner.failures), folder.all_or_none() as drafts:
-            new = _staged_results(folder, staged_manifest())
+            # The reports need only the new files' names, so these are not hashed yet.
+            listed = staged_manifest(
+                lambda facts: {n: {"data": facts["data"]} for n in _staged(folder)}
+            )
+            new = Results(folder.staged, listed).as_reported()
             undrawn = _present(new, settings, drafts, workers, reports=verb == "run")
             runner.failures |= undrawn | runner.failures
         job_notes = dict.fromkeys(note for record in jobs.values() for note in record.notes)
         notes = [*input_notes, *job_notes, *failure_notes(runner.failures), *folder.set_aside()]
         records.append(gathered.records)  # First, so that no published case is unknown to them.
-        results = _commit(folder, staged_manifest(), notes, out)
+        results = _commit(folder, staged_manifest(folder.entries), notes, out)
         runner.tidy()
     return results
 
@@ -161,12 +165,6 @@ def _possible(
 
 def _staged(folder: Folder) -> list[str]:
     return sorted(path.name for path in folder.staged.iterdir())
-
-
-def _staged_results(folder: Folder, manifest: Manifest) -> Results:
-    """The new tables, before they are committed."""
-    files = {name: manifest["files"][name] for name in _staged(folder)}
-    return Results(folder.staged, manifest | {"files": files}).as_reported()
 
 
 def _keep_other_backtests(folder: Folder, kept: Manifest) -> None:

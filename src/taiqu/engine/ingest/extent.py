@@ -10,6 +10,7 @@ import polars as pl
 from taiqu.core.arrays import Ints
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
+from taiqu.core.months import last_whole_month, months_after
 from taiqu.core.settings import Settings
 from taiqu.core.tables import PROBLEMS, TEXT, TIME
 from taiqu.engine.ingest.day_counts import NOON_MINUTES, first_slots
@@ -79,13 +80,12 @@ def find_extent(
     else:
         span = load_span = Span(min(span.first for span in tables.values()), max(whole_ends))
         curves_today = settings.as_of or span.last
-    month_under_way = (max(whole_ends) + timedelta(1)).replace(day=1)
     return Extent(
         tables,
         span,
         load_span,
         curves_today,
-        (month_under_way - timedelta(1)).replace(day=1),
+        last_whole_month(max(whole_ends)),
         sample.filter(table="registers")["curve"].any(),
         _left_out(totals, believed, None if settings.as_of else ends, store),
     )
@@ -127,7 +127,7 @@ def _together(spans: dict[str, Span]) -> dict[str, Span]:
 
 
 def _month_end(day: date) -> date:
-    return (day.replace(day=28) + timedelta(4)).replace(day=1) - timedelta(1)
+    return months_after(day, 1) - timedelta(1)
 
 
 def _without_strays(table: str, days: Ints, rows: Ints) -> slice:

@@ -9,7 +9,7 @@ import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
-from taiqu.core.tables import SCHEMAS, WHEN, Tables, conform
+from taiqu.core.tables import SCHEMAS, WHEN, Tables, agreed, conform
 from taiqu.engine.cache import rows_digest
 from taiqu.engine.store.index import EVERYWHERE, METERED, read_rows
 from taiqu.readers.numbers import unless_sentinel
@@ -124,9 +124,8 @@ class Store:
             rows = rows.filter(when.is_between(span.first, span.last))
         if as_of:
             rows = rows.filter((when.dt.month_end() if table == "monthly" else when) <= as_of)
-        agreed = pl.when(values.min() == values.max()).then(values.min())
         rows, key = (
-            rows.group_by("area", when).agg(agreed).sort("area", when),
+            rows.group_by("area", when).agg(agreed(values)).sort("area", when),
             pl.struct("area", when),
         )
         for cells in self._impossible(table):

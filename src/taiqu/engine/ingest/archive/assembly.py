@@ -7,12 +7,12 @@ import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
-from taiqu.core.tables import DATE, PROBLEMS, SCHEMAS, TEXT, Tables
+from taiqu.core.tables import DATE, PROBLEMS, SCHEMAS, TEXT, Tables, agreed
 from taiqu.engine.cache import scan
 from taiqu.engine.ingest.archive import customers, history, sheets
 from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
 from taiqu.engine.ingest.archive.history import DAWN, Past
-from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS, agreed
+from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS
 from taiqu.engine.ingest.intake import KEYS, Intake
 from taiqu.engine.ingest.routing import PAIR, route_table, slots_of
 from taiqu.engine.records.database import Records

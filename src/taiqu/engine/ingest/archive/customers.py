@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from taiqu.core.tables import DATE, SCHEMAS, TEXT, Schema, conform
-from taiqu.engine.ingest.archive.sheets import AREA, DETAILS, LINE, METER, agreed
+from taiqu.core.tables import DATE, SCHEMAS, TEXT, Schema, agreed, conform
+from taiqu.engine.ingest.archive.sheets import AREA, DETAILS, LINE, METER
 
 LINKS = SCHEMAS["customer_links"]
 CUSTOMER = dict.fromkeys(("meter", "customer", *DETAILS), TEXT)

@@ -7,7 +7,7 @@ from operator import mul
 import polars as pl
 
 from taiqu.core.messages import Message
-from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, conform
+from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, agreed, conform
 from taiqu.engine.ingest.routing import PAIR
 from taiqu.readers.piece import FEED_IN
 
@@ -22,11 +22,6 @@ RATIOS = ("multiplier", "ct", "pt")
 LASTING = ("role", "phase", "customer", FEED_IN)  # The same on all of a meter's lines.
 STATE = ("area", "multiplier")  # What can change from some day on.
 AREA_FACTS = {**SCHEMAS["areas"], "multiplier": NUMBER}  # The last is its head meter's.
-
-
-def agreed(column: pl.Expr) -> pl.Expr:
-    """The value that a group's rows give, or null if they differ."""
-    return pl.when(column.min() == column.max()).then(column.min())
 
 
 def sheet_rows(sheets: Sequence[pl.DataFrame]) -> pl.DataFrame:
