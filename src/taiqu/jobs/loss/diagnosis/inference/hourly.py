@@ -121,7 +121,7 @@ class HourlySlopes:
 
 
 def log_agreement(value: Floats, variance: Floats, coefficient: Floats | float) -> Floats:
-    """The log likelihood ratio of a coefficient from curves, for this true one aslopest none."""
+    """The log likelihood ratio of a coefficient from curves, for this true one against none."""
     wider = variance + (DILUTION * coefficient) ** 2
     squares = value**2 / variance - (value - coefficient) ** 2 / wider
     return (squares + np.log(variance / wider)) / 2
@@ -195,7 +195,7 @@ class HourlyRegression:
 
     def residual(self, known: Floats) -> Floats:
         """[2, day, hour]: the loss that nothing here explains times its precision, and that
-        precision. A load from another area can be tested aslopest them."""
+        precision. A load from another area can be tested against them."""
         rest = self._rest(known)
         root = np.sqrt(self._weight)
         scale = (rest.var() + TINY) * max(_inflation(rest), FOREIGN_INFLATION)
