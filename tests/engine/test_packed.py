@@ -1,6 +1,5 @@
 """Packing changes no row, whatever the stamps are like."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -8,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from taiqu.engine.store.packed import Packed, narrowed
+from taiqu.engine.store.packed import Packed
 
 OWNERS = pl.DataFrame({"owner": ["a", "b", "c"]})
 START = datetime(2025, 1, 31, 22)
@@ -50,20 +49,3 @@ def test_rows_come_back_as_they_went_in(stretches):
     assert_frame_equal(by_owner.rows("owner", "time"), rows.sort("owner", maintain_order=True))
     months = rows["time"].dt.month().to_numpy()
     assert (months == found.runs["first"].dt.month().to_numpy().repeat(found.lengths)).all()
-
-
-@settings(max_examples=200, derandomize=True, deadline=None)
-@given(
-    st.lists(st.none() | st.floats(allow_nan=False) | st.decimals(-2000, 2000, places=4).map(float))
-)
-def test_no_value_is_changed_by_narrowing(numbers):
-    first, _ = packed([0, 0], [0, 15])
-    values = pl.DataFrame({"kw": [1.001, *numbers]}, {"kw": pl.Float64})
-    second = replace(packed([1] * len(values), range(len(values)))[0], values=narrowed(values))
-    both = Packed.joined([replace(first, values=narrowed(first.values)), second])
-    assert both.rows("owner", "time")["kw"].to_list() == [0, 1, 1.001, *numbers]
-
-
-def test_only_values_of_few_digits_are_narrowed():
-    values = pl.DataFrame({"kw": [0.1234, None], "import_kwh": [123456.78, 1.0]})
-    assert narrowed(values).dtypes == [pl.Float32, pl.Float64]

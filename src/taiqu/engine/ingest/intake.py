@@ -26,7 +26,7 @@ from taiqu.engine.cache import (
     write_json,
 )
 from taiqu.engine.ingest.sources import Source
-from taiqu.engine.store.packed import Packed, narrowed
+from taiqu.engine.store.packed import Packed
 from taiqu.readers import read_file, read_frame
 from taiqu.readers.headers.glossary import REGISTERS
 from taiqu.readers.ids import in_runs
@@ -213,8 +213,8 @@ def _write(piece: Piece, folder: Path, number: int) -> dict[str, Any]:
         frame.write_parquet(path, compression="lz4", statistics=False)
         return about
     keys, key = _keys(frame)
-    values = narrowed(frame.drop(*KEYS, WHEN[table], strict=False))
-    Packed.of(values, frame[WHEN[table]], keys.select("key"), key).write(path)
+    values = frame.drop(*KEYS, WHEN[table], strict=False)
+    Packed.of(values, frame[WHEN[table]], keys.select("key"), key).write(path, compressed=False)
     marks = {SIDE_UNKNOWN, SECONDARY, *(REGISTERS if table == "registers" else ())}
     keys = keys.with_columns(scaled=(scaled := not marks.isdisjoint(frame.columns)))
     keys.write_parquet(folder / f"{number}.keys.parquet")

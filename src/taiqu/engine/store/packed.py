@@ -7,18 +7,16 @@ lines where there are hundreds of rows.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from taiqu.core.arrays import DAY_US, Ints, Mask, ranges
 from taiqu.core.tables import TIME
-from taiqu.engine.cache import scan
+from taiqu.engine.store.files import as_frame, read_file, write_file
 
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
-WIDENED = pl.col(pl.Float32).cast(pl.Float64).round(4)  # Meters give four decimals at most.
 Slice = tuple[Path, int, int, int, int]  # A file; its first row and rows; its first run and runs.
 
 
@@ -46,30 +44,24 @@ class Packed:
 
     @staticmethod
     def joined(parts: Sequence["Packed"]) -> "Packed":
-        values = [part.values for part in parts]
-        if any(frame.schema != values[0].schema for frame in values):
-            values = [frame.with_columns(WIDENED) for frame in values]
-        return Packed(pl.concat([part.runs for part in parts]), pl.concat(values, how="diagonal"))
+        values = pl.concat([part.values for part in parts], how="diagonal")
+        return Packed(pl.concat([part.runs for part in parts]), values)
 
     @staticmethod
     def read(path: Path) -> "Packed":
-        return Packed(scan(_runs_file(path)).collect(), scan(path).collect())
+        return Packed(as_frame([read_file(_runs_file(path))]), as_frame([read_file(path)]))
 
     @staticmethod
     def read_slices(slices: Iterable[Slice]) -> "Packed":
-        scans = []
+        runs, values = [], []
         for path, row, rows, run, count in slices:
-            scans += [scan(_runs_file(path)).slice(run, count), scan(path).slice(row, rows)]
-        frames = pl.collect_all(scans)
-        return Packed.joined(list(map(Packed, frames[::2], frames[1::2])))
+            runs.append(read_file(_runs_file(path), run, count))
+            values.append(read_file(path, row, rows))
+        return Packed(as_frame(runs), as_frame(values))
 
-    def write(self, path: Path) -> None:
-        files = ((self.values, path, GROUP_ROWS), (self.runs, _runs_file(path), GROUP_RUNS))
-        for frame, file, rows in files:
-            # Compressing narrow values triples the time, to save a sixth of the space.
-            narrow = all(kind in (pl.Float32, pl.Boolean) for kind in frame.dtypes)
-            codec: Literal["uncompressed", "lz4"] = "uncompressed" if narrow else "lz4"
-            frame.write_parquet(file, compression=codec, statistics=False, row_group_size=rows)
+    def write(self, path: Path, compressed: bool = True) -> None:
+        write_file(self.values, path, GROUP_ROWS, compressed)
+        write_file(self.runs, _runs_file(path), GROUP_RUNS, compressed=True)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -95,7 +87,7 @@ class Packed:
         owners = pl.Series(
             owner, self.runs[owner].to_numpy().repeat(self.lengths), self.runs[owner].dtype
         )
-        return self.values.rechunk().with_columns(WIDENED, owners, self.stamps().alias(when))
+        return self.values.rechunk().with_columns(owners, self.stamps().alias(when))
 
     def in_order(self, order: pl.Expr) -> "Packed":
         """With the runs sorted. Those that tie keep their order."""
@@ -111,13 +103,6 @@ class Packed:
         line = owners.select(pl.struct(pl.all()).rle_id()).to_series()
         distinct = owners.filter(line.is_first_distinct())
         return Packed.of(self.values, self.stamps(), distinct, line.to_numpy().repeat(self.lengths))
-
-
-def narrowed(values: pl.DataFrame) -> pl.DataFrame:
-    """With 32 bits for each column that comes back from them exactly."""
-    narrow = values.select(pl.col(pl.Float64).cast(pl.Float32))
-    exact = [back.name for back in narrow.select(WIDENED) if back.equals(values[back.name])]
-    return values.with_columns(narrow[name] for name in exact)
 
 
 def remove_packed(path: Path) -> None:

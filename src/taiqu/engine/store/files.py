@@ -1,0 +1,86 @@
+"""The store's Parquet files. Numbers of few decimals are kept as integers, which compress well."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+MOST_DECIMALS = 4  # Meters give no more.
+BLOCK_VALUES = 16_384  # So many stay in the processor's cache.
+SCALE = b"scale"  # In a field's metadata: what its integers are divided by.
+
+
+def write_file(frame: pl.DataFrame, path: Path, group_rows: int, compressed: bool) -> None:
+    fields, columns = [], []
+    for column in frame:
+        stored, scale = _as_integers(column) if column.dtype == pl.Float64 else (column, None)
+        columns.append(values := stored.to_arrow())
+        metadata = {SCALE: str(scale)} if scale else None
+        fields.append(pa.field(column.name, values.type, column.has_nulls(), metadata))
+    numbers = [column.name for column in frame if column.dtype.is_float()]
+    with pa.OSFile(str(path), "wb") as file:
+        pq.write_table(
+            pa.Table.from_arrays(columns, schema=pa.schema(fields)),
+            file,
+            row_group_size=group_rows,
+            compression="lz4" if compressed else "none",
+            use_dictionary=False,
+            use_byte_stream_split=numbers if compressed else False,
+            write_statistics=False,
+            write_batch_size=group_rows,
+            max_rows_per_page=group_rows,
+        )
+
+
+def read_file(path: Path, start: int = 0, count: int | None = None) -> pa.Table:
+    """So many rows from `start`, or all, still as they are stored."""
+    with pa.OSFile(str(path)) as source:
+        file = pq.ParquetFile(source, pre_buffer=False)
+        count = file.metadata.num_rows if count is None else count
+        group_rows = max(file.metadata.row_group(0).num_rows, 1)
+        groups = range(start // group_rows, -(-(start + count) // group_rows))
+        return file.read_row_groups(groups, use_threads=False).slice(start % group_rows, count)
+
+
+def as_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
+    """What `read_file` gave, end to end, with its numbers as they were written."""
+    fields = [field for table in tables for field in table.schema]
+    scaled = {field.name for field in fields if SCALE in (field.metadata or ())}
+    others = [table.drop_columns(scaled.intersection(table.column_names)) for table in tables]
+    columns = {name: _numbers(tables, name) for name in scaled}
+    if any(table.num_columns for table in others):
+        columns |= pl.DataFrame(pa.concat_tables(others, promote_options="default")).to_dict()
+    return pl.DataFrame([columns[name] for name in dict.fromkeys(f.name for f in fields)])
+
+
+def _numbers(tables: Sequence[pa.Table], name: str) -> pl.Series:
+    values, end, has_nulls = np.empty(sum(map(len, tables))), 0, False
+    for table in tables:
+        if name not in table.column_names:
+            values[end : (end := end + len(table))], has_nulls = np.nan, True
+            continue
+        scale = float((table.field(name).metadata or {}).get(SCALE, 1))
+        stored = pl.Series(table[name])  # Arrow's own `to_numpy` would import pandas.
+        np.divide(stored.to_numpy(), scale, out=values[end : (end := end + len(table))])
+        has_nulls |= stored.has_nulls()
+    return pl.Series(name, values, nan_to_null=has_nulls)
+
+
+def _as_integers(column: pl.Series) -> tuple[pl.Series, int | None]:
+    """With the least power of ten from which every value comes back exactly, if there is one."""
+    values, integers = column.fill_null(0).to_numpy(), np.empty(len(column), np.int32)
+
+    def fits(start: int, scale: int) -> bool:
+        block = slice(start, start + BLOCK_VALUES)
+        with np.errstate(invalid="ignore", over="ignore"):
+            integers[block] = np.rint(values[block] * scale)
+        return np.array_equal(integers[block] / scale, values[block])
+
+    for scale in (10**decimals for decimals in range(MOST_DECIMALS + 1)):
+        if all(fits(start, scale) for start in range(0, len(values), BLOCK_VALUES)):
+            stored = pl.Series(column.name, integers)
+            return (stored.set(column.is_null(), None) if column.has_nulls() else stored), scale
+    return column, None
