@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
+from taiqu.core.extras import import_needed
 from taiqu.core.messages import Language, Message
 from taiqu.core.options import Options, Place
 from taiqu.keywords import with_options
@@ -383,7 +384,7 @@ def desk(
 
 
 def _execute(verb: str, inputs: Sequence[Any], out: Place | None, options: Options) -> "Results":
-    from taiqu import pipeline
+    pipeline = import_needed("taiqu.pipeline")
     from taiqu.options import kept_settings_file, settings_for
 
     flat = [

@@ -1,9 +1,11 @@
 """The `taiqu` command: each verb of `taiqu.api`, with its options, summary and exit status."""
 
+import gc
 import inspect
 import io
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -19,7 +21,7 @@ UNUSABLE_INPUT, SOME_AREAS_FAILED = 2, 3
 TYPER_PHRASES = ("usage", "arguments", "options", "commands", "required", "help")
 
 
-def build_app(lang: Language) -> typer.Typer:
+def build_app(lang: Language, verbs: Sequence[str] = VERBS) -> typer.Typer:
     """The command, with its help in this language."""
 
     class Translated:
@@ -49,7 +51,7 @@ def build_app(lang: Language) -> typer.Typer:
             print(f"taiqu {__version__}")
             raise typer.Exit
 
-    for verb in VERBS:
+    for verb in verbs:
         about = Message(f"command.{verb}").text(lang)
         app.command(verb, cls=Command, help=about)(_command(verb, lang))
     return app
@@ -84,4 +86,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A console may lack Chinese, or × and ±.
             stream.reconfigure(errors="backslashreplace")
-    build_app(locale_language())(prog_name="taiqu")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `one_thread` has it; idle ones spin.
+    named = [verb for verb in sys.argv[1:2] if verb in VERBS]
+    try:
+        build_app(locale_language(), named or VERBS)(prog_name="taiqu")
+    finally:
+        gc.freeze()  # Or Python's exit walks every object that the imports made.

@@ -1,12 +1,9 @@
 """Progress bars on a terminal. They leave nothing behind, and nothing in a log."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
 
 from taiqu.core.messages import Language, Message
 from taiqu.core.progress import tracker
@@ -14,11 +11,14 @@ from taiqu.core.progress import tracker
 
 @contextmanager
 def progress_bars(lang: Language) -> Iterator[None]:
-    console = Console(stderr=True)
-    if not console.is_terminal:
+    if not (sys.stderr and sys.stderr.isatty()):
         yield
         return
-    with Progress(console=console, transient=True) as progress:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
 
         def bar(items: Iterable[Any], what: Message, total: int) -> Iterator[Any]:
             task = progress.add_task(escape(what.text(lang)), total=total)

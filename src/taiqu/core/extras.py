@@ -1,5 +1,6 @@
-"""Imports that need an optional package, and say how to install it when it is absent."""
+"""Imports that wait until they are needed. An absent optional package says how to install it."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,8 @@ EXTRAS = {
 
 
 def import_needed(module: str) -> Any:
+    collecting = gc.isenabled()
+    gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of their time.
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -21,5 +24,8 @@ def import_needed(module: str) -> Any:
             raise
         message = Message("core.needs_extra", package=error.name, extra=EXTRAS[error.name])
         raise InputError(message) from error
-    except OSError as error:  # LightGBM's wheels leave OpenMP to the system.
+    except OSError as error:  # PyTorch needs the system's C++ runtime.
         raise InputError(Message("core.needs_library", cause=error)) from error
+    finally:
+        if collecting:
+            gc.enable()

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from taiqu.core.arrays import Floats
+
+SMALL_MATRIX = 24
 
 
 def solve_ridge(
@@ -35,6 +36,22 @@ def fit_ridge(
     return solve_ridge(weighted @ design, moment, penalty, prior_mean)
 
 
+def lower_inverse(lower: Floats) -> Floats:
+    """The inverse of a lower triangular matrix, by halves. NumPy has none, and SciPy loads slowly.
+
+    >>> lower_inverse(np.array([[2.0, 0.0], [1.0, 1.0]]))
+    array([[ 0.5,  0. ],
+           [-0.5,  1. ]])
+    """
+    if len(lower) <= SMALL_MATRIX:
+        return np.linalg.inv(lower)
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    inverse[:half, :half] = top = lower_inverse(lower[:half, :half])
+    inverse[half:, half:] = bottom = lower_inverse(lower[half:, half:])
+    inverse[half:, :half] = -bottom @ (lower[half:, :half] @ top)
+    return inverse
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Bayesian ridge: coefficients with a standard normal prior, given rows with unit noise.
@@ -52,7 +69,7 @@ class Posterior:
         of_rows = len(rows) < rows.shape[1]
         gram = rows @ rows.T if of_rows else rows.T @ rows
         gram.flat[:: len(gram) + 1] += 1
-        inverse = lapack.dtrtri(lapack.dpotrf(gram.T, lower=True)[0], lower=True)[0]
+        inverse = lower_inverse(np.linalg.cholesky(gram))
         if of_rows:
             root = inverse @ rows
             return Posterior((inverse @ values) @ root, root, True)

@@ -59,13 +59,13 @@ class Settings(ReadingOptions):
     batch_rows: int = Field(default=4_000_000, ge=1)
     """About how many input rows one worker holds at a time."""
 
-    check: CheckSettings = CheckSettings()
-    repair: RepairSettings = RepairSettings()
-    forecast: ForecastSettings = ForecastSettings()
-    supply: SupplySettings = SupplySettings()
-    loss: LossSettings = LossSettings()
-    outlook: OutlookSettings = OutlookSettings()
-    report: ReportSettings = ReportSettings()
+    check: CheckSettings = CheckSettings.model_construct()
+    repair: RepairSettings = RepairSettings.model_construct()
+    forecast: ForecastSettings = ForecastSettings.model_construct()
+    supply: SupplySettings = SupplySettings.model_construct()
+    loss: LossSettings = LossSettings.model_construct()
+    outlook: OutlookSettings = OutlookSettings.model_construct()
+    report: ReportSettings = ReportSettings.model_construct()
 
     @field_validator("method")
     @classmethod

@@ -1,24 +1,28 @@
 """Where calls run: here, in local processes, or on a Dask cluster. The calls are the same."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, Self, TypeAlias
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import loky
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from taiqu.core.extras import import_needed
 from taiqu.core.messages import InputError, Message
 from taiqu.core.progress import track
 from taiqu.core.settings import Settings
-from taiqu.engine.execution.pools import ClusterPool, Pool, ProcessPool
+
+if TYPE_CHECKING:
+    from taiqu.engine.execution.pools import Pool
 
 Call: TypeAlias = Callable[[], Any]
 Ended: TypeAlias = tuple[int, Any]  # A call's position, and its value or else its error.
 
-WORTH_STARTING_S = 4.0  # Starting processes and importing in them takes a second or two.
-WORTH_STARTING_BYTES = 50_000_000
+WORTH_STARTING_S = 2.0  # Starting processes and importing in them takes up to a second.
+WORTH_STARTING_BYTES = 30_000_000
 POLL_S = 5.0
 SILENT_POLLS = 24  # Counted and not timed, so that a computer's sleep is not taken for silence.
 
@@ -29,8 +33,19 @@ class WorkerDiedError(Exception):
 
 def one_thread(call: Call) -> Any:
     """A threaded sum of floats depends on the number of threads, and results must not."""
-    with threadpool_limits(1, "blas"):
+    with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
         return call()
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """The search for them is slow, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def _import(modules: Sequence[str]) -> None:
+    for name in modules:
+        import_needed(name)
 
 
 class Workers:
@@ -38,8 +53,13 @@ class Workers:
 
     def __init__(self, settings: Settings) -> None:
         self.address, self.wanted = settings.scheduler, bool(settings.workers)
-        self.count = settings.workers or loky.cpu_count()
+        self._asked = settings.workers
         self.pool: Pool | None = None
+
+    @cached_property
+    def count(self) -> int:
+        """Of local processes: as asked, or one per core."""
+        return self._asked or import_needed("loky").cpu_count()
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +74,15 @@ class Workers:
 
     def expect(self, input_bytes: int) -> None:
         """With much to read, start the workers without first timing some calls here."""
-        self.wanted |= input_bytes > WORTH_STARTING_BYTES
+        if input_bytes > WORTH_STARTING_BYTES and not self.address and self.count > 1:
+            self.pool = self.pool or self._start()
+            self.preload(["taiqu.engine.ingest.fleet"])
+
+    def preload(self, modules: Sequence[str]) -> None:
+        """Have local workers that are running import these now, while this process works on."""
+        if self.pool and not self.address:
+            for _ in range(self.pool.size):
+                self.pool.submit(partial(_import, modules))
 
     @property
     def running(self) -> int:
@@ -108,7 +136,7 @@ class Workers:
         if self.address:
             return True
         started = self.pool or self.wanted
-        return self.count > 1 and left > 1 and bool(started or each_s * left > WORTH_STARTING_S)
+        return left > 1 and bool(started or each_s * left > WORTH_STARTING_S) and self.count > 1
 
     def _in_workers(self, calls: Sequence[Call], waiting: deque[int]) -> Iterator[Ended]:
         running: dict[Future[Any], int] = {}
@@ -140,7 +168,9 @@ class Workers:
                     died_once.add(position)
                     suspects.append(position)
 
-    def _start(self) -> Pool:
+    def _start(self) -> "Pool":
+        from taiqu.engine.execution.pools import ClusterPool, ProcessPool
+
         return ClusterPool(self.address) if self.address else ProcessPool(self.count)
 
     def _silence(self) -> Message:
@@ -149,7 +179,7 @@ class Workers:
         return Message("workers.silent")
 
 
-def _first_ended(pool: Pool, running: Iterable[Future[Any]]) -> set[Future[Any]]:
+def _first_ended(pool: "Pool", running: Iterable[Future[Any]]) -> set[Future[Any]]:
     """Wait for as long as the pool is at work. Gives nothing if it goes silent."""
     silent_polls = 0
     while silent_polls < SILENT_POLLS:

@@ -1,10 +1,8 @@
 """The default: each area's baseline and lasting excess, corrected by trees learned on the fleet."""
 
 import json
-from functools import lru_cache
 from typing import Self
 
-import lightgbm
 import numpy as np
 
 from taiqu.core.arrays import Floats
@@ -12,6 +10,7 @@ from taiqu.core.step import Model
 from taiqu.jobs.outlook.calibration import Calibration, RoughForecast
 from taiqu.jobs.outlook.cases import AreaMonths, OutlookMethod, RateForecast
 from taiqu.jobs.outlook.features import RateFeatures, baseline, features
+from taiqu.stats.boosting import fit_trees, predict_trees
 
 FILE = "load_power.json"
 LOAD_POWERS = (0.5, -0.5, 0.0, 0.8)  # Line loss rises with load; meters' own use does not.
@@ -28,16 +27,7 @@ TREES = {
     "below": ({"objective": "quantile", "alpha": 0.1, "learning_rate": 0.25}, 30),
     "above": ({"objective": "quantile", "alpha": 0.9, "learning_rate": 0.25}, 30),
 }
-COMMON = {
-    "num_leaves": 20,
-    "min_data_in_leaf": 60,
-    "feature_fraction": 0.6,
-    "max_bin": 63,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbose": -1,
-}
+COMMON = {"num_leaves": 20, "min_data_in_leaf": 60, "feature_fraction": 0.6, "max_bin": 63}
 
 
 class AutoOutlook(OutlookMethod):
@@ -63,29 +53,20 @@ def _trees(inputs: RateFeatures, true_rate: Floats, seed: int) -> dict[str, byte
     target = (true_rate - inputs.start) / inputs.spread
     # Weighted back towards errors of the rate itself, but not so far that a few odd areas rule.
     weights = (inputs.spread / np.median(inputs.spread)).clip(max=5)
-    rows = lightgbm.Dataset(inputs.columns, target, weight=weights, params=COMMON | {"seed": seed})
     files = {}
     for name, (objective, rounds) in TREES.items():
-        trees = lightgbm.train(COMMON | objective | {"seed": seed}, rows, rounds)
-        files[f"{name}.txt"] = trees.model_to_string().encode()
+        parameters = COMMON | objective | {"seed": seed}
+        files[f"{name}.txt"] = fit_trees(inputs.columns, target, parameters, rounds, weights)
         if name == "middle":
-            rows.set_label(target - trees.predict(inputs.columns, num_threads=1))
+            target = target - predict_trees(files["middle.txt"], inputs.columns)
     return files
-
-
-@lru_cache(maxsize=len(TREES))
-def _booster(text: bytes) -> lightgbm.Booster:
-    return lightgbm.Booster(model_str=text.decode())
 
 
 def _rough(cases: AreaMonths, model: Model) -> RoughForecast:
     inputs = features(cases, json.loads(model[FILE]))
     if "middle.txt" not in model or not len(cases):
         return RoughForecast(inputs.start, *[UNTRAINED_REACH * inputs.spread] * 2)
-    middle, low, high = (
-        np.asarray(_booster(model[f"{name}.txt"]).predict(inputs.columns, num_threads=1))
-        for name in TREES
-    )
+    middle, low, high = (predict_trees(model[f"{name}.txt"], inputs.columns) for name in TREES)
     below, above = (inputs.spread * reach.clip(LEAST_REACH) for reach in (-low, high))
     return RoughForecast(inputs.start + inputs.spread * middle, below, above)
 

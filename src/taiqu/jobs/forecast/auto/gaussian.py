@@ -8,12 +8,12 @@ response to temperature of its own. Areas with the same weather share the weight
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from taiqu.core.arrays import Floats
 from taiqu.core.calendar import Days
 from taiqu.jobs.forecast.past import Origin, squared_distances
 from taiqu.stats.hours import lagging, level
+from taiqu.stats.ridge import lower_inverse
 
 ALIKE_C = 8  # The kernel's length scale in temperature.
 
@@ -36,8 +36,8 @@ class DayProcess:
 def _weights(days: Days, temp_c: bytes, first_day: int, lead_days: int) -> Floats:
     """[day, other day]. With K = LLᵀ, L⁻¹y holds each day's surprise, and L carries it forward."""
     kernel = day_kernel(days, np.frombuffer(temp_c, np.float32).reshape(-1, 24))
-    root = lapack.spotrf(kernel[first_day:, first_day:], lower=True)[0]
-    return blas.strsm(1, root, np.tril(root, -lead_days), side=1, lower=True)
+    root = np.linalg.cholesky(kernel[first_day:, first_day:])
+    return np.tril(root, -lead_days) @ lower_inverse(root)
 
 
 def day_kernel(days: Days, temp_c: Floats) -> Floats:

@@ -1,15 +1,13 @@
 """Boosted trees, pooled over the fleet, for what the regression's errors still have in common."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from taiqu.core.arrays import Floats
-from taiqu.core.extras import import_needed
 from taiqu.jobs.forecast.auto.lead import LeadModel
 from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
+from taiqu.stats.boosting import fit_trees, predict_trees
 from taiqu.stats.hours import HOURS, level
 
 MOST_ROWS = 40_000
@@ -26,10 +24,6 @@ PARAMETERS = {
     "extra_trees": True,
     "max_bin": 31,
     "bin_construct_sample_cnt": 5000,
-    "force_col_wise": True,
-    "deterministic": True,
-    "num_threads": 1,
-    "verbose": -1,
 }
 REGRESSION_COLUMNS = (
     *("latest_level", "latest_smooth", "days_level", "month", "month_level", "weekday", "kind"),
@@ -94,15 +88,8 @@ def fit(rows: Floats, errors: Floats, days: Sequence[int], seed: int) -> bytes:
     """
     if max(days) < FEWEST_DAYS or sum(days) < FEWEST_AREA_DAYS:
         return b""
-    lightgbm = import_needed("lightgbm")
     rounds = min(max(days) // 2 - 7, MOST_ROUNDS)
-    trees = lightgbm.train(PARAMETERS | {"seed": seed}, lightgbm.Dataset(rows, errors), rounds)
-    return trees.model_to_string().encode()
-
-
-@lru_cache(maxsize=1)
-def _loaded(text: bytes) -> Any:
-    return import_needed("lightgbm").Booster(model_str=text.decode())
+    return fit_trees(rows, errors, PARAMETERS | {"seed": seed}, rounds)
 
 
 def corrected(lead: LeadModel, departures: Floats, day: int, text: bytes) -> Floats:
@@ -110,5 +97,5 @@ def corrected(lead: LeadModel, departures: Floats, day: int, text: bytes) -> Flo
     if not text:
         return departures
     rows, departures = inputs(lead, departures, slice(day, day + 1))[0], departures.copy()
-    departures[day] += _loaded(text).predict(rows, num_threads=1) / lead.origin.lead_days**0.5
+    departures[day] += predict_trees(text, rows) / lead.origin.lead_days**0.5
     return departures

@@ -1,7 +1,6 @@
 """Noise that is autocorrelated from day to day."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from taiqu.core.arrays import Floats, Ints
 
@@ -16,6 +15,8 @@ class DayNoise:
     """
 
     def __init__(self, days: Ints, lasting_variance: float, own_variance: Floats) -> None:
+        from scipy.linalg import lapack  # Monthly totals alone do without its import.
+
         self.carry = carry = np.exp(-np.diff(days) / MEMORY_DAYS)
         self.diagonal = (
             own_variance
@@ -24,24 +25,26 @@ class DayNoise:
             ]
         )
         self.beside = -carry * own_variance[:-1]
+        self.lapack = lapack
         self.factor = lapack.dpbtrf([self.diagonal, np.r_[self.beside, 0]], lower=True)[0]
 
     def whiten(self, values: Floats) -> Floats:
         """[day, column], turned so that its noise is independent and of unit variance."""
         fresh = np.array(values, order="F")
         fresh[1:] -= self.carry[:, None] * fresh[:-1]
-        return lapack.dtbtrs(self.factor, fresh, uplo="L", overwrite_b=True)[0]
+        return self.lapack.dtbtrs(self.factor, fresh, uplo="L", overwrite_b=True)[0]
 
     def solve(self, values: Floats) -> Floats:
         """The inverse covariance times `values`."""
         whitened = self.whiten(values[:, None])
-        solved = lapack.dtbtrs(self.factor, whitened, uplo="L", trans="T")[0][:, 0]
+        solved = self.lapack.dtbtrs(self.factor, whitened, uplo="L", trans="T")[0][:, 0]
         return solved - np.r_[self.carry * solved[1:], 0]
 
     def precision(self) -> Floats:
         """The diagonal of the inverse covariance: 1 / a day's variance given all the others."""
         reverse = [self.diagonal[::-1], np.r_[self.beside[::-1], 0]]
-        forward, backward = self.factor[0] ** 2, lapack.dpbtrf(reverse, lower=True)[0][0, ::-1] ** 2
+        forward = self.factor[0] ** 2
+        backward = self.lapack.dpbtrf(reverse, lower=True)[0][0, ::-1] ** 2
         diagonal = 1 / (forward + backward - self.diagonal)
         with_next = -self.beside / forward[:-1] * diagonal[1:]
         return diagonal + np.r_[self.carry * (self.carry * diagonal[1:] - 2 * with_next), 0]
