@@ -1,12 +1,13 @@
 """One area's repair: which gaps to fill, the method's estimates, and what must hold of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
-from taiqu.core.area import Area
-from taiqu.core.arrays import Floats, Mask, runs
+from taiqu.core.area import Area, Curves
+from taiqu.core.arrays import Floats, Ints, Mask, runs
 from taiqu.core.calendar import Span
 from taiqu.core.method import Adapter
 from taiqu.core.settings import Settings
@@ -15,7 +16,7 @@ from taiqu.evaluate.masks import stretches
 from taiqu.jobs.repair.estimates import Basis, GapEstimates
 from taiqu.jobs.repair.panel import Panel, RepairMethod, panels_of
 from taiqu.jobs.repair.reconcile import reconcile_power
-from taiqu.jobs.repair.reconcile.registers import bounded_days, seldom_read
+from taiqu.jobs.repair.reconcile.registers import bounded_days, seldom_read, span_checksums
 from taiqu.quality.detectors import copied_days
 from taiqu.quality.outage import outage
 
@@ -44,12 +45,50 @@ class GapPlan:
             if (copied := copied_days(curves)).any() or no_supply.any():
                 values = np.where(no_supply | copied[:, grid.day], np.nan, values)
             gaps = np.isnan(curves.values) & area.expected(curves)
-            row, start, end = runs(gaps)
-            over = end - start > settings.repair.longest_gap_days * grid.per_day
-            long = stretches(len(gaps), grid, row[over], start[over], (end - start)[over])
+            long = np.zeros(gaps.shape, bool)
+            rows, of_rows = _long_gaps(area, curves, grid.daily_sum(gaps), settings)
+            long[rows] = of_rows
             read = ~np.isnan(values).all(axis=1, keepdims=True)
             plans.append(GapPlan(values, gaps & ~no_supply & read, gaps & no_supply, long))
         return plans
+
+
+def _long_gaps(
+    area: Area, curves: Curves, absent: Floats | Ints, settings: Settings
+) -> tuple[Ints, Mask]:
+    """The rows that may have a gap past the limit, and their cells [row, time] in such gaps.
+
+    `absent` counts the intervals without a reading in each [row, day].
+    """
+    longest = settings.repair.longest_gap_days * curves.grid.per_day
+    rows = np.flatnonzero(absent.sum(axis=1) > longest)
+    if not len(rows):
+        return rows, np.zeros((0, len(curves.grid)), bool)
+    some = Curves(curves.channel, curves.grid, curves.rows[rows], curves.values[rows])
+    row, start, end = runs(np.isnan(some.values) & area.expected(some))
+    over = end - start > longest
+    return rows, stretches(len(rows), curves.grid, row[over], start[over], (end - start)[over])
+
+
+def gap_states(area: Area, settings: Settings) -> list[Ints]:
+    """For each of `area.curves`, a checksum [row, day] of what other days say of a day's gaps.
+
+    It is 0 on a day without gaps. It changes when a gap grows past the limit, when a first reading
+    comes, and when the register reads around a gap or the readings between those change. It does
+    not depend on where the area's days begin or end.
+    """
+    states = []
+    for curves in area.curves:
+        grid = curves.grid
+        absent = np.add.reduceat(np.isnan(curves.values), grid.edges[:-1], axis=1, dtype=np.int16)
+        state = np.zeros(absent.shape, np.int64)
+        state[absent.sum(axis=1) < len(grid)] = 1
+        rows, long = _long_gaps(area, curves, absent, settings)
+        state[rows] += 2 * grid.daily_sum(long).astype(int)
+        if quantity_of(curves.channel) == "kw":
+            state += 4096 * span_checksums(area, curves)
+        states.append((state % (2**31 - 1) * (absent > 0)).astype(np.int32))
+    return states
 
 
 def training_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
@@ -62,7 +101,9 @@ def training_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
     return panels
 
 
-def repair_area(area: Area, method: RepairMethod, period: Span) -> list[GapEstimates]:
+def repair_area(
+    area: Area, method: RepairMethod, period: Span, cuts: Sequence[date] = ()
+) -> list[GapEstimates]:
     """Estimates for each of `area.curves`, by a fitted method.
 
     Far from `period`, gaps are filled only where a register difference may reach into it.
@@ -94,7 +135,8 @@ def repair_area(area: Area, method: RepairMethod, period: Span) -> list[GapEstim
             channels[place].put(entries, fill, picks)
 
     if reconciled:
-        reconcile_power(area, channels, settings.repair, period, near)
+        is_cut = np.isin(area.days.dates, np.array(cuts, "datetime64[D]"))
+        reconcile_power(area, channels, settings.repair, period, near, is_cut)
     return [
         each.only(~plan.long.take(each.cells) | ~each.powered | (each.basis & Basis.REGISTERS > 0))
         for each, plan in zip(channels, plans, strict=True)

@@ -20,7 +20,12 @@ MOVE_WIDENING = 0.15  # Of a value's move, added to its band: the energy may bel
 
 
 def reconcile_power(
-    area: Area, channels: Sequence[GapEstimates], settings: RepairSettings, period: Span, near: Mask
+    area: Area,
+    channels: Sequence[GapEstimates],
+    settings: RepairSettings,
+    period: Span,
+    near: Mask,
+    cuts: Mask,
 ) -> None:
     """Changes the estimates of power in place, and narrows their bands by what was learnt.
 
@@ -28,15 +33,17 @@ def reconcile_power(
     """
     tie_phases(channels, total_is_final=False)
     if power := FilledPower.of(area, channels):
-        _meet_sums(power, settings, area.days.index(period), near)
+        _meet_sums(power, settings, area.days.index(period), near, cuts)
     tie_phases(channels, total_is_final=True)
 
 
-def _meet_sums(power: FilledPower, settings: RepairSettings, period: slice, near: Mask) -> None:
+def _meet_sums(
+    power: FilledPower, settings: RepairSettings, period: slice, near: Mask, cuts: Mask
+) -> None:
     families: list[tuple[int, SumConstraints]] = []
     if settings.use_head and (sums := head_sums(power, near)):
         families.append((Basis.BALANCE, sums))
-    registers = register_sums(power, period) if settings.use_registers else None
+    registers = register_sums(power, period, cuts) if settings.use_registers else None
     if registers:
         families.append((Basis.REGISTERS, registers[0]))
     if not families:

@@ -1,12 +1,14 @@
 """What the registers say of the gaps: the energy between two reads, less what was measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from taiqu.core.area import Area, Energy
+from taiqu.core.area import Area, Curves, Energy
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.core.calendar import Span
+from taiqu.core.tables import quantity_of
 from taiqu.jobs.repair.reconcile.power import FilledPower
 from taiqu.jobs.repair.reconcile.sums import SumConstraints, totals
 
@@ -14,6 +16,7 @@ RESOLUTION_KWH = 0.015  # Two reads, each rounded to 0.01 before the multiplier.
 CURVE_ROUNDING = 0.002
 PEAK_FACTOR, SERVICE_KW = 3, 25  # A gap averaged no more than the greater of 3 peaks and 25 kW.
 FEWEST_MISMATCHES, MISMATCH_SHARE = 3, 0.25
+LONGEST_SPLIT_DAYS = 5  # Splitting a longer span at every cut would cost accuracy.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,45 @@ def bounded_days(area: Area) -> Mask:
     return ~np.isnan(spans.kwh)[spans.of_day]
 
 
+def span_checksums(area: Area, curves: Curves) -> Ints:
+    """[row, day]: of the register reads around a day, and of the readings on their other days."""
+    checksums = np.zeros((len(curves.rows), len(area.days)), np.int64)
+    for energy in (area.imported, area.exported):
+        if energy is None:
+            continue
+        spans = RegisterSpans.of(energy)
+        span = spans.of_day[curves.rows]
+        shared = spans.days[span] > 1
+        days = curves.grid.to_days(curves.values)[shared]
+        terms = np.nansum(days, axis=1) + 0.377 * np.isnan(days).sum(axis=1)
+        amounts = 7 * spans.kwh + spans.days + totals(span[shared], terms, len(spans.kwh))
+        checksums = 31 * checksums + np.nan_to_num(np.rint(1000 * amounts)).astype(np.int64)[span]
+    return checksums
+
+
+def whole_spans(area: Area, period: Span) -> Span:
+    """The period, widened to hold whole each long register span that has gaps in it and outside.
+
+    Estimates that add up to one register difference can only be replaced together.
+    """
+    if area.imported is None:
+        return period
+    spans, days = RegisterSpans.of(area.imported), area.days.index(period)
+    inside = np.zeros(len(area.days), bool)
+    inside[days] = True
+    long = (spans.days > LONGEST_SPLIT_DAYS)[spans.of_day]
+    gaps = np.zeros(long.shape, bool)
+    for curves in area.curves if long.any() else ():
+        if quantity_of(curves.channel) == "kw":
+            gaps[curves.rows] |= curves.grid.daily_sum(np.isnan(curves.values)) > 0
+    gaps &= long & area.meters.listed
+    while (more := (gaps & np.isin(spans.of_day, spans.of_day[gaps & inside]) & ~inside)).any():
+        reached = np.flatnonzero(inside | more.any(axis=0))
+        inside[reached[0] : reached[-1] + 1] = True
+    first, last = area.days.dates[inside][[0, -1]].tolist() if inside.any() else astuple(period)
+    return Span(min(first, period.first), max(last, period.last))
+
+
 def seldom_read(area: Area, days: int) -> Mask:
     """[meter]: whether any two reads of a register lie more than so many days apart."""
     seldom = np.zeros(len(area.meters), bool)
@@ -67,7 +109,7 @@ def _exporting(area: Area) -> Mask:
 
 
 def register_sums(
-    power: FilledPower, period: slice
+    power: FilledPower, period: slice, cuts: Mask
 ) -> tuple[SumConstraints, list[SumConstraints]] | None:
     """Import less export; and import and export apart, if any meter has both.
 
@@ -78,17 +120,17 @@ def register_sums(
         return None
     two_way = _exporting(power.area) & (power.extremes[0] < 0)
     if exported is None or not two_way.any():
-        return _sums(power, imported, 1, ~two_way, period), []
+        return _sums(power, imported, 1, ~two_way, period, cuts), []
     both = two_way[:, None]
     net = Energy(
         imported.total_kwh - np.where(both, exported.total_kwh, 0),
         imported.segment + np.where(both, exported.segment, 0),
     )
-    apart = [
-        _sums(power, Energy(np.where(both, e.total_kwh, np.nan), e.segment), sign, two_way, period)
-        for e, sign in ((imported, 1), (exported, -1))
-    ]
-    return _sums(power, net, 1, ~two_way, period), apart
+    apart = []
+    for energy, sign in ((imported, 1), (exported, -1)):
+        of_both = Energy(np.where(both, energy.total_kwh, np.nan), energy.segment)
+        apart.append(_sums(power, of_both, sign, two_way, period, cuts))
+    return _sums(power, net, 1, ~two_way, period, cuts), apart
 
 
 def scaled_apart(value: Floats, apart: Sequence[SumConstraints]) -> Floats:
@@ -104,7 +146,7 @@ def scaled_apart(value: Floats, apart: Sequence[SumConstraints]) -> Floats:
 
 
 def _sums(
-    power: FilledPower, energy: Energy, sign: int, one_way: Mask, period: slice
+    power: FilledPower, energy: Energy, sign: int, one_way: Mask, period: slice, cuts: Mask
 ) -> SumConstraints:
     spans, meters = RegisterSpans.of(energy), power.area.meters
     measured_kwh = np.zeros(spans.of_day.shape)
@@ -134,13 +176,19 @@ def _sums(
     usable = possible | ((noise > 0) & ~np.isnan(left_kwh))
     left_kwh = np.where(one_way[spans.meter] & (noise == 0), left_kwh.clip(0), left_kwh)
 
-    # Months are repaired separately, so a span that crosses into another month is split between
-    # them by the hours of gap in each.
-    group = 3 * span + np.searchsorted([period.start, period.stop], power.day, side="right")
-    share = ratio(totals(group, power.hours, 3 * len(hours)), hours.repeat(3), 0)
-    target = np.where(usable, left_kwh, 0).repeat(3) * share
+    # Periods are repaired separately, and the days from a cut may be repaired again without those
+    # before. So a span that crosses such a border is split by the hours of gap on each side.
+    opens = np.diff(spans.of_day, prepend=-1) != 0
+    opens |= cuts & (spans.days <= LONGEST_SPLIT_DAYS)[spans.of_day]
+    opens[:, period.start : period.start + 1] = opens[:, period.stop : period.stop + 1] = True
+    group, whole = (
+        (opens.cumsum() - 1).reshape(opens.shape)[power.meter, power.day],
+        spans.of_day[opens],
+    )
+    share = ratio(totals(group, power.hours, len(whole)), hours[whole], 0)
+    target = np.where(usable, left_kwh, 0)[whole] * share
     return SumConstraints(
-        group, sign * power.hours * usable[span], target, noise.repeat(3) * share, least
+        group, sign * power.hours * usable[span], target, noise[whole] * share, least
     )
 
 
