@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from polars.testing import assert_frame_equal
 
-from taiqu.engine.execution.tasks import load_batch
+from taiqu.engine.execution.loading import load_batch
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.fleet import ingest
 from taiqu.engine.ingest.sources import find_sources
@@ -34,14 +34,19 @@ def batch_of(*inputs, **options):
     with tempfile.TemporaryDirectory() as work, Workers(settings) as workers:
         fleet = ingest(find_sources(inputs, Path(work)), settings, Path(work), workers)
         span = fleet.context.span
-        batch, failures = load_batch(fleet.store.during(span), fleet.context, span, set(), [])
+        batch, failures = load_batch(fleet.store, fleet.context, span)
     assert not failures, failures
     return batch, fleet.context
 
 
-def assert_same_results(left, right):
+def assert_same_results(left, right, but_for_estimates=False):
+    """Settled estimates depend on the nights on which they were made."""
     names = set(left) - {"revisions", "archive_changes"}
     assert names == set(right) - {"revisions", "archive_changes"}
     assert not left.failed
     for name in names:
-        assert_frame_equal(left.read(name), right.read(name), check_exact=True)
+        tables = [results.read(name) for results in (left, right)]
+        if name == "repaired" and but_for_estimates:
+            measured = pl.when(pl.col("kw_source") == "measured").then("kw")
+            tables = [t.select("meter", "time", "kw_source", "kw_raw", measured) for t in tables]
+        assert_frame_equal(*tables, check_exact=True)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import taiqu
 from taiqu import api
 from taiqu.cli import build_app
-from taiqu.engine.execution import tasks
+from taiqu.engine.execution import loading
 
 
 def command(*words):
@@ -75,7 +75,7 @@ def test_a_job_without_its_inputs_says_what_it_lacks(tmp_path):
 
 
 def test_a_failed_area_exits_3(head, tmp_path, monkeypatch):
-    monkeypatch.setattr(tasks, "clean", lambda area, settings: 1 / 0)
+    monkeypatch.setattr(loading, "clean", lambda area, settings: 1 / 0)
     assert command("check", head, "--out", tmp_path / "out").exit_code == 3
 
 

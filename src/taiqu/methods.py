@@ -32,7 +32,7 @@ from taiqu.jobs.relate.table import relations_table
 from taiqu.jobs.repair import methods as repair
 from taiqu.jobs.repair.gaps import training_panels
 from taiqu.jobs.repair.panel import Panel
-from taiqu.jobs.repair.table import repaired_table
+from taiqu.jobs.repair.table import repaired_tables
 from taiqu.jobs.supply import methods as supply
 from taiqu.jobs.supply.history import SupplyHistory, histories
 from taiqu.jobs.supply.tables import supply_tables
@@ -117,7 +117,9 @@ class Repairer(_InMemory):
         areas = _listed(areas)
         given = {curves.channel for area in areas for curves in area.curves}
         channels = [channel for channel in CHANNELS if channel in given]
-        parts = [repaired_table([a], self._fitted, a.days.span, channels)[0] for a in areas]
+        parts = [
+            next(repaired_tables([a], self._fitted, [a.days.span], channels))[0] for a in areas
+        ]
         table = pl.concat(part.with_columns(IDS_AS_TEXT) for part in parts)
         return _published(table, areas[0].timezone, self.settings)
 

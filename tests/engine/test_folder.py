@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import taiqu
@@ -76,12 +77,14 @@ def test_a_second_writer_is_refused(export, tmp_path):
 def test_a_full_disk_leaves_the_earlier_results_whole(export, tmp_path, monkeypatch, place):
     out = tmp_path / "out"
     taiqu.check(export(0, 20, days=21), out=out)
-    inputs, before, write = export(20, 21), contents(out), pl.DataFrame.write_parquet
+    inputs, before = export(20, 21), contents(out)
+    write, open_file = pl.DataFrame.write_parquet, pa.OSFile
 
-    def until_full(frame, file, **options):
-        write(frame, "/dev/full" if place in Path(file).parts else file, **options)
+    def full(file):
+        return "/dev/full" if place in Path(file).parts else file
 
-    monkeypatch.setattr(pl.DataFrame, "write_parquet", until_full)
+    monkeypatch.setattr(pl.DataFrame, "write_parquet", lambda t, f, **k: write(t, full(f), **k))
+    monkeypatch.setattr(pa, "OSFile", lambda f, *m: open_file(full(f) if m else f, *m))
     with pytest.raises(taiqu.InputError, match="No space left"):
         taiqu.check(inputs, out=out)
     assert contents(out) == before

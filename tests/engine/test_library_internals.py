@@ -8,7 +8,7 @@ from taiqu.engine.cache import scan
 from taiqu.engine.results.outward import write_table
 
 
-def test_polars_reads_enums_as_text_under_the_metadata_of_a_text_column(tmp_path):
+def test_enums_are_read_as_text_under_the_schema_of_a_text_column(tmp_path):
     """So parts with different categories read as one table, and can be filtered by id."""
     paths = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
     for path, ids in zip(paths, (["007", "台区"], ["x"]), strict=True):

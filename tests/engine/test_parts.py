@@ -1,9 +1,12 @@
 """A table in parts gives any area's rows from the few files that can hold them."""
 
+from datetime import date
+
 import polars as pl
 import pytest
 
 import taiqu
+from taiqu.core.calendar import Span
 from taiqu.engine.execution import publish
 from taiqu.engine.results import parts
 from taiqu.engine.slots import slot_of
@@ -21,11 +24,12 @@ def test_an_area_is_read_from_its_own_parts_alone(export, tmp_path, monkeypatch,
     monkeypatch.setattr(parts, "SMALL_ROWS", 10**6 * merged)
     results = taiqu.check(export(), out=tmp_path / "out", batch_rows=3000, seed=3, workers=1)
     whole, files = results.read("readings"), sorted(results.folder.glob("readings.parquet/*"))
-    assert len(files) == (3 if merged else 6)
+    assert len(files) == (4 if merged else 30)
     for area in (*whole["area"].unique(), "unknown"):
         assert results.scan("readings", [area]).collect().equals(whole.filter(area=area))
-    area = pl.read_parquet(files[-1])["area"][0]
-    for other in files[:-1]:
+    area, last_days = pl.read_parquet(files[-1])["area"][-1], Span(*[date(2025, 1, 26)] * 2)
+    assert results.files("readings", [area], last_days) == files[-1 - merged :]
+    for other in files[: len(files) // 2]:
         other.write_text("damaged")
     assert results.scan("readings", [area]).collect().equals(whole.filter(area=area))
 

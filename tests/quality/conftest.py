@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from taiqu.core.settings import validated
-from taiqu.engine.execution.tasks import load_batch
+from taiqu.engine.execution.loading import load_batch
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.fleet import ingest
 from taiqu.engine.ingest.sources import find_sources
@@ -29,7 +29,7 @@ def areas_of():
 
     def build(fleet):
         span = fleet.context.load_span
-        batch, failures = load_batch(fleet.store.during(span), fleet.context, span, set(), [])
+        batch, failures = load_batch(fleet.store, fleet.context, span)
         assert not failures, failures
         return {area.id: area for area in batch.areas}
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, Times
 from taiqu.core.calendar import Days
@@ -41,6 +42,14 @@ class Curves:
     rows: Ints  # Into `Meters`, ascending.
     values: Floats  # [row, time]; measured values, and NaN.
     rejected: Floats | None = None  # [row, time]; raw values that became gaps, NaN elsewhere.
+
+    @cached_property
+    def day_hashes(self) -> NDArray[np.uint64]:
+        """[row, day]: equal for days with the same values and gaps."""
+        days = np.ascontiguousarray(self.grid.to_days(self.values), np.float64)
+        bits = days.view(np.uint64)
+        weights = np.random.default_rng(0).integers(2**63, size=days.shape[2], dtype=np.uint64)
+        return np.einsum("rdt,t->rd", bits ^ (bits >> 32), 2 * weights + 1)
 
     @cached_property
     def spot(self) -> Mask:

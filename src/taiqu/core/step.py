@@ -1,13 +1,14 @@
 """The contract between a job and the code that runs it over a fleet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum, auto
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
+from numpy.typing import NDArray
 
 from taiqu.core.area import Area
 from taiqu.core.calendar import Calendar, Span
@@ -68,9 +69,29 @@ class Scope(Enum):
 class Outcome:
     """What a fleet pass gives: tables that add to or replace the batches', and summary lines."""
 
-    tables: Tables = field(default_factory=dict)
+    # A lazy one amends the batches' table, and is written as a stream.
+    tables: Mapping[str, pl.DataFrame | pl.LazyFrame] = field(default_factory=dict)
     notes: Sequence[Message] = ()
     records: Tables = field(default_factory=dict)  # Rows to add to the tables of `core.records`.
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """A `run` for tables with a row per reading, which are too large to write again each night.
+
+    The period is cut into segments. One that has settled is kept until its own data changes.
+    """
+
+    # The tables of each of these segments in turn. Together they are the batch's period.
+    run: Callable[[Batch, Sequence[Span], Model, Context], Iterator[Tables]]
+    # What else than its readings makes a day's rows stale, as arrays [..., day].
+    states: Callable[[Area, Context], Sequence[NDArray[Any]]] = lambda area, context: ()
+    # The days that must be made again together with these.
+    reach: Callable[[Area, Span], Span] = lambda area, days: days
+    # A segment is made each night until it has the first of these numbers of later days, and
+    # then once more as it reaches each of the others.
+    later_days: tuple[int, ...] = (0,)
+    least_days: int = 0  # In a shorter window, nothing settles.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +105,20 @@ class Step:
 
     name: str
     scope: Scope
-    run: Callable[[Batch, Model, Context], Tables] | None = None
+    run: Callable[[Batch, Model, Context], Tables] | Segmented | None = None
     publishes: tuple[str, ...] = ()  # The tables that users get; the rest serve later steps.
-    after: tuple["Step", ...] = ()  # Steps whose tables this one reads, in TOTALS or `finish`.
-    # `events` or `visits`; in TOTALS also `daily`, `monthly`, or a table of an earlier step.
+    after: tuple["Step", ...] = ()  # Steps whose tables this one reads.
+    # `events` or `visits`; in RECENT also a table of an earlier RECENT step; in TOTALS `daily`,
+    # `monthly`, or a table of any earlier step.
     reads: tuple[str, ...] = ()
+    # For a table of an earlier step, the days that are needed. Rows of others may be left out.
+    days: Mapping[str, Callable[[Context], Sequence[Span]]] = field(default_factory=dict)
     # What `run` and `fit` read beyond COMMON_KEYS, such as `repair` or `loss.high_above`.
     settings: tuple[str, ...] = ()
     span: Callable[[Context], Span] = lambda context: context.span  # The days that it covers.
+    # Too slow for every night. In a large fleet with a long history, its span ends on the batch's
+    # last turn, which comes every eight days. It may use neither weather nor the other dates.
+    weekly: bool = False
     lacks: Callable[[Context], Message | None] = lambda context: None  # Why it cannot run.
     fit: Callable[[Batch, Context], Model] | None = None  # Given a sample of areas.
     sample_areas: int = 32

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -36,8 +37,11 @@ def rows_digest(frame: pl.DataFrame) -> tuple[list[str], int, int]:
 def code_digest() -> str:
     """Changes with the product's code, and with polars' build, whose hashes are in the keys."""
     root = Path(__file__).parents[1]
-    sources = sorted(path for path in root.rglob("*") if path.suffix in (".py", ".toml"))
-    return digest(pl.__version__, pl.get_index_type(), [file_sha256(path) for path in sources])
+    code = hashlib.sha256()
+    for folder, _, names in sorted(os.walk(root)):
+        for name in sorted(name for name in names if name.endswith((".py", ".toml", ".json"))):
+            code.update(Path(folder, name).read_bytes())
+    return digest(pl.__version__, pl.get_index_type(), code.hexdigest())
 
 
 def retry_while_locked(action: Callable[[], Value]) -> Value:

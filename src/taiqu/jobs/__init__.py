@@ -1,8 +1,8 @@
 """A package per job. `STEPS` and `BACKTEST` list its steps, the main one first."""
 
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 
+from taiqu.core.extras import import_needed
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.step import Context, Scope, Step
@@ -14,9 +14,9 @@ def steps_by_job(verb: str, settings: Settings) -> dict[str, tuple[Step, ...]]:
     if verb == "backtest":
         if settings.job is None:
             raise InputError(Message("fleet.which_job"))
-        return {f"{verb} {settings.job}": import_module(f"taiqu.jobs.{settings.job}").BACKTEST}
+        return {f"{verb} {settings.job}": import_needed(f"taiqu.jobs.{settings.job}").BACKTEST}
     jobs = CHAIN if verb == "run" else (verb,)
-    return {job: import_module(f"taiqu.jobs.{job}").STEPS for job in jobs}
+    return {job: import_needed(f"taiqu.jobs.{job}").STEPS for job in jobs}
 
 
 def lacking(step: Step, context: Context) -> Message | None:

@@ -11,7 +11,6 @@ from taiqu.core.fill import by_rules
 from taiqu.core.grid import Grid, restep
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
-from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.quality.detectors import copied_days
 from taiqu.quality.head_curve import false_values
 
@@ -115,6 +114,8 @@ def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Fl
         read = ~np.isnan(read_kwh) & listed.any(axis=0)
         supply_kwh, estimated = np.where(read, read_kwh, supply_kwh), estimated & ~read
     if heads.any() and customers.any():
+        from taiqu.jobs.loss.balance.energy import meter_days  # Slow, and seldom needed.
+
         fed_in = meter_days(area).exported
         supply_kwh = supply_kwh + fed_in.kwh[customers].sum(axis=0)
         estimated |= fed_in.estimated_kwh[customers].any(axis=0)

@@ -47,6 +47,9 @@ def execute(
         records = Records(folder.path)
         balanced = any(job.endswith(("loss", "outlook")) for job in wanted)
         sources = find_sources(inputs, folder.work)
+        files = [s.content for s in sources if isinstance(s.content, Path) and not s.refusal]
+        workers.expect(sum(file.stat().st_size for file in files))
+        workers.preload([f"taiqu.jobs.{job.split()[-1]}" for job in wanted])
         fleet = ingest(sources, settings, folder.work, workers, records, balanced)
         possible, skipped = _possible(verb, wanted, fleet.context)
         asked = [step for steps in possible.values() for step in steps]

@@ -89,10 +89,7 @@ def copied_days(curves: Curves) -> Mask:
     Collection systems fill lost days so. A day with few different values can repeat by chance, as
     street lighting does, and a meter whose days mostly repeat is taken to be as regular as that.
     """
-    days = np.ascontiguousarray(curves.grid.to_days(curves.values))
-    weights = np.random.default_rng(0).integers(2**63, size=days.shape[2], dtype=np.uint64) * 2 + 1
-    bits = days.view(np.uint64)
-    hashes = (bits ^ (bits >> 32)) @ weights
+    days, hashes = curves.grid.to_days(curves.values), curves.day_hashes
     order = np.argsort(hashes, axis=1, kind="stable")
     rows, places = np.nonzero(np.diff(np.take_along_axis(hashes, order, axis=1)) == 0)
     later = order[rows, places + 1]

@@ -56,8 +56,8 @@ class Settings(ReadingOptions):
     """The age, in days of data, at which a stored model is fitted again."""
     recent_days: int = Field(default=70, ge=14, le=190)
     """The days of meter data that diagnosis, fitting and back-tests look at."""
-    batch_rows: int = Field(default=4_000_000, ge=1)
-    """About how many input rows one worker holds at a time."""
+    batch_rows: int = Field(default=16_000_000, ge=1)
+    """About how many input rows of one channel a worker holds at a time, at the most."""
 
     check: CheckSettings = CheckSettings.model_construct()
     repair: RepairSettings = RepairSettings.model_construct()

@@ -1,8 +1,8 @@
 """How the fleet is cut into batches of areas and periods of days."""
 
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
-from itertools import pairwise
+from datetime import date, timedelta
+from itertools import groupby, pairwise
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,11 @@ from taiqu.engine.store.tables import Store
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.
 LONGEST_WINDOW_DAYS = 31 + sum(CONTEXT_DAYS)
 BATCH_AREAS = 256
+TOTALS_BATCH_AREAS = 128
+PENTAD_DAYS, PENTADS = 5, 6  # A month's last pentad has its remaining 3 to 6 days.
+TURN_DAYS = 8  # A power of two, so that halving the slots parts the turns.
+LATE_DAYS = 2  # Most late readings have come by then, and so do not cause a second turn.
+ROTATING_AREAS = 64  # A fleet of no more takes little time even with every step on every night.
 SAMPLE_ROWS = 4_000_000
 
 
@@ -44,17 +49,53 @@ def periods(span: Span, settings: Settings) -> list[tuple[Span, Span]]:
     return [(period & span, window & span) for period, window in windows]
 
 
-def batches(store: Store, span: Span, settings: Settings) -> list[range]:
-    """Ranges of slots, halved until small enough, so that growth moves few of their bounds."""
-    days = min(len(span), max(LONGEST_WINDOW_DAYS, settings.recent_days))
-    rows = np.r_[0, np.cumsum(_window_rows(store, days))]
+def pentads(period: Span) -> list[Span]:
+    """The period cut after the 5th, 10th, 15th, 20th, 25th and last day of each month."""
+    days: list[date] = period.dates.tolist()
+    groups = groupby(days, lambda day: min((day.day - 1) // PENTAD_DAYS, PENTADS - 1))
+    return [Span(each[0], each[-1]) for _, group in groups for each in [list(group)]]
+
+
+def rotates(store: Store, span: Span, settings: Settings) -> bool:
+    """Whether batches take turns at the weekly steps. A short history has no days to spare."""
+    return len(store.areas) > ROTATING_AREAS and len(span) > settings.recent_days
+
+
+def last_turn(slots: range, today: date) -> date:
+    """The last day of data for a batch's weekly steps.
+
+    It depends on the date and the slots alone, so a fresh run finds the same day.
+    """
+    latest = today - timedelta(LATE_DAYS)
+    return latest - timedelta((latest.toordinal() - slots.start * TURN_DAYS // SLOTS) % TURN_DAYS)
+
+
+def batches(store: Store, span: Span, settings: Settings, channels: int = 1) -> list[range]:
+    """Ranges of slots for the meter arrays.
+
+    They are sized for the longest window, so that a growing history does not move their bounds.
+    """
+    days = max(LONGEST_WINDOW_DAYS, settings.recent_days)
+    # Beside its values, a row has a meter and a time.
+    rows = _window_rows(store, days) * (max(channels, 1) + 2) / 3
+    return _halved(store, rows / settings.batch_rows, BATCH_AREAS, rotates(store, span, settings))
+
+
+def totals_batches(store: Store, span: Span, settings: Settings) -> list[range]:
+    """Ranges of slots for the steps that need only each area's totals and load."""
+    return _halved(store, np.zeros(SLOTS), TOTALS_BATCH_AREAS, rotates(store, span, settings))
+
+
+def _halved(store: Store, shares: Floats, most_areas: int, by_turn: bool) -> list[range]:
+    """The slots, halved until small enough. `shares` is how much of a batch each one fills."""
+    filled, widest = np.r_[0, np.cumsum(shares)], SLOTS // TURN_DAYS if by_turn else SLOTS
     areas = np.r_[0, np.cumsum(np.bincount(store.areas["slot"], minlength=SLOTS))]
 
     def halved(start: int, stop: int) -> Iterator[range]:
-        size, count = rows[stop] - rows[start], areas[stop] - areas[start]
-        if stop - start > 1 and (size > settings.batch_rows or count > BATCH_AREAS):
-            yield from halved(start, (start + stop) // 2)
-            yield from halved((start + stop) // 2, stop)
+        size, count, width = filled[stop] - filled[start], areas[stop] - areas[start], stop - start
+        if width > 1 and (size > 1 or count > most_areas or width > widest):
+            yield from halved(start, start + width // 2)
+            yield from halved(start + width // 2, stop)
         elif size or count:
             yield range(start, stop)
 

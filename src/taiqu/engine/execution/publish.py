@@ -1,7 +1,7 @@
 """The fleet pass, and the result tables that come of it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +13,6 @@ from taiqu.core.records import CASE_RECORDS
 from taiqu.core.step import Outcome, Step
 from taiqu.core.tables import TEXT, Tables
 from taiqu.engine.execution.runner import Runner
-from taiqu.engine.execution.tasks import about_piece
 from taiqu.engine.execution.workers import one_thread
 from taiqu.engine.failures import WHOLE_FLEET, contained
 from taiqu.engine.records.database import Records
@@ -28,7 +27,7 @@ class Gathered:
     """Each table, as the batches' files or as a frame from the fleet pass."""
 
     files: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
-    frames: Tables = field(default_factory=dict)
+    frames: dict[str, pl.DataFrame | pl.LazyFrame] = field(default_factory=dict)
     notes: dict[Step, list[Message]] = field(default_factory=lambda: defaultdict(list))
     records: Tables = field(default_factory=dict)  # The rows to add.
 
@@ -45,7 +44,7 @@ class Gathered:
         self.records |= outcome.records
 
 
-def _lazy(frames: Tables) -> dict[str, pl.LazyFrame]:
+def _lazy(frames: Mapping[str, pl.DataFrame | pl.LazyFrame]) -> dict[str, pl.LazyFrame]:
     return {name: frame.lazy() for name, frame in frames.items()}
 
 
@@ -62,7 +61,7 @@ def prepare(runner: Runner, steps: Sequence[Step], records: Records) -> Gathered
             with contained(step.name, runner.failures):
                 gathered.add(step, outcome := step.prepare(_lazy(gathered.frames), fleet.context))
                 for name in read & outcome.tables.keys():
-                    store = store.with_table(name, outcome.tables[name])
+                    store = store.with_table(name, outcome.tables[name].lazy().collect())
     runner.fleet = replace(fleet, store=store)
     return gathered
 
@@ -75,9 +74,8 @@ def fleet_pass(runner: Runner, steps: Sequence[Step], gathered: Gathered) -> Gat
         "failed_areas": pl.DataFrame({"area": list(runner.failures)}, {"area": TEXT}),
     }
     for step in steps:
-        for slots, piece in runner.pieces.get(step, ()):
-            for name, about in (about_piece(piece) or {}).get("tables", {}).items():
-                part = Part(piece / f"{name}.parquet", about["schema"], about["rows"], slots)
+        for slots, piece in runner.finished(step):
+            for name, part in piece.parts(runner.folder, slots):
                 gathered.files[name].append(part)
     for step in steps:
         gathered.add(step, runner.studies.get(step, Outcome()))
@@ -91,12 +89,17 @@ def write_tables(gathered: Gathered, names: Collection[str], runner: Runner, fol
     timezone, lang = runner.fleet.context.timezone, runner.fleet.context.settings.lang
     for name in names:
         target, files = folder / f"{name}.parquet", gathered.files.get(name)
-        if name in gathered.frames:
-            worded(outward(gathered.frames[name], timezone), lang).write_parquet(target)
-        elif files and sum(part.rows for part in files) <= ONE_FILE_ROWS:
-            table = worded(gathered.scans[name].collect(), lang)
+        frame, small = gathered.frames.get(name), sum(p.rows for p in files or ()) <= ONE_FILE_ROWS
+        if isinstance(frame, pl.DataFrame):
+            worded(outward(frame, timezone), lang).write_parquet(target, compression_level=1)
+        elif frame is not None and not small:
+            frame.sink_parquet(target, compression_level=1)
+        elif files and small:
+            table = worded((gathered.scans[name] if frame is None else frame).collect(), lang)
             order = [key for key in ("area", "meter") if key in table.columns]
-            table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(target)
+            table.sort(pl.col(order).cast(pl.String), maintain_order=True).write_parquet(
+                target, compression_level=1
+            )
         elif files:
             schema = gathered.scans[name].collect_schema()
             write_parts(files, schema, target, lang, runner.fleet.context.settings.seed)

@@ -3,9 +3,9 @@
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -14,36 +14,29 @@ import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
-from taiqu.core.step import Batch, Model, Outcome, Scope, Step
-from taiqu.engine.cache import code_digest, digest, read_json, rows_digest, sweep, write_json
+from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Segmented, Step
+from taiqu.engine.cache import code_digest, digest, read_json, sweep, write_json
+from taiqu.engine.execution import plan
+from taiqu.engine.execution.loading import earlier_tables, halves, load_batch, only
 from taiqu.engine.execution.models import Models, fitting_facts, stored_models, write_models
-from taiqu.engine.execution.plan import batches, periods, recent_window, sample_slots
-from taiqu.engine.execution.tasks import (
-    STORED,
-    Task,
-    Work,
-    about_piece,
-    halves,
-    load_batch,
-    only,
-)
+from taiqu.engine.execution.pieces import Piece, read_piece
+from taiqu.engine.execution.tasks import Task, Work
 from taiqu.engine.execution.workers import Workers, one_thread
 from taiqu.engine.failures import Failures, contained, failure, is_disk_error
+from taiqu.engine.store.digests import Digests
 from taiqu.engine.store.fleet import Fleet
 from taiqu.engine.store.index import METERED
-from taiqu.engine.store.tables import METER_TABLES
+from taiqu.engine.store.tables import TOTALS
 
 # A step sees these tables only by declaring them, so their mere presence is no part of its key.
 DECLARED_TABLES = {"events", "answers"}
 
 
-class Plan(NamedTuple):
-    """What every batch does for one step and period."""
+class Draft(NamedTuple):
+    """What batches do for one step and period, before their own rows are known."""
 
-    step: Step
-    period: Span
-    model: Model
-    key: str
+    window: Span | None
+    work: Work  # Its `piece` is the hash of all that the batches share.
 
 
 @dataclass
@@ -52,27 +45,46 @@ class Runner:
     work: Path
     models: Path
     workers: Workers
-    pieces: dict[Step, list[tuple[range, Path]]] = field(default_factory=lambda: defaultdict(list))
+    # Each step's batches and the names of their pieces, in order of slots and then of days.
+    names: dict[Step, list[tuple[range, str]]] = field(default_factory=lambda: defaultdict(list))
+    pieces: dict[str, Piece] = field(default_factory=dict)  # Those that are finished.
     studies: dict[Step, Outcome] = field(default_factory=dict)
     failures: Failures = field(default_factory=dict)
     notes: list[Message] = field(default_factory=list)
 
+    @property
+    def folder(self) -> Path:
+        return self.work / "pieces"
+
     def run(self, steps: Sequence[Step]) -> None:
         """`steps` come after those that they read. Meter steps share one pass over the arrays."""
-        context = self.fleet.context
-        ranges = batches(self.fleet.store, context.load_span, context.settings)
-        self._pass([step for step in steps if step.scope != Scope.TOTALS], ranges)
-        for step in steps:
-            if step.scope == Scope.TOTALS:
-                self._pass([step], ranges)
+        store, context = self.fleet.store, self.fleet.context
+        cut = (store, context.load_span, context.settings)
+        if meter_steps := [step for step in steps if step.scope != Scope.TOTALS]:
+            self._pass(meter_steps, plan.batches(*cut, len(context.channels)))
+        waiting = [step for step in steps if step.scope == Scope.TOTALS]
+        while waiting:
+            ready = [step for step in waiting if not set(step.after).intersection(waiting)]
+            self._pass(ready, plan.totals_batches(*cut))
+            waiting = [step for step in waiting if step not in ready]
+
+    def finished(self, step: Step) -> Iterator[tuple[range, Piece]]:
+        for slots, name in self.names.get(step, ()):
+            if name in self.pieces:
+                yield slots, self.pieces[name]
 
     def tidy(self) -> None:
         """Drop the pieces that this run replaced. Other steps' pieces stay, for other verbs."""
         record = self.work / "pieces.json"
         known = read_json(record) if record.exists() else {}
-        known |= {s.name: [path.name for _, path in pieces] for s, pieces in self.pieces.items()}
+        for step in self.names:
+            known[step.name] = [name for _, piece in self.finished(step) for name in piece.names]
         write_json(record, known)
-        sweep(self.work / "pieces", {name for names in known.values() for name in names})
+        sweep(self.folder, {name for names in known.values() for name in names})
+
+    @cached_property
+    def _digests(self) -> Digests:
+        return Digests(self.fleet.store)
 
     def _pass(self, steps: list[Step], ranges: list[range]) -> None:
         models = {}
@@ -83,71 +95,109 @@ class Runner:
                     self.studies[step] = one_thread(study)
                 if step.run:
                     models[step] = self._models(step)
-        windows: dict[Span | None, list[Plan]] = defaultdict(list)
-        for step, own in models.items():
-            for period, window in self._periods(step):
-                model = own.serving(period.last)
-                windows[window].append(Plan(step, period, model, self._key(step, model, window)))
-        tasks = [task for slots in ranges for task in self._tasks(slots, windows)]
-        tasks.sort(key=lambda task: -task.rows)  # So that the workers end together.
+        setups, drafts, tasks = {step: self._setup(step) for step in models}, {}, []
+        for slots in ranges:
+            if (turn := self._context_on_turn(slots)).span not in drafts:
+                drafts[turn.span] = [
+                    draft
+                    for step, own in models.items()
+                    for draft in self._drafts(step, own, setups[step], turn)
+                ]
+            tasks += self._tasks(slots, drafts[turn.span])
         what = Message("fleet.working", steps=", ".join(step.name for step in models))
-        for position, error in self.workers.attempt(tasks, what):
-            if is_disk_error(error):  # Going on would replace whole results by partial ones.
-                raise error
-            lost = [work.step.name for work in tasks[position].work if not work.piece.exists()]
-            areas = tasks[position].store.areas["area"]
-            self.failures |= dict.fromkeys(areas, failure(", ".join(lost), error))
-        for task in tasks:
+        for wave in _in_waves(tasks):
+            self._attempt(wave, what)
+
+    def _attempt(self, tasks: list[Task], what: Message) -> None:
+        tasks.sort(key=lambda task: -task.size)  # So that the workers end together.
+        errors = dict(self.workers.attempt(tasks, what))
+        for position, task in enumerate(tasks):
+            if (error := errors.get(position)) and is_disk_error(error):
+                raise error  # Going on would replace whole results by partial ones.
+            lost = [work.step.name for work in task.work if not self._found(work.piece)]
+            if error:
+                areas = task.store.areas["area"]
+                self.failures |= dict.fromkeys(areas, failure(", ".join(lost), error))
             for work in task.work:
-                self.failures |= (about_piece(work.piece) or {}).get("failures", {})
+                self.failures |= piece.failures if (piece := self.pieces.get(work.piece)) else {}
 
-    def _tasks(self, slots: range, windows: dict[Span | None, list[Plan]]) -> Iterable[Task]:
+    def _found(self, name: str) -> Piece | None:
+        if piece := read_piece(self.folder, name):
+            self.pieces[name] = piece
+        return piece
+
+    def _context_on_turn(self, slots: range) -> Context:
+        """The context of this batch's weekly steps."""
+        context = self.fleet.context
+        if not plan.rotates(self.fleet.store, context.load_span, context.settings):
+            return context
+        span = Span(context.span.first, plan.last_turn(slots, context.span.last))
+        return replace(context, span=span, load_span=span)
+
+    def _drafts(self, step: Step, models: Models, setup: str, turn: Context) -> Iterator[Draft]:
+        context = step.narrowed(turn if step.weekly else self.fleet.context)
+        periods = self._periods(step, turn if step.weekly else self.fleet.context)
+        for period, window in periods:
+            model = models.serving(period.last)
+            files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}
+            if window and step.scope == Scope.MONTHS:  # A new day leaves the closed months alone.
+                dates: object = min(context.span.last, window.last)
+            elif step.weekly:
+                dates = context.span
+            else:
+                dates = (context.span, context.as_of, context.last_month, turn.settings.as_of)
+            in_pentads = isinstance(step.run, Segmented) and period == periods[-1][0]
+            segments = plan.pentads(period) if in_pentads else [period]
+            key = digest(setup, files, dates, period, window)
+            work = Work(step, context, model, period, segments, digest(setup, files), (), key)
+            yield Draft(window, work)
+
+    def _tasks(self, slots: range, drafts: Sequence[Draft]) -> list[Task]:
         """A task per window, for the steps whose piece is absent or has areas that failed."""
-        context, store = self.fleet.context, self.fleet.store.part(slots)
-        for window, wanted in windows.items():
-            part = store.during(window) if window else store
-            earlier = [piece for plan in wanted for piece in self._earlier(plan.step, slots)]
-            totals = {name for plan in wanted for name in plan.step.reads if name in STORED}
-            inputs = (
-                part.digest(METER_TABLES if window else ("weather", *totals), window),
-                [(piece.name, about_piece(piece)) for piece in earlier],
-            )
-            work = []
-            for step, period, model, key in wanted:
-                declared = [rows_digest(rows) for rows in part.area_rows(step.reads).values()]
-                piece = self.work / "pieces" / digest(key, period, window, inputs, declared)
-                self.pieces[step].append((slots, piece))
-                if (about := about_piece(piece)) is None or about["failures"]:
-                    work.append(Work(step, model, period, piece))
-            if work:
-                yield Task(store, context, window, earlier, work, int(part.index["rows"].sum()))
+        due: dict[Span | None, list[Work]] = defaultdict(list)
+        for window, work in drafts:
+            step, earlier = work.step, self._earlier(work.step, slots)
+            if step.weekly:
+                tables, days = [*METERED] * bool(window), window or work.period
+            else:
+                tables, days = ["weather", *METERED * bool(window)], window
+            rows = self._digests.of(slots, [*tables, *step.reads], days)
+            # A piece that failed in part holds more once it is mended.
+            finished = (self.pieces.get(name) for name in (() if window else earlier))
+            failed = [piece and list(piece.failures) for piece in finished]
+            name = digest(work.piece, rows, earlier, failed)
+            self.names[step].append((slots, name))
+            if not (piece := self._found(name)) or piece.failures:
+                due[window].append(replace(work, earlier=earlier, piece=name))
+        if not due:
+            return []
+        store, context = self.fleet.store.part(slots), self.fleet.context
+        return [
+            Task(store.during(window) if window else store, context, window, self.folder, work)
+            for window, work in due.items()
+        ]
 
-    def _periods(self, step: Step) -> Sequence[tuple[Span, Span | None]]:
-        span, settings = step.span(self.fleet.context), self.fleet.context.settings
+    @staticmethod
+    def _periods(step: Step, context: Context) -> Sequence[tuple[Span, Span | None]]:
+        span, settings = step.span(context), context.settings
         if step.scope == Scope.MONTHS:
-            return periods(span, settings)
-        recent = recent_window(span, settings)
+            return plan.periods(span, settings)
+        recent = plan.recent_window(span, settings)
         return [(recent, recent)] if step.scope == Scope.RECENT else [(span, None)]
 
-    def _earlier(self, step: Step, slots: range) -> list[Path]:
+    def _earlier(self, step: Step, slots: range) -> list[str]:
+        """The pieces that hold what a step reads of these slots."""
         found = []
-        for before in step.after if step.scope == Scope.TOTALS else ():
-            pieces = self.pieces.get(before, [])  # In order of their slots.
-            start = bisect_right(pieces, slots.start, key=lambda piece: piece[0].stop)
-            stop = bisect_left(pieces, slots.stop, key=lambda piece: piece[0].start)
-            found += [path for _, path in pieces[start:stop]]
+        for before in step.after if step.reads else ():
+            if step.scope == Scope.TOTALS or before.scope == step.scope == Scope.RECENT:
+                names = self.names.get(before, [])
+                start = bisect_right(names, slots.start, key=lambda pair: pair[0].stop)
+                stop = bisect_left(names, slots.stop, key=lambda pair: pair[0].start)
+                found += [name for _, name in names[start:stop]]
         return found
 
-    def _key(self, step: Step, model: Model, window: Span | None) -> str:
-        """All that a step's results depend on, but for the batch's own rows."""
-        context = self.fleet.context
-        dates = (context.span, context.as_of, context.last_month, context.settings.as_of)
-        files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}
-        if window and step.scope == Scope.MONTHS:  # A new day leaves the closed months alone.
-            return digest(self._setup(step), files, min(context.span.last, window.last))
-        return digest(self._setup(step), files, dates)
-
     def _setup(self, step: Step) -> str:
+        """The code and settings that a step's results depend on."""
         context = self.fleet.context
         return digest(
             code_digest(),
@@ -173,7 +223,7 @@ class Runner:
             self.notes.append(Message("fleet.model_reused", step=step.name))
             return stored
         model = self._fitted(step)
-        closed = max((period.last for period, _ in self._periods(step)[:-1]), default=None)
+        closed = max((period.last for period, _ in self._periods(step, context)[:-1]), default=None)
         models = stored.succeeded_by(model, closed) if stored else Models(model)
         write_models(folder, models, facts)
         return models
@@ -194,18 +244,27 @@ class Runner:
 
     def _sample(self, step: Step) -> Batch:
         context, store = self.fleet.context, self.fleet.store
-        window = (
-            None
-            if step.scope == Scope.TOTALS
-            else recent_window(step.span(context), context.settings)
-        )
-        tables = METERED if window else (*METERED, *STORED)
-        slots = sample_slots(store, tables, step.sample_areas, window)
+        span = step.span(context)
+        window = None if step.scope == Scope.TOTALS else plan.recent_window(span, context.settings)
+        tables = METERED if window else (*METERED, *TOTALS)
+        slots = plan.sample_slots(store, tables, step.sample_areas, window)
         part = store.part(slots).during(window) if window else store.part(slots)
-        batch, _ = load_batch(part, context, window, set(step.reads), self._earlier(step, slots))
+        batch, _ = load_batch(part, context, window, step.reads)
+        earlier = [self.pieces[name] for name in self._earlier(step, slots) if name in self.pieces]
+        read = earlier_tables(earlier, self.folder, step, context, batch)
         used = part.index.filter(pl.col("table").is_in(tables))["slot"]
         return only(
-            batch,
+            replace(batch, tables=batch.tables | read),
             part.areas.filter(pl.col("slot").is_in(used.implode()))["area"].to_list(),
             batch.strays[: step.sample_areas],
         )
+
+
+def _in_waves(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
+    """Those that can start at once, and those that read a piece of one of them."""
+    makers = {work.piece: task for task in tasks for work in task.work}
+    waves: tuple[list[Task], list[Task]] = [], []
+    for task in tasks:
+        needed = (makers.get(name, task) for work in task.work for name in work.earlier)
+        waves[any(maker is not task for maker in needed)].append(task)
+    return waves

@@ -1,130 +1,120 @@
-"""One batch through its steps. Each step's tables go to a folder of their own: a piece."""
+"""One batch through its steps. Each step's tables go to a piece of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
-
-import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError
-from taiqu.core.step import Batch, Context, Model, Step
+from taiqu.core.step import Batch, Context, Model, Segmented, Step
 from taiqu.core.tables import Tables
-from taiqu.engine.cache import building, digest, read_json, scan, write_json
+from taiqu.engine.cache import digest
+from taiqu.engine.execution.loading import earlier_tables, halves, load_batch
+from taiqu.engine.execution.pieces import read_piece, write_piece
+from taiqu.engine.execution.segments import fingerprints, maturity
 from taiqu.engine.failures import Failures, failure
-from taiqu.engine.results.outward import IDS_AS_TEXT, inward, outward, write_table
 from taiqu.engine.store.tables import Store
-from taiqu.quality.assemble import area_builders
-from taiqu.quality.clean import clean
-from taiqu.quality.conventions import apply
-
-STORED = ("daily", "monthly")
 
 
 @dataclass(frozen=True)
 class Work:
     step: Step
+    context: Context  # Narrowed to the step, and for a weekly one cut at the batch's turn.
     model: Model
     period: Span
-    piece: Path
+    segments: Sequence[Span]  # Of the period, for a segmented step.
+    setup: str  # The code, settings and model, as a hash.
+    earlier: Sequence[str]  # The pieces of earlier steps for these areas.
+    piece: str
 
 
 @dataclass(frozen=True)
 class Task:
-    store: Store  # Shared by all the windows of a batch.
+    store: Store  # The batch's part of it.
     context: Context
     window: Span | None  # None in the TOTALS scope.
-    earlier: Sequence[Path]  # The pieces of earlier steps for these areas.
+    folder: Path  # Of all pieces.
     work: Sequence[Work]
-    rows: int
+
+    @property
+    def size(self) -> int:
+        """A rough measure of its time."""
+        return int(self.store.index["rows"].cast(int).sum()) * len(self.work)
 
     def __call__(self) -> None:
         reads = {name for work in self.work for name in work.step.reads}
-        store = self.store.during(self.window) if self.window else self.store
-        batch, unbuilt = load_batch(store, self.context, self.window, reads, self.earlier)
+        batch, unbuilt = load_batch(self.store, self.context, self.window, reads)
         for work in self.work:
-            failures = dict(unbuilt)
-            context = work.step.narrowed(self.context)
-            parts = _isolated(work, replace(batch, period=work.period), context, failures)
-            with building(work.piece) as scratch:
-                tables = _write(parts, scratch, self.context)
-                write_json(scratch / "about.json", {"tables": tables, "failures": failures})
+            earlier = [piece for name in work.earlier if (piece := read_piece(self.folder, name))]
+            tables = earlier_tables(earlier, self.folder, work.step, work.context, batch)
+            given, failures = replace(batch, tables=batch.tables | tables), dict(unbuilt)
+            for piece in earlier if self.window else ():  # So that both are tried again.
+                failures |= piece.failures
+            if isinstance(run := work.step.run, Segmented):
+                names = self._segments(work, run, given, failures)
+                self._write(work.piece, work.period, [], failures, names)
+            else:
+                [parts] = _isolated(work, given, [work.period], failures)
+                self._write(work.piece, work.period, parts, failures)
+
+    def _segments(self, work: Work, run: Segmented, batch: Batch, failures: Failures) -> list[str]:
+        """Make the segments that are not on disk, and give the names of all."""
+        assert self.window
+        areas, names, stale = [*batch.areas, *batch.strays], {}, set()
+        hashes = fingerprints(areas, work.segments, run, work.context)
+        for segment, fingerprint in zip(work.segments, hashes, strict=True):
+            stage = maturity(segment, self.window, run)
+            names[segment] = digest(
+                work.setup, segment, stage, fingerprint if stage else work.piece
+            )
+            known = read_piece(self.folder, names[segment])
+            if not known or known.failures or known.made_through > self.window.last:
+                stale.add(segment)
+        if len(stale) < len(names):
+            reached = {run.reach(area, segment) for area in areas for segment in stale}
+            stale |= {segment for segment in names if any(segment & days for days in reached)}
+        for segments in (list(g) for due, g in groupby(names, stale.__contains__) if due):
+            made = _isolated(work, batch, segments, failures)
+            for segment, parts in zip(segments, made, strict=True):
+                self._write(names[segment], segment, parts, failures)
+        return list(names.values())
+
+    def _write(
+        self,
+        name: str,
+        days: Span,
+        parts: Sequence[Tables],
+        failures: Failures,
+        segments: Sequence[str] = (),
+    ) -> None:
+        last, timezone = (self.window or days).last, self.context.timezone
+        write_piece(self.folder / name, days, last, parts, failures, timezone, segments)
 
 
-def about_piece(piece: Path) -> Mapping[str, Any] | None:
-    """Its `tables` and its `failures`; None if it was never finished."""
-    return read_json(piece / "about.json") if piece.exists() else None
-
-
-def load_batch(
-    store: Store, context: Context, window: Span | None, reads: set[str], earlier: Sequence[Path]
-) -> tuple[Batch, Failures]:
-    """A store's areas as a batch, less those whose arrays could not be built."""
-    areas = store.areas.drop("slot").sort("area")
-    if window is None:
-        tables = {"areas": areas, "weather": store.read("weather"), **store.area_rows(reads)}
-        for name in reads:
-            if name in STORED:
-                tables[name] = store.totals(name, context.settings.as_of)
-            elif files := [
-                path for piece in earlier if (path := piece / f"{name}.parquet").exists()
-            ]:
-                rows = inward(pl.concat(map(scan, files), how="diagonal_relaxed"))
-                own = rows.filter(pl.col("area").is_in(areas["area"].implode()))
-                tables[name] = own.sort("area", maintain_order=True).collect()
-        return Batch(tables, context.span), {}
-    tables = apply(store.meter_tables(window), context.settings, context.timezone)
-    built, failures = [], {}
-    for area, build in area_builders(tables, context.calendar.days(window), context.timezone):
-        try:
-            built.append(clean(build(), context.settings.check, context.settings.sentinels))
-        except Exception as error:
-            failures[area] = failure("arrays", error)
-    known, strays = [a for a in built if a.id != NO_AREA], [a for a in built if a.id == NO_AREA]
-    given = {"areas": areas, "weather": tables["weather"], **store.area_rows(reads)}
-    return Batch(given, window, known, strays), failures
-
-
-def halves(batch: Batch) -> list[Batch]:
-    """The batch in two; nothing if it is a single area or stray meter."""
-    ids = batch.tables["areas"]["area"].to_list()
-    count = len(ids) + len(batch.strays)
-    cuts = (slice(0, count // 2), slice(count // 2, count)) if count > 1 else ()
-    strays = [None] * len(ids) + list(batch.strays)
-    return [only(batch, ids[cut], [stray for stray in strays[cut] if stray]) for cut in cuts]
-
-
-def only(batch: Batch, ids: Sequence[str], strays: Sequence[Any] = ()) -> Batch:
-    chosen, wanted = pl.col("area").is_in(ids).fill_null(True), set(ids)
-    tables = {name: table.filter(chosen) for name, table in batch.tables.items()}
-    return Batch(tables, batch.period, [area for area in batch.areas if area.id in wanted], strays)
-
-
-def _isolated(work: Work, batch: Batch, context: Context, failures: Failures) -> list[Tables]:
-    assert work.step.run
+def _isolated(
+    work: Work, batch: Batch, spans: Sequence[Span], failures: Failures
+) -> Iterator[list[Tables]]:
+    """Each span's tables. If the step raises, the batch is halved until the area at fault is
+    alone, and then a span has the tables of each share that did not fail."""
+    done, run = 0, work.step.run
+    batch = replace(batch, period=Span(spans[0].first, spans[-1].last))
+    assert run
     try:
-        return [work.step.run(batch, work.model, context)]
+        if isinstance(run, Segmented):
+            made = run.run(batch, spans, work.model, work.context)
+        else:
+            made = iter([run(batch, work.model, work.context)])
+        for tables in made:
+            yield [tables]
+            done += 1
     except InputError:
         raise
     except Exception as error:
-        if parts := halves(batch):
-            return [tables for part in parts for tables in _isolated(work, part, context, failures)]
-        failures[next(iter(batch.tables["areas"]["area"]), NO_AREA)] = failure(
-            work.step.name, error
-        )
-        return []
-
-
-def _write(parts: list[Tables], folder: Path, context: Context) -> dict[str, Any]:
-    """Gives each table's `rows`, and a hash of its `schema`."""
-    tables = {}
-    for name in dict.fromkeys(name for part in parts for name in part):
-        table, *more = (part[name] for part in parts if name in part)
-        if more:  # Each has its own Enums.
-            texts = (each.with_columns(IDS_AS_TEXT) for each in (table, *more))
-            table = pl.concat(texts, how="diagonal_relaxed")
-        write_table(outward(table, context.timezone), path := folder / f"{name}.parquet")
-        tables[name] = {"rows": len(table), "schema": digest(str(scan(path).collect_schema()))}
-    return tables
+        if not (shares := halves(batch)):
+            area = next(iter(batch.tables["areas"]["area"]), NO_AREA)
+            failures[area] = failure(work.step.name, error)
+        each = [_isolated(work, share, spans[done:], failures) for share in shares]
+        for _ in spans[done:]:
+            yield [tables for share in each for tables in next(share)]

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import polars as pl
 
+from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.engine.results.manifest import current_files, read_manifest
-from taiqu.engine.results.parts import scan_table
+from taiqu.engine.results.parts import scan_table, table_files
 
 
 class StoredResults(Mapping[str, pl.DataFrame | pl.LazyFrame]):
@@ -20,11 +21,22 @@ class StoredResults(Mapping[str, pl.DataFrame | pl.LazyFrame]):
             raise InputError(Message("fleet.no_results", folder=folder))
         self.manifest = found
 
-    def scan(self, name: str, areas: Collection[str] | None = None) -> pl.LazyFrame:
-        """With `areas`, only their rows. For a table in parts that is far faster than a filter."""
+    def scan(
+        self, name: str, areas: Collection[str] | None = None, days: Span | None = None
+    ) -> pl.LazyFrame:
+        """With `areas`, only their rows. For a table in parts that is far faster than a filter.
+
+        `days` only spares the parts of other days, so some of their rows may remain.
+        """
         if name not in self:
             raise KeyError(name)
-        return scan_table(self.folder / f"{name}.parquet", areas)
+        return scan_table(self.folder / f"{name}.parquet", areas, days)
+
+    def files(
+        self, name: str, areas: Collection[str] | None = None, days: Span | None = None
+    ) -> list[Path]:
+        """The Parquet files that `scan` would open."""
+        return list(map(Path, table_files(self.folder / f"{name}.parquet", areas, days)))
 
     def read(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()

@@ -1,21 +1,27 @@
 """A step's tables as users get them: zoned times, worded messages, and null for no value."""
 
+from base64 import b64encode
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Language, Message
 from taiqu.core.tables import TEXT, TIME
 
 RECORD = "_record"
+GROUP_ROWS = 250_000  # With fewer, an area is read sooner, but the dictionaries take more space.
+FILTERED_BY = ("area", "time", "date", "month")  # Only these are worth their statistics.
 IDS_AS_TEXT = cs.by_name("area", "meter", require_all=False).cast(TEXT)
 
 
 def outward(table: pl.DataFrame, timezone: str | None) -> pl.DataFrame:
     """With zoned times, and null for no value."""
-    table = table.with_columns(cs.float().fill_nan(None))
+    floats = table.select(cs.float())
+    table = table.with_columns(each.fill_nan(None) for each in floats if each.is_nan().any())
     if timezone:
         zoned = cs.datetime().dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
         table = table.with_columns(zoned)
@@ -37,10 +43,26 @@ def worded(table: pl.DataFrame, lang: Language) -> pl.DataFrame:
     return table
 
 
-def write_table(table: pl.DataFrame, path: Path) -> None:
-    """Parquet keeps an Enum as text. Under the schema of a text column, it is read as one."""
-    table.clear().with_columns(IDS_AS_TEXT).write_parquet(path)
-    table.write_parquet(path, compression_level=1, metadata=pl.read_parquet_metadata(path))
+def write_table(table: pl.DataFrame, path: Path) -> pl.Schema:
+    """Gives the schema that it is read with.
+
+    Parquet keeps an Enum as text, so under the schema of a text column it is read as one. Unlike
+    polars, pyarrow keeps readings in a dictionary, which saves a quarter of the space and time.
+    """
+    rows, empty = table.to_arrow(), table.clear().with_columns(IDS_AS_TEXT)
+    options = {
+        "compression": "zstd",
+        "compression_level": 1,
+        "use_dictionary": [name for name, kind in table.schema.items() if kind != pl.Datetime],
+        "write_statistics": [name for name in FILTERED_BY if name in table.columns],
+        "write_batch_size": 65_536,
+        "max_rows_per_page": GROUP_ROWS,
+        "store_schema": False,
+    }
+    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, rows.schema, **options) as out:
+        out.write_table(rows, GROUP_ROWS)
+        out.add_key_value_metadata({"ARROW:schema": b64encode(empty.to_arrow().schema.serialize())})
+    return empty.schema
 
 
 def inward(table: pl.LazyFrame) -> pl.LazyFrame:

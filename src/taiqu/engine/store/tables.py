@@ -1,6 +1,6 @@
 """The fleet's plain tables on disk, read by range of slots and by days."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -10,7 +10,6 @@ import polars as pl
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import SCHEMAS, WHEN, Tables, agreed, conform
-from taiqu.engine.cache import rows_digest
 from taiqu.engine.store.index import EVERYWHERE, METERED, read_rows
 from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN
@@ -76,45 +75,30 @@ class Store:
 
     def during(self, window: Span) -> "Store":
         """Only what a window's meter arrays depend on."""
-        overlap = [
-            (pl.col("table") == table) & (pl.col("last") >= start) & (pl.col("first") < end)
-            for table in METER_TABLES
-            for start, end in [self._bounds(table, window)]
-        ]
-        start, end = self._bounds("readings", window)
-        return replace(
-            self,
-            index=self.index.filter(pl.any_horizontal(overlap)),
-            areas=self.areas.with_columns(
-                pl.col("first_time").clip(start, end),
-                pl.col("last_time").clip(start - timedelta(microseconds=1), end),
-            ),
-        )
+        lines = pl.any_horizontal(self.overlap(table, window) for table in METER_TABLES)
+        return replace(self, index=self.index.filter(lines), areas=self.areas_during(window))
 
-    def digest(self, tables: Collection[str], window: Span | None) -> object:
-        """Changes with any row of these tables, and with the archive as it stood in the window."""
-        lines, meters = self.index.filter(pl.col("table").is_in(list(tables))), self.meters
-        if window:
-            removed = pl.when(pl.col("removed") <= window.last).then("removed")
-            meters = meters.remove(pl.col("installed") > window.last).with_columns(removed)
-        return (
-            lines["digest"].sum(),
-            lines["rows"].sum(),
-            rows_digest(meters),
-            rows_digest(self.areas),
-            [
-                (self.spans.get(table), [rows_digest(cells) for cells in self._impossible(table)])
-                for table in TOTALS
-                if table in tables
-            ],
+    def overlap(self, table: str, window: Span) -> pl.Expr:
+        """Whether an index line has rows of this table that the window needs."""
+        start, end = self.bounds(table, window)
+        return (pl.col("table") == table) & (pl.col("last") >= start) & (pl.col("first") < end)
+
+    def within(self, table: str, window: Span) -> pl.Expr:
+        """Whether the window needs a row of this table."""
+        return pl.col("time").is_between(*self.bounds(table, window), "left")
+
+    def areas_during(self, window: Span) -> pl.DataFrame:
+        start, end = self.bounds("readings", window)
+        return self.areas.with_columns(
+            pl.col("first_time").clip(start, end),
+            pl.col("last_time").clip(start - timedelta(microseconds=1), end),
         )
 
     def meter_tables(self, window: Span) -> Tables:
-        tables = {"meters": self.meters, "areas": self.areas}
-        for table in METER_TABLES:
-            start, end = self._bounds(table, window)
-            tables[table] = self.read(table).filter(pl.col("time").is_between(start, end, "left"))
-        return tables
+        tables = {
+            table: self.read(table).filter(self.within(table, window)) for table in METER_TABLES
+        }
+        return tables | {"meters": self.meters, "areas": self.areas}
 
     def totals(self, table: str, as_of: date | None) -> pl.DataFrame:
         """`daily` or `monthly`, a row per area and date. Values that conflict become empty."""
@@ -128,7 +112,7 @@ class Store:
             rows.group_by("area", when).agg(agreed(values)).sort("area", when),
             pl.struct("area", when),
         )
-        for cells in self._impossible(table):
+        for cells in self.area_rows([f"impossible_{table}"]).values():
             rows = rows.with_columns(
                 pl.when(~key.is_in(of_column.select(key).to_series().implode())).then(
                     pl.col(column)
@@ -136,9 +120,6 @@ class Store:
                 for (column,), of_column in cells.group_by("column")
             )
         return rows
-
-    def _impossible(self, table: str) -> Iterable[pl.DataFrame]:
-        return self.area_rows([f"impossible_{table}"]).values()
 
     def read(self, table: str, with_file: bool = False) -> pl.DataFrame:
         """Readings and registers name their meter by `series`; other tables carry `area`."""
@@ -156,7 +137,7 @@ class Store:
         packed = read_rows(lines, self.folder, of_file + ["file"] * with_file)
         return _as_decided(conform(packed.rows(owner, WHEN[table]), schema), self.sentinels)
 
-    def _bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
+    def bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
         edges, (before, after) = midnights(window, self.timezone), MARGIN_DAYS[table]
         return edges[0].item() - timedelta(before), edges[-1].item() + timedelta(after)
 

@@ -1,6 +1,6 @@
 """The check job: what was read, how much of what was due, and what is wrong with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,13 +8,13 @@ import polars as pl
 from taiqu.core.area import NO_AREA, Area
 from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
-from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
+from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Segmented, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, Tables
 from taiqu.jobs.check.coverage import Coverage, coverage
 from taiqu.jobs.check.detect import detect
 from taiqu.jobs.check.inspection import Inspection
 from taiqu.jobs.check.problems import area_problems, condensed, problems_table
-from taiqu.jobs.check.readings import readings_table
+from taiqu.jobs.check.readings import readings_tables
 
 COUNTS = {"due": pl.Int64(), "read": pl.Int64()}
 READ_SUCCESS = {"area": TEXT, "date": DATE, "meters": pl.Int64(), **COUNTS, "rate": NUMBER}
@@ -35,10 +35,16 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
         problems += [(area.id, problem) for problem in covered.problems + detect(inspection)]
         coverages += [covered] * (area.id != NO_AREA)
     return {
-        "readings": readings_table(areas, batch.period, context.channels),
         **_counts(batch.areas, coverages, batch.period & context.span),
         "area_problems": area_problems(problems, settings.named_meters),
     }
+
+
+def _readings(
+    batch: Batch, periods: Sequence[Span], model: Model, context: Context
+) -> Iterator[Tables]:
+    tables = readings_tables([*batch.areas, *batch.strays], periods, context.channels)
+    return ({"readings": table} for table in tables)
 
 
 def _counts(areas: Sequence[Area], coverages: Sequence[Coverage], days: Span) -> Tables:
@@ -109,12 +115,19 @@ CHECK = Step(
     "check",
     Scope.MONTHS,
     _run,
-    publishes=("readings", "read_success", "unread"),
+    publishes=("read_success", "unread"),
     settings=(),
+    span=lambda context: context.load_span,
+)
+READINGS = Step(
+    "readings",
+    Scope.MONTHS,
+    Segmented(_readings),
+    publishes=("readings",),
     span=lambda context: context.load_span,
 )
 # The files' own problems are listed even where there are only totals to check.
 PROBLEM_LIST = Step(
     "problems", Scope.TOTALS, publishes=("problems",), after=(CHECK,), settings=(), finish=_finish
 )
-STEPS: tuple[Step, ...] = (PROBLEM_LIST, CHECK)
+STEPS: tuple[Step, ...] = (PROBLEM_LIST, CHECK, READINGS)

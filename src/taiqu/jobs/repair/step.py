@@ -1,19 +1,26 @@
 """Repair as steps of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
+from taiqu.core.area import Area
+from taiqu.core.arrays import Ints
+from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.settings import method_name
-from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
+from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Segmented, Step
 from taiqu.core.tables import Tables
 from taiqu.jobs.repair.backtest import backtest
-from taiqu.jobs.repair.gaps import training_panels
+from taiqu.jobs.repair.gaps import gap_states, training_panels
 from taiqu.jobs.repair.methods import METHODS
-from taiqu.jobs.repair.table import repaired_table
+from taiqu.jobs.repair.reconcile.registers import whole_spans
+from taiqu.jobs.repair.table import repaired_tables
 
 SAMPLE_AREAS = 8
+# A day later, the gaps that were open have their far ends. Later days improve the profile.
+REMADE_AFTER_DAYS = (1, 5)
+SETTLED_HISTORY_DAYS = 28
 
 
 def _lacks(context: Context) -> Message | None:
@@ -26,10 +33,14 @@ def _fit(sample: Batch, context: Context) -> Model:
     return METHODS.fit(training_panels([*sample.areas, *sample.strays], settings), settings)
 
 
-def _run(batch: Batch, model: Model, context: Context) -> Tables:
+def _run(batch: Batch, periods: Sequence[Span], model: Model, context: Context) -> Iterator[Tables]:
     areas, method = [*batch.areas, *batch.strays], METHODS.load(model, context.settings)
-    table, counts = repaired_table(areas, method, batch.period, context.channels)
-    return {"repaired": table, "repair_counts": counts}
+    for table, counts in repaired_tables(areas, method, periods, context.channels):
+        yield {"repaired": table, "repair_counts": counts}
+
+
+def _states(area: Area, context: Context) -> Sequence[Ints]:
+    return gap_states(area, context.settings)
 
 
 def _study(sample: Batch, context: Context) -> Outcome:
@@ -55,7 +66,7 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
 REPAIR = Step(
     "repair",
     Scope.MONTHS,
-    _run,
+    Segmented(_run, _states, whole_spans, REMADE_AFTER_DAYS, SETTLED_HISTORY_DAYS),
     ("repaired",),
     settings=("repair", "method.repair"),
     span=lambda context: context.load_span,

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import MINUTE, Ints
+from taiqu.core.arrays import MINUTE, Floats, Ints
 from taiqu.core.calendar import Span
-from taiqu.core.ids import Ids
+from taiqu.core.ids import Ids, MeterBlock
 from taiqu.core.tables import NUMBER, TEXT, TIME
 from taiqu.jobs.repair.estimates import Basis, GapEstimates, label
 from taiqu.jobs.repair.gaps import repair_area
@@ -40,84 +41,109 @@ def _sparse_columns(labels: pl.Series) -> dict[str, pl.DataType]:
     return {"_method": labels.dtype, "_raw": NUMBER, "_p10": NUMBER, "_p90": NUMBER}
 
 
-def repaired_table(
-    areas: Sequence[Area], method: RepairMethod, period: Span, channels: Sequence[str]
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The table, and each area's counts of values by source and by basis."""
+class _Channel(NamedTuple):
+    """One channel of a block of rows."""
+
+    value: Floats
+    source: Ints
+    sparse: list[tuple[str, Ints, Floats | Ints]]  # A suffix, some rows, and their values or bases.
+
+
+class _Rows(NamedTuple):
+    meters: MeterBlock
+    micros: Ints
+    channels: dict[str, _Channel]
+
+
+def repaired_tables(
+    areas: Sequence[Area], method: RepairMethod, periods: Sequence[Span], channels: Sequence[str]
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """For each of some consecutive periods: the table, and each area's counts of values by source
+    and by basis."""
     ids, labels = Ids(areas), _labels(method.label)
     per_channel = {"": NUMBER, "_source": SOURCE, **_sparse_columns(labels)}
     schema = {**ids.schema, "time": TIME} | {
         channel + suffix: kind for channel in channels for suffix, kind in per_channel.items()
     }
-    blocks, counts = [pl.DataFrame(schema=schema)], []
-    for area in areas:
-        tally: Counter[str] = Counter()
-        for columns in _blocks(area, repair_area(area, method, period), period, ids, labels, tally):
-            height = len(columns["time"])
-            absent = {n: _nulls(height, kind) for n, kind in schema.items() if n not in columns}
-            blocks.append(pl.DataFrame({name: (columns | absent)[name] for name in schema}))
-        counts.append((area.id, *(tally[name] for name in (*SOURCES, *BASES))))
-    return pl.concat(blocks, rechunk=False), pl.DataFrame(counts, COUNTS, orient="row")
+    whole, cuts = Span(periods[0].first, periods[-1].last), [period.first for period in periods]
+    cuts.append(whole.widened(0, 1).last)
+    estimates = [repair_area(area, method, whole, cuts) for area in areas]
+    for period in periods:
+        blocks: list[_Rows] = []
+        counts = []
+        for place, area in enumerate(areas):
+            tally: Counter[str] = Counter()
+            blocks += _blocks(area, place, estimates[place], period, tally)
+            counts.append((area.id, *(tally[name] for name in (*SOURCES, *BASES))))
+        table = _joined(blocks, ids, labels, channels) if blocks else pl.DataFrame(schema=schema)
+        yield table, pl.DataFrame(counts, COUNTS, orient="row")
 
 
-def _nulls(height: int, kind: pl.DataType) -> pl.Series:
-    return pl.Series(dtype=kind).clear(height)
+def _joined(
+    blocks: Sequence[_Rows], ids: Ids, labels: pl.Series, channels: Sequence[str]
+) -> pl.DataFrame:
+    time = pl.Series(np.concatenate([block.micros for block in blocks])).cast(TIME)
+    columns = ids.columns([block.meters for block in blocks]) | {"time": time}
+    starts = np.cumsum([0, *(len(block.micros) for block in blocks)])
+    for channel in channels:
+        parts = [block.channels.get(channel) or _not_due(len(block.micros)) for block in blocks]
+        source = pl.Series(np.concatenate([part.source for part in parts]))
+        columns[channel] = pl.Series(np.concatenate([p.value for p in parts]), nan_to_null=True)
+        columns[f"{channel}_source"] = source.cat.to(SOURCE, strict=False)
+        for suffix, kind in _sparse_columns(labels).items():
+            column = columns[channel + suffix] = pl.Series(dtype=kind).clear(len(time))
+            if entries := [
+                (start + places, values)
+                for start, part in zip(starts, parts, strict=False)
+                for name, places, values in part.sparse
+                if name == suffix
+            ]:
+                places, values = map(np.concatenate, zip(*entries, strict=True))
+                column.scatter(places, labels[values] if suffix == "_method" else values)
+    return pl.DataFrame(columns)
+
+
+def _not_due(height: int) -> _Channel:
+    return _Channel(np.full(height, np.nan), np.full(height, NOT_DUE, np.uint8), [])
 
 
 def _blocks(
-    area: Area,
-    estimates: Sequence[GapEstimates],
-    period: Span,
-    ids: Ids,
-    labels: pl.Series,
-    tally: Counter[str],
-) -> Iterator[dict[str, pl.Series]]:
-    """Columns for the meters of each step. A meter has a row wherever any channel of it is due."""
+    area: Area, place: int, estimates: Sequence[GapEstimates], period: Span, tally: Counter[str]
+) -> Iterator[_Rows]:
+    """Rows for the meters of each step. A meter has a row wherever any channel of it is due."""
     steps = np.zeros(len(area.meters), int)
     for curves in area.curves:
         steps[curves.rows] = np.gcd(steps[curves.rows], curves.grid.step_minutes)
-    for step in np.unique(steps[steps > 0]).tolist():
+    for step in sorted(set(steps.tolist()) - {0}):
         grid, meters = area.grid(step), np.flatnonzero(steps == step)
         days = grid.index(area.days.index(period))
-        start = max(
-            days.start, int(np.searchsorted(grid.times, area.first_time - step * MINUTE, "right"))
-        )
-        stop = min(
-            days.stop,
-            int(np.searchsorted(grid.times, area.last_time + step * MINUTE // 2, "right")),
+        ends = [area.first_time - step * MINUTE, area.last_time + step * MINUTE // 2]
+        start, stop = (
+            np.searchsorted(grid.times, ends, "right").clip(days.start, days.stop).tolist()
         )
         if start >= stop:
             continue
-        columns = ids.columns(area, meters, stop - start)
-        columns["time"] = pl.Series(
-            np.tile(grid.times[start:stop].view(np.int64), len(meters))
-        ).cast(TIME)
+        channels = {}
         for channel in dict.fromkeys(curves.channel for curves in area.curves):
             of_channel = [one for one in estimates if one.curves.channel == channel]
-            parts = _channel(of_channel, meters, step, range(start, stop), labels, tally)
-            columns |= {channel + suffix: column for suffix, column in parts.items()}
-        yield columns
+            channels[channel] = _channel(of_channel, steps, step, range(start, stop), tally)
+        block = MeterBlock(place, meters, np.full(len(meters), stop - start))
+        yield _Rows(block, np.tile(grid.times[start:stop].view(np.int64), len(meters)), channels)
 
 
 def _channel(
-    estimates: Sequence[GapEstimates],
-    meters: Ints,
-    step: int,
-    times: range,
-    labels: pl.Series,
-    tally: Counter[str],
-) -> dict[str, pl.Series]:
-    """One channel's columns, by suffix, for these meters at these places of the step's grid."""
-    shape = (len(meters), len(times))
-    value, source = np.full(shape, np.nan), np.full(shape, NOT_DUE, np.uint8)
-    sparse = {suffix: _nulls(value.size, kind) for suffix, kind in _sparse_columns(labels).items()}
+    estimates: Sequence[GapEstimates], steps: Ints, step: int, times: range, tally: Counter[str]
+) -> _Channel:
+    """For the meters whose `steps` are this one, at these places of its grid."""
+    lines = np.cumsum(steps == step) - 1
+    channel = _not_due((lines[-1] + 1) * len(times))
+    value, source = (each.reshape(-1, len(times)) for each in channel[:2])
     for part in estimates:
         curves, stride = part.curves, part.curves.grid.step_minutes // step
-        here = np.isin(curves.rows, meters)
+        here, line = steps[curves.rows] == step, lines[curves.rows]
         if not here.any():
             continue
         first, end = -(-times.start // stride), -(-times.stop // stride)
-        line = np.searchsorted(meters, curves.rows)
         block = np.s_[line[here], first * stride - times.start :: stride]
         value[block] = readings = curves.values[here, first:end]
         absent = np.where(curves.spot[here, None], NOT_DUE, MISSING).astype(np.uint8)
@@ -125,22 +151,19 @@ def _channel(
 
         # A cell's place in the columns is its row's origin plus its time × stride.
         origin = line * len(times) - times.start
-        shown = np.flatnonzero(here[part.row] & (first <= part.time) & (part.time < end))
-        places = origin[part.row[shown]] + part.time[shown] * stride
+        shown = np.flatnonzero((first <= part.time) & (part.time < end))
+        shown = shown[here[part.row[shown]]]
+        places, basis = origin[part.row[shown]] + part.time[shown] * stride, part.basis[shown]
         value.put(places, part.value[shown])
         source.put(places, ESTIMATED)
-        sparse["_method"].scatter(places, labels[part.basis[shown]])
-        sparse["_p10"].scatter(places, part.p10[shown])
-        sparse["_p90"].scatter(places, part.p90[shown])
-        tally.update({n: int((part.basis[shown] & bit > 0).sum()) for n, bit in BASES.items()})
+        channel.sparse.append(("_method", places, basis))
+        channel.sparse.append(("_p10", places, part.p10[shown]))
+        channel.sparse.append(("_p90", places, part.p90[shown]))
+        tally.update({name: np.count_nonzero(basis & bit) for name, bit in BASES.items()})
         if curves.rejected is not None:
             raw = curves.rejected[here, first:end]
             row, time = np.nonzero(~np.isnan(raw))
-            sparse["_raw"].scatter(origin[here][row] + (first + time) * stride, raw[row, time])
-    tally.update({name: int(np.count_nonzero(source == n)) for n, name in enumerate(SOURCES)})
-    words = pl.Series([*SOURCES, None], dtype=SOURCE)
-    return {
-        "": pl.Series(value.ravel()),
-        "_source": words[source.ravel().astype(np.uint32)],
-        **sparse,
-    }
+            places = origin[here][row] + (first + time) * stride
+            channel.sparse.append(("_raw", places, raw[row, time]))
+    tally.update({name: np.count_nonzero(source == n) for n, name in enumerate(SOURCES)})
+    return channel

@@ -13,7 +13,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.core.step import Context
 from taiqu.core.tables import DATE, NUMBER, TEXT
-from taiqu.engine.execution.tasks import load_batch
+from taiqu.engine.execution.loading import load_batch
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.store.tables import Store
 
@@ -63,7 +63,7 @@ def _parts(
 def _read(
     store: Store, context: Context, window: Span, meters: set[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    batch, _ = load_batch(store, context, window, set(), [])
+    batch, _ = load_batch(store, context, window)
     area_days, meter_days = [pl.DataFrame(schema=AREA_DAYS)], [pl.DataFrame(schema=METER_DAYS)]
     for area in batch.areas:
         kwh, followed = _measured_kwh(area), np.isin(area.meters.ids, list(meters))
