@@ -5,13 +5,13 @@ An estimate that drew on the head meter would hide the very loss that is being m
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from taiqu.core.area import Area, Energy
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.fill import by_rules, like_day_weights
+from taiqu.jobs.loss.memo import once_per_area
 from taiqu.quality.detectors import copied_days
 
 SOURCES = ("register", "curve", "split", "estimated", "missing")  # From best to worst.
@@ -47,17 +47,10 @@ class MeterDays:
 
 
 _weights = lru_cache(maxsize=8)(like_day_weights)
-_KNOWN: WeakKeyDictionary[Area, MeterDays] = WeakKeyDictionary()
 
 
+@once_per_area
 def meter_days(area: Area) -> MeterDays:
-    """Worked out once for an area, since the balance and the diagnosis both start from it."""
-    if area not in _KNOWN:
-        _KNOWN[area] = _meter_days(area)
-    return _KNOWN[area]
-
-
-def _meter_days(area: Area) -> MeterDays:
     exports = _ever_read(area, area.exported)
     noise_share = LEAST_REVERSE_SHARE * _ever_read(area, area.imported)
     for curves in area.power():

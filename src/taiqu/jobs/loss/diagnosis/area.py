@@ -20,7 +20,8 @@ from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords, meter_reco
 from taiqu.jobs.loss.diagnosis.inference.search import Search
 from taiqu.jobs.loss.diagnosis.remainder import AreaLimits, Remainder, brief_finding
 from taiqu.jobs.loss.diagnosis.unread import missing_reads, stopped_head
-from taiqu.jobs.loss.network.audit import Audit, audit
+from taiqu.jobs.loss.network.line_loss import OWN_RESISTANCE
+from taiqu.jobs.loss.network.summary import AuditSummary, audit_summary
 
 LEAST_DAYS = 10  # Fewer cannot tell a fault from the technical loss.
 LARGE_SHARE = 0.04  # Of supply. So large a fault spoils the technical loss from curves.
@@ -84,15 +85,21 @@ def diagnose(
     if isinstance(area, DailyBalance):
         findings = diagnose_balance(area, limits, MeterRecords()).findings
     else:
-        findings = diagnose_area(area, limits, events, visits).findings
+        findings = diagnose_area(
+            area, limits, audit_summary(area, settings), events, visits
+        ).findings
     return sorted(findings, key=lambda finding: -abs(finding.kwh_per_day))
 
 
 def diagnose_area(
-    area: Area, limits: AreaLimits, events: pl.DataFrame | None, visits: pl.DataFrame | None
+    area: Area,
+    limits: AreaLimits,
+    audited: AuditSummary | None,
+    events: pl.DataFrame | None,
+    visits: pl.DataFrame | None,
 ) -> AreaDiagnosis:
     energy, settings = meter_days(area), limits.settings
-    sums, audited = daily_sums(area, energy), audit(area)
+    sums, audited = daily_sums(area, energy), audited and audited.without_replaced(area)
     computable = sums.computable(settings)
     balance = DailyBalance.from_area(area, computable)
     diagnosis = diagnose_balance(balance, limits, meter_records(area, events, visits), audited)
@@ -104,7 +111,8 @@ def diagnose_area(
             abs(f.kwh_per_day) for f in findings if f not in allowed and f.cause != "technical"
         ]
         if max(other_kwh, default=0) < LARGE_SHARE * balance.supply_kwh.mean():
-            baseline_kwh = audited.technical_kwh[np.searchsorted(area.days.dates, balance.dates)]
+            technical_kwh = _technical_kwh(audited, balance)
+            baseline_kwh = baseline_kwh if technical_kwh is None else technical_kwh
     if sums.missing_customers[computable].any():  # Any loss may be a never-read customer's use.
         findings = [f for f in findings if not f.provisional or f.cause == "wrong_area"]
     observed = [missing_reads(area, energy, settings), stopped_head(area, energy, settings)]
@@ -112,8 +120,19 @@ def diagnose_area(
     return replace(diagnosis, findings=findings, baseline_kwh=baseline_kwh)
 
 
+def _technical_kwh(audited: AuditSummary, balance: DailyBalance) -> Floats | None:
+    if hourly := balance.hourly:
+        squares = np.array([1, OWN_RESISTANCE - 1]) @ hourly.daily_squares[:2]
+    else:
+        squares = np.square(balance.sold_kwh)
+    return audited.technical_on(balance.dates, balance.listed.sum(axis=0), squares)
+
+
 def diagnose_balance(
-    balance: DailyBalance, limits: AreaLimits, records: MeterRecords, audited: Audit | None = None
+    balance: DailyBalance,
+    limits: AreaLimits,
+    records: MeterRecords,
+    audited: AuditSummary | None = None,
 ) -> AreaDiagnosis:
     if len(balance) < LEAST_DAYS:
         brief = brief_finding(balance, limits, LEAST_DAYS)
@@ -137,7 +156,7 @@ def diagnose_balance(
             findings.append(finding)
             settled += [] if finding.provisional else [effect.verdict.fault]
     if audited and not findings:  # Its fit is not to be trusted beside a fault with a start.
-        findings += filter(counts, audit_findings(audited, balance, records, settings))
+        findings += filter(counts, audit_findings(audited, balance, records))
     remainder = Remainder(model, fit, findings)
     if level := remainder.level(limits):
         if level.cause != "unregistered_generation" or counts(level):  # The others pass a limit.

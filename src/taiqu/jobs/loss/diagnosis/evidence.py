@@ -23,7 +23,7 @@ from taiqu.jobs.loss.diagnosis.inference.daysets import is_scattered
 from taiqu.jobs.loss.diagnosis.inference.effects import Effect
 from taiqu.jobs.loss.diagnosis.inference.hourly import TINY
 from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords
-from taiqu.jobs.loss.network.audit import Audit
+from taiqu.jobs.loss.network.summary import AuditSummary
 from taiqu.stats.bands import NORMAL_P90
 
 SETTLED_PROBABILITY = 0.99  # A less sure finding is provisional.
@@ -110,25 +110,19 @@ def _on_meter(
 
 
 def audit_findings(
-    audit: Audit, balance: DailyBalance, records: MeterRecords, settings: LossSettings
+    audit: AuditSummary, balance: DailyBalance, records: MeterRecords
 ) -> Iterator[Finding]:
     """Small errors of meters, and an old unmetered load: what only the physics of curves shows."""
-    errors, every = audit.errors, describe_days(np.ones(len(balance), bool), balance.dates)
-    probabilities = errors.gains.probability_beyond(settings.meter_tolerance)
-    for index in np.flatnonzero((probabilities >= settings.naming_confidence) & errors.steady):
-        meter, days = errors.meters[index], balance.dates >= errors.since[index]
+    every = describe_days(np.ones(len(balance), bool), balance.dates)
+    for faulty in audit.faulty:
+        meter, gain, days = faulty.meter, faulty.gain, balance.dates >= np.datetime64(faulty.since)
         row = int(np.searchsorted(balance.ids, meter))
-        if (
-            meter in records.repaired
-            or meter in records.found_sound
-            or not (days & balance.listed[row])[-1]
-        ):
+        visited = meter in records.repaired or meter in records.found_sound
+        if visited or not (days & balance.listed[row])[-1]:
             continue
-        gains = errors.gains[index : index + 1]
-        high, size, low = (1 / (1 + gains.error_quantile(p)[0]) - 1 for p in (0.1, 0.5, 0.9))
-        cause, kwh = "meter_under" if size > 0 else "meter_over", size * balance.net_kwh[row, days]
-        finding = Finding(cause, balance.dates[days], kwh, float(probabilities[index]), every)
-        yield _on_meter(finding, balance, row, days, (high - low) / (2 * NORMAL_P90 * abs(size)))
+        cause, kwh = "meter_under" if gain > 0 else "meter_over", gain * balance.net_kwh[row, days]
+        finding = Finding(cause, balance.dates[days], kwh, faulty.probability, every)
+        yield _on_meter(finding, balance, row, days, faulty.sd / abs(gain))
     if (load := audit.unmetered) and load.probability >= LEAST_PROBABILITY:
         daily_kwh: Floats = np.full(len(balance), load.kwh_per_day)
         evidence = Message("diagnosis.unmetered_by_voltages", when=every, kwh=mean_text(daily_kwh))

@@ -26,6 +26,8 @@ from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords
 from taiqu.jobs.loss.diagnosis.partners import RESIDUALS, SUSPECTS, partner_rows
 from taiqu.jobs.loss.diagnosis.remainder import AreaLimits
 from taiqu.jobs.loss.frames import Columns, stacked
+from taiqu.jobs.loss.network.step import AUDIT
+from taiqu.jobs.loss.network.summary import AuditSummary
 
 UNBILLED = ("unbilled_kwh", "unbilled_kwh_p10", "unbilled_kwh_p90")
 FINDINGS = {
@@ -109,12 +111,12 @@ def _from_meters(batch: Batch, model: Model, context: Context) -> Tables:
         batch.tables[name].partition_by("area", as_dict=True) if name in batch.tables else {}
         for name in ("events", "visits")
     )
+    rows = batch.tables.get("audit_summary", pl.DataFrame()).iter_rows(named=True)
+    audits = {row["area"]: AuditSummary.from_row(row) for row in rows}
     diagnoses = (
-        (
-            area.id,
-            diagnose_area(area, limits[area.id], events.get((area.id,)), visits.get((area.id,))),
-        )
+        (area.id, diagnose_area(area, limits[area.id], audits.get(area.id), *records))
         for area in batch.areas
+        for records in [(events.get((area.id,)), visits.get((area.id,)))]
     )
     return _tables(diagnoses, batch.period, context)
 
@@ -144,7 +146,8 @@ DIAGNOSIS = Step(
     "diagnosis",
     Scope.RECENT,
     _from_meters,
-    reads=("events", "visits"),
+    after=(AUDIT,),
+    reads=("events", "visits", "audit_summary"),
     settings=SETTING_KEYS,
     lacks=lacks_meters,
 )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import MISSING, meter_days
-from taiqu.jobs.loss.network.curves import Loads, has_customer_curves, known_means, loads_of, means
+from taiqu.jobs.loss.memo import once_per_area
+from taiqu.jobs.loss.network.curves import Loads, known_means, means
 from taiqu.jobs.loss.network.drops import VoltageModel, voltage_model
 from taiqu.jobs.loss.network.history import daily_balance, net_days
-from taiqu.jobs.loss.network.lag import aligned, clock_lag, clock_slips, earlier
+from taiqu.jobs.loss.network.lag import LEAST_DAYS, aligned_loads
 from taiqu.jobs.loss.network.line_loss import (
     METER_KW,
     line_loss_terms,
@@ -27,9 +27,6 @@ from taiqu.jobs.loss.network.regression.fit import fit_balance
 from taiqu.jobs.loss.network.unmetered import UnmeteredLoad, lasting_excess, nearest_meters
 from taiqu.jobs.loss.network.verdicts import IDLE_DAYS, MOST_GAP_SHARE, MeterErrors, meter_errors
 
-LEAST_DAYS = 7  # Of times at which the head was read.
-LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
-MOST_HEAD_RATIO = 2.5
 BALANCE_MINUTES = 30  # Finer intervals hold little but rounding and clock errors.
 
 
@@ -41,17 +38,11 @@ class Audit:
     technical_kwh: Floats  # [day]: the lines' loss and the meters' own use.
     errors: MeterErrors
     unmetered: UnmeteredLoad | None  # Sought only with voltages.
-    loads: Loads  # On one clock.
-    lag_hours: float  # How much later the head's curve ran than its customers'.
 
 
-_AUDITS: WeakKeyDictionary[Area, Audit | None] = WeakKeyDictionary()
-
-
+@once_per_area
 def audit(area: Area) -> Audit | None:
     """An area's technical loss, its meters' errors and any old unmetered load, from its curves.
-
-    It is worked out once for an area, since the diagnosis starts from it too.
 
     Parameters
     ----------
@@ -72,18 +63,9 @@ def audit(area: Area) -> Audit | None:
     >>> found.basis, len(found.technical_kwh)
     ('voltage', 14)
     """
-    if not area.curves:
+    if not (loads := aligned_loads(area)):
         return None
-    if area not in _AUDITS:
-        _AUDITS[area] = _audit(area)
-    return _AUDITS[area]
-
-
-def _audit(area: Area) -> Audit | None:
-    if not has_customer_curves(area) or not _auditable(loads := loads_of(area)):
-        return None
-    lag_hours, loads = _on_one_clock(loads)
-    model = voltage_model(area, loads, lag_hours)
+    model = voltage_model(area, loads)
     grid = area.grid(int(np.lcm(loads.grid.step_minutes, BALANCE_MINUTES)))
     own_use_kw = METER_KW * area.meters.listed[loads.rows].sum(axis=0)
     balance = _interval_balance(area, loads, model, grid)
@@ -108,7 +90,7 @@ def _audit(area: Area) -> Audit | None:
         excess_kw, rows = known_means(fit.excess_kw, grid, model.grid), model.measured
         near = nearest_meters(excess_kw, model.residual, model.resistance[np.ix_(rows, rows)])
         unmetered = replace(unmetered, near=tuple(ids[rows][near].tolist()))
-    return Audit("voltage" if model else "load", technical_kwh, errors, unmetered, loads, lag_hours)
+    return Audit("voltage" if model else "load", technical_kwh, errors, unmetered)
 
 
 def _fitted(balance: Balance, own_use_kw: Floats, day: Ints) -> BalanceFit | None:
@@ -116,25 +98,6 @@ def _fitted(balance: Balance, own_use_kw: Floats, day: Ints) -> BalanceFit | Non
     if len(np.unique(day[~np.isnan(balance.loss)])) < LEAST_DAYS:
         return None
     return fit_balance(replace(balance, loss=balance.loss - own_use_kw[day]))
-
-
-def _auditable(loads: Loads) -> bool:
-    """A head that is wrong by a multiple, or reversed, is left to the diagnosis."""
-    read = ~np.isnan(loads.head_kw)
-    if read.sum() < LEAST_DAYS * loads.grid.per_day or loads.covered_share < LEAST_COVERED_SHARE:
-        return False
-    sold_kw = loads.kw.sum(axis=0)[read]
-    slope = loads.head_kw[read] @ sold_kw / (sold_kw @ sold_kw + 1e-12)
-    return bool(1 / MOST_HEAD_RATIO < slope < MOST_HEAD_RATIO)
-
-
-def _on_one_clock(loads: Loads) -> tuple[float, Loads]:
-    """The head's lag in hours; and the curves without it, or the customers' smaller slips."""
-    head_kw, sold_kw = loads.head_kw, loads.kw.sum(axis=0)
-    if lag := clock_lag(np.nan_to_num(np.diff(head_kw)), np.diff(sold_kw), loads.grid):
-        head_kw = earlier(head_kw, lag)
-    kw = aligned(loads.kw, clock_slips(loads.kw, head_kw - sold_kw))
-    return lag * loads.grid.step_hours, replace(loads, kw=kw, head_kw=head_kw)
 
 
 def _interval_balance(area: Area, loads: Loads, model: VoltageModel | None, grid: Grid) -> Balance:

@@ -8,6 +8,7 @@ from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import REGISTER, meter_days
+from taiqu.jobs.loss.memo import once_per_area
 from taiqu.stats.robust import known_median
 
 PHASES = ("A", "B", "C")
@@ -30,6 +31,7 @@ class Loads:
     gap_variance: Floats  # [time], kW²: of the sum of the estimates.
     head_kw: Floats  # [time], NaN in gaps.
     instant: bool  # Whether the curves are of instant values, which miss their registers' sums.
+    lag_hours: float = 0  # How much later the head's curve ran, before it was moved.
 
     @property
     def covered_share(self) -> float:
@@ -62,6 +64,7 @@ def has_customer_curves(area: Area) -> bool:
     return any((area.meters.role[curves.rows] == "customer").any() for curves in area.power())
 
 
+@once_per_area
 def loads_of(area: Area) -> Loads:
     """On the coarsest grid that the curves share. A meter with none has its days' mean power."""
     role, power = area.meters.role, area.power()

@@ -28,14 +28,14 @@ class VoltageModel:
     residual: Floats  # [measured customer, hour]: the drop that metered loads do not explain.
 
 
-def voltage_model(area: Area, loads: Loads, lag_hours: float) -> VoltageModel | None:
+def voltage_model(area: Area, loads: Loads) -> VoltageModel | None:
     """None unless the head and most of the load have voltages that answer to the load."""
     head, found = sole_head(area), wiring(area)
     if head is None or not found:
         return None
     grid = area.grid(int(np.lcm(loads.grid.step_minutes, MINUTES)))
     volts = phase_volts(area, grid)
-    head_volts = earlier(volts[head], round(lag_hours / grid.step_hours))
+    head_volts = earlier(volts[head], round(loads.lag_hours / grid.step_hours))
     if np.isnan(head_volts).all():
         return None
     nominal = np.nanmean(head_volts)

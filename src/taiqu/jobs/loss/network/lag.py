@@ -1,15 +1,48 @@
 """How far meters' clocks are from one another, judged by their curves."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid
+from taiqu.jobs.loss.memo import once_per_area
+from taiqu.jobs.loss.network.curves import Loads, has_customer_curves, loads_of
 from taiqu.stats.matrices import symmetric_inverse
 
+LEAST_DAYS = 7  # Of times at which the head was read.
+LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
+MOST_HEAD_RATIO = 2.5
 LONGEST_LAG_HOURS = 8
 LEAST_SLIP = 0.03  # Of an interval.
 CLEAR_Z = 7
 SPIKE_QUANTILES = 3  # A loss beyond this many times its 99th percentile is clipped.
+
+
+@once_per_area
+def aligned_loads(area: Area) -> Loads | None:
+    """The curves without the head's lag or the customers' smaller slips.
+
+    None unless the head and most customers have a week of curves, and roughly agree.
+    """
+    if not has_customer_curves(area) or not _comparable(loads := loads_of(area)):
+        return None
+    head_kw, sold_kw = loads.head_kw, loads.kw.sum(axis=0)
+    if lag := clock_lag(np.nan_to_num(np.diff(head_kw)), np.diff(sold_kw), loads.grid):
+        head_kw = earlier(head_kw, lag)
+    kw = aligned(loads.kw, clock_slips(loads.kw, head_kw - sold_kw))
+    return replace(loads, kw=kw, head_kw=head_kw, lag_hours=lag * loads.grid.step_hours)
+
+
+def _comparable(loads: Loads) -> bool:
+    """A head that is wrong by a multiple, or reversed, is left to the diagnosis."""
+    read = ~np.isnan(loads.head_kw)
+    if read.sum() < LEAST_DAYS * loads.grid.per_day or loads.covered_share < LEAST_COVERED_SHARE:
+        return False
+    sold_kw = loads.kw.sum(axis=0)[read]
+    slope = loads.head_kw[read] @ sold_kw / (sold_kw @ sold_kw + 1e-12)
+    return bool(1 / MOST_HEAD_RATIO < slope < MOST_HEAD_RATIO)
 
 
 def clock_lag(head: Floats, customers: Floats, grid: Grid) -> int:

@@ -5,13 +5,13 @@ on one phase.
 """
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio
 from taiqu.core.grid import Grid, restep
+from taiqu.jobs.loss.memo import once_per_area
 from taiqu.jobs.loss.network.curves import LIVE_SHARE, PHASES, usual_level
 from taiqu.jobs.loss.network.lag import clock_lag
 
@@ -40,19 +40,9 @@ class Wiring:
     three_phase: Mask
 
 
-_WIRINGS: WeakKeyDictionary[Area, Wiring | None] = WeakKeyDictionary()
-
-
+@once_per_area
 def wiring(area: Area) -> Wiring | None:
-    """None without customers' voltages. Worked out once for an area: several steps need it."""
-    if not area.curves:
-        return None
-    if area not in _WIRINGS:
-        _WIRINGS[area] = _wiring(area)
-    return _WIRINGS[area]
-
-
-def _wiring(area: Area) -> Wiring | None:
+    """None without customers' voltages."""
     names = ("volts", "volts_a", "volts_b", "volts_c")
     found = [(n, curves) for n, name in enumerate(names) for curves in area.channel(name)]
     if not any((area.meters.role[curves.rows] == "customer").any() for _, curves in found):

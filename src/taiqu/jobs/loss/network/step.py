@@ -1,6 +1,6 @@
 """The network's methods as steps of the loss job."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,22 @@ import polars as pl
 from taiqu.core.area import Area
 from taiqu.core.grid import midnights
 from taiqu.core.messages import Message
+from taiqu.core.settings.loss import LossSettings
 from taiqu.core.settings.network import NetworkSettings
-from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
+from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, PROBLEMS, TEXT, Tables
 from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.jobs.loss.balance.step import daily_sums, lacks_meters
 from taiqu.jobs.loss.frames import Columns, stacked
-from taiqu.jobs.loss.network import history, operating, verdicts
+from taiqu.jobs.loss.network import operating, verdicts
 from taiqu.jobs.loss.network.audit import Audit, audit
 from taiqu.jobs.loss.network.curves import PHASES
 from taiqu.jobs.loss.network.moves import phase_plan
 from taiqu.jobs.loss.network.phases import wiring
+from taiqu.jobs.loss.network.summary import SCHEMA as SUMMARY
+from taiqu.jobs.loss.network.summary import audit_summary
 
-KEYS, VERDICT = ("area", "meter"), pl.col("verdict")
-# With these, a loss as large as a customer is at work, and it may keep a sound customer's hours.
-CLOUDING_CAUSES = ("wrong_area", "meter_stopped", "missing_reads", "technical")
+KEYS = ("area", "meter")
 VERDICT_KEYS = ("loss.meter_tolerance", "loss.naming_confidence")
 LIMIT_KEYS = tuple(
     f"loss.{key}" for key in NetworkSettings.model_fields if key != "meter_tolerance"
@@ -113,12 +114,6 @@ def _wiring_problems(columns: Columns) -> Iterator[tuple[str, str, Message]]:
             yield "foreign_voltage", meter, message
 
 
-def _error_columns(errors: verdicts.MeterErrors, basis: str, context: Context) -> Columns:
-    settings = context.settings.loss
-    columns = errors.columns(settings.meter_tolerance, settings.naming_confidence)
-    return columns | {"basis": np.full(len(errors.meters), basis)}
-
-
 def _technical_row(area: Area, found: Audit, context: Context) -> tuple[Any, ...] | None:
     """Over the computable days, so that it can be checked against `loss` and `baseline`."""
     sums = daily_sums(area, meter_days(area))
@@ -137,74 +132,28 @@ def _technical_row(area: Area, found: Audit, context: Context) -> tuple[Any, ...
 
 
 def _run_audit(batch: Batch, model: Model, context: Context) -> Tables:
-    customers, errors, technical = [], [], []
+    settings = context.settings.loss
+    customers, errors, technical, summaries = [], [], [], []
     for area in batch.areas:
         in_service = (area.meters.role == "customer") & area.meters.listed[:, -1]
         customers.append((area.id, {"meter": area.meters.ids[in_service]}))
-        if found := audit(area):
-            errors.append((area.id, _error_columns(found.errors, found.basis, context)))
+        if (found := audit(area)) and (summary := audit_summary(area, settings)):
+            errors.append((area.id, error_columns(found.errors, found.basis, settings)))
+            summaries.append({"area": area.id} | summary.row())
             if row := _technical_row(area, found, context):
                 technical.append(row)
     table = stacked(customers, {"meter": TEXT})
     table = table.join(stacked(errors, ERRORS), on=KEYS, how="left", maintain_order="left")
-    tables = {"meter_errors": table.with_columns(pl.col("verdict").fill_null("unknown"))}
+    tables = {"recent_errors": table.with_columns(pl.col("verdict").fill_null("unknown"))}
     if "readings" in context.tables:
         tables["technical_loss"] = pl.DataFrame(technical, TECHNICAL, orient="row")
+        tables["audit_summary"] = pl.DataFrame(summaries, SUMMARY)
     return tables
 
 
-def _run_packing(batch: Batch, model: Model, context: Context) -> Tables:
-    return {"packed_days": history.packed_days(batch.areas, batch.period)}
-
-
-def _run_history(batch: Batch, model: Model, context: Context) -> Tables:
-    packed = batch.tables.get("packed_days", pl.DataFrame(schema=history.SCHEMA))
-    found = history.errors_by_area(packed, context.span)
-    parts = [(area, _error_columns(errors, "daily", context)) for area, errors in found]
-    return {"daily_errors": stacked(parts, ERRORS)}
-
-
-def _with_history(recent: pl.LazyFrame, daily: pl.LazyFrame) -> pl.LazyFrame:
-    """For each meter the recent verdict, or else the daily one, or else the narrower band."""
-    rows = pl.concat([recent, daily.join(recent, on=KEYS, how="semi")], how="diagonal_relaxed")
-    unknown, width = VERDICT == "unknown", pl.col("error_p90") - pl.col("error_p10")
-    order = (*KEYS, unknown, pl.when(unknown).then(width).otherwise(0))
-    return rows.sort(order, nulls_last=True, maintain_order=True).unique(
-        KEYS, keep="first", maintain_order=True
-    )
-
-
-def _doubted(errors: pl.LazyFrame, findings: pl.LazyFrame) -> pl.DataFrame:
-    """The meters whose figures the diagnosis contradicts, or can explain by a hidden customer."""
-    cause, judged = pl.col("cause"), errors.filter(pl.col("error").is_not_null())
-    named = findings.filter(cause.str.starts_with("meter_"), pl.col("until").is_null()).select(KEYS)
-    clouded = findings.filter(cause.is_in(CLOUDING_CAUSES)).select("area")
-    failed = VERDICT == "out_of_tolerance"
-    contradicted = judged.remove(failed).join(named, on=KEYS, how="semi")
-    explained = (
-        judged.filter(failed).join(clouded, on="area", how="semi").join(named, on=KEYS, how="anti")
-    )
-    return pl.concat([contradicted, explained]).select(KEYS).collect()
-
-
-def _finish_errors(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
-    """The table is written anew only if it changes: a city's has millions of rows."""
-    if "meter_errors" not in tables:
-        return Outcome()
-    table = batches = tables["meter_errors"]
-    if "daily_errors" in tables:
-        table = _with_history(table, tables["daily_errors"]).collect().lazy()
-    if "findings" in tables and len(doubted := _doubted(table, tables["findings"])):
-        blank = doubted.lazy().with_columns(verdict=pl.lit("unknown"))
-        kept = table.join(blank, on=KEYS, how="anti")
-        table = pl.concat([kept, blank], how="diagonal_relaxed").sort(KEYS)
-    counts = table.select(**{name: VERDICT.eq(name).sum() for name in verdicts.VERDICTS})
-    values = counts.collect().row(0, named=True)
-    judged = values["out_of_tolerance"] or values["within"]
-    return Outcome(
-        {} if table is batches else {"meter_errors": table.collect()},
-        [Message("network.meter_errors", **values)] if judged else [],
-    )
+def error_columns(errors: verdicts.MeterErrors, basis: str, settings: LossSettings) -> Columns:
+    columns = errors.columns(settings.meter_tolerance, settings.naming_confidence)
+    return columns | {"basis": np.full(len(errors.meters), basis)}
 
 
 def _lacks_curves(context: Context) -> Message | None:
@@ -213,11 +162,6 @@ def _lacks_curves(context: Context) -> Message | None:
 
 def _lacks_customers(context: Context) -> Message | None:
     return _lacks_curves(context) if "customer" in context.roles else Message("loss.lacks")
-
-
-def _lacks_history(context: Context) -> Message | None:
-    short = len(context.span) < history.LEAST_DAYS
-    return Message("network.short", days=history.LEAST_DAYS) if short else lacks_meters(context)
 
 
 OPERATING = Step(
@@ -235,24 +179,14 @@ PHASING = Step(
     publishes=("phases", "phase_moves", "phase_balance"),
     settings=LIMIT_KEYS,
     lacks=_lacks_customers,
-)
-PACKING = Step("packed_days", Scope.MONTHS, _run_packing, settings=(), lacks=_lacks_history)
-HISTORY = Step(
-    "daily_errors",
-    Scope.TOTALS,
-    _run_history,
-    after=(PACKING,),
-    reads=("packed_days",),
-    settings=VERDICT_KEYS,
-    lacks=_lacks_history,
+    weekly=True,
 )
 AUDIT = Step(
-    "meter_errors",
+    "audit",
     Scope.RECENT,
     _run_audit,
-    publishes=("meter_errors", "technical_loss"),
-    after=(HISTORY,),
+    publishes=("technical_loss",),
     settings=(*VERDICT_KEYS, "loss.most_estimated_share", "loss.most_estimated_head_share"),
     lacks=lacks_meters,
-    finish=_finish_errors,
+    weekly=True,
 )

@@ -1,10 +1,11 @@
 """From a fitted balance to each meter's error, band and verdict."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from taiqu.core.arrays import Dates, Mask, Texts
+from taiqu.core.arrays import Dates, Floats, Mask, Texts
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.frames import Columns
 from taiqu.jobs.loss.network.regression.balance import BalanceFit
@@ -39,12 +40,17 @@ class MeterErrors:
     changed: Mask
     steady: Mask  # No sign that it has changed again.
 
+    @cached_property
+    def quantiles(self) -> Floats:
+        """[3, meter]: the errors' P10, median and P90."""
+        return np.sort(self.gains.error_quantile(np.array([[0.1], [0.5], [0.9]])), axis=0)
+
     def columns(self, tolerance: float, confidence: float) -> Columns:
         """`out_of_tolerance` takes this confidence. For `within` the prior is not enough."""
         probability = self.gains.probability_beyond(tolerance)
         within = self.steady & (self.gains.likelihood_within(tolerance) >= WITHIN_LIKELIHOOD)
         verdict = np.select([probability >= confidence, within], VERDICTS[:2], VERDICTS[2])
-        low, error, high = np.sort([self.gains.error_quantile(p) for p in (0.1, 0.5, 0.9)], axis=0)
+        low, error, high = self.quantiles
         figures = (values.round(DIGITS) for values in (error, low, high))
         values = (self.meters, *figures, verdict, probability.round(3), self.since)
         return dict(zip(SCHEMA, values, strict=True))

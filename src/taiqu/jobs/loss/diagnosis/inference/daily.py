@@ -14,7 +14,7 @@ from taiqu.jobs.loss.balance.energy import CURVE, ESTIMATED, meter_days
 from taiqu.jobs.loss.balance.step import REGISTER_RESOLUTION_KWH
 from taiqu.jobs.loss.diagnosis.inference import priors
 from taiqu.jobs.loss.diagnosis.inference.hourly import HourlyBalance, head_variance, hourly_balance
-from taiqu.jobs.loss.network.audit import audit
+from taiqu.jobs.loss.network.lag import aligned_loads
 
 MOST_ESTIMATED_SHARE = 0.25  # With more, a meter's day says nothing about the meter.
 ESTIMATE_ERROR = 0.4  # A day's estimate is off by about this share.
@@ -113,8 +113,8 @@ class DailyBalance:
         source, estimated_kwh = energy.source[cells], energy.estimated_kwh[cells]
         measured = (source <= CURVE) | (estimated_kwh < MOST_ESTIMATED_SHARE * kwh)
         error_kwh = ESTIMATE_ERROR * estimated_kwh + CURVE_ERROR * kwh * (source >= CURVE)
-        heads, curves = meters.ids[head & meters.listed[:, -1]], audit(area)
-        hourly = hourly_balance(curves.loads, curves.lag_hours, days) if curves else None
+        heads, loads = meters.ids[head & meters.listed[:, -1]], aligned_loads(area)
+        hourly = hourly_balance(loads, days) if loads else None
         return replace(
             balance,
             listed=meters.listed[cells],

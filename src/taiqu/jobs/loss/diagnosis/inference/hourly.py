@@ -55,7 +55,7 @@ class HourlyBalance:
         return (night_kw - sunlit_kw) * (SUN_HOURS[1] - SUN_HOURS[0])
 
 
-def hourly_balance(loads: Loads, lag_hours: float, days: Mask) -> HourlyBalance | None:
+def hourly_balance(loads: Loads, days: Mask) -> HourlyBalance | None:
     """None unless the head's curve covers half of these days."""
     grid = loads.grid
     head_kw, gap_variance = (grid.to_days(a)[days] for a in (loads.head_kw, loads.gap_variance))
@@ -91,7 +91,7 @@ def hourly_balance(loads: Loads, lag_hours: float, days: Mask) -> HourlyBalance 
         own=hourly(terms[2:]),
         daily_squares=terms.mean(axis=2),
         midnight_kw=np.append(load_kw[:, 0], load_kw[-1, -1]),
-        lag_hours=lag_hours,
+        lag_hours=loads.lag_hours,
     )
 
 

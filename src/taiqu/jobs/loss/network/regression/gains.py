@@ -7,7 +7,7 @@ mixture of three normals about zero: sound, out of tolerance, and grossly wrong.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from taiqu.core.arrays import Floats, Mask
 from taiqu.stats.matrices import symmetric_inverse
@@ -19,7 +19,7 @@ FIRST_SD = 0.02  # Of the normal prior from which expectation propagation starts
 SWEEPS, DAMPING = 4, 0.3
 DISPERSIONS = 2 ** np.arange(0, 8, 0.25)
 DISPERSION_LOG_SD = 0.7  # The prior on the factor by which a likelihood is overconfident.
-QUANTILE_STEPS = 24
+QUANTILE_STEPS = 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +48,19 @@ class Gains:
         """Of the likelihood, with the allowance."""
         return np.sqrt(self.variance + self.allowance)
 
-    def error_quantile(self, level: float) -> Floats:
-        """A posterior quantile of each meter's error, shown / true - 1."""
+    def error_quantile(self, level: Floats | float) -> Floats:
+        """A posterior quantile of each meter's error, shown / true - 1. `level` may be [n, 1]."""
         weights, means, sd = self._posterior()
-        low, high = (means - 6 * sd).min(axis=0), (means + 6 * sd).max(axis=0)
+        if np.ndim(level):
+            weights, means, sd = weights[:, None], means[:, None], sd[:, None]
+        # A mixture's quantile lies between those of its components.
+        bounds = means - ndtri(level) * sd
+        low, width = bounds.min(axis=0), np.ptp(bounds, axis=0)
         for _ in range(QUANTILE_STEPS):
-            middle = (low + high) / 2
+            middle = low + (width := width / 2)
             above = (weights * ndtr((means - middle) / sd)).sum(axis=0) > level
-            low, high = np.where(above, middle, low), np.where(above, high, middle)
-        return 1 / (1 + (low + high) / 2) - 1
+            low = np.where(above, middle, low)
+        return np.asarray(1 / (1 + low + width / 2) - 1)
 
     def probability_beyond(self, tolerance: float) -> Floats:
         """The posterior probability that each meter's error is beyond ± `tolerance`."""
