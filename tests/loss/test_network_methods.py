@@ -42,8 +42,8 @@ def test_a_clock_that_is_part_of_an_interval_off_is_found_and_set_right():
 def test_wavelets_keep_the_sum_of_squares(levels, coarsest):
     values = np.random.default_rng(levels).normal(size=coarsest * 2**levels)
     wavelets = haar(values)
-    assert np.square(np.concatenate(wavelets)).sum() == approx(np.square(values).sum())
-    assert [len(level) for level in block_means(values)] == [len(level) for level in wavelets]
+    assert np.square(wavelets).sum() == approx(np.square(values).sum())
+    assert sum(map(len, block_means(values))) == len(wavelets)
 
 
 def test_the_posterior_of_an_error_equals_a_sum_over_a_grid():

@@ -18,7 +18,7 @@ from taiqu.jobs.loss.network.verdicts import VERDICTS
 VERDICT = pl.col("verdict")
 # With these, a loss as large as a customer is at work, and it may keep a sound customer's hours.
 CLOUDING_CAUSES = ("wrong_area", "meter_stopped", "missing_reads", "technical")
-OLDEST_AUDIT = timedelta(7)
+OLDEST_AUDIT = timedelta(14)  # No weekly step is so far behind.
 
 
 def _run_packing(batch: Batch, model: Model, context: Context) -> Tables:
@@ -95,7 +95,7 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     values = counts.collect(engine="streaming").row(0, named=True)
     judged = values["out_of_tolerance"] or values["within"]
     return Outcome(
-        {} if table is batches else {"meter_errors": table.sort(KEYS).collect()},
+        {} if table is batches else {"meter_errors": table},
         [Message("network.meter_errors", **values)] if judged else [],
     )
 

@@ -22,7 +22,7 @@ ALLOWANCE = (0.1, 0.5)  # Of a customer's own loss, what no term can tell from i
 SAG_MEAN, SAG_SD = -0.1, 0.1  # The correction to what sagging voltages add, as a share of it.
 SWING = 0.1  # What loads that vary within an interval add to their own loss.
 LARGEST_CUSTOMERS = (24, 100)  # Those that get terms of their own: with voltages, and without.
-LARGEST_PAIRS = 120
+LARGEST_PAIRS, PAIRED_CUSTOMERS = 120, 60
 
 
 def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
@@ -110,8 +110,8 @@ def line_loss_terms(
     squares, resistance = np.square(kw), resistance.astype(kw.dtype)
     whole, own = kw * (resistance @ kw), np.diag(resistance)
     guessed = 1 - measured.mean()
-    large = np.argsort(-np.einsum("mt,mt->m", squares, squares) * own**2, kind="stable")
-    large = large[: round(np.interp(guessed, (0, 1), LARGEST_CUSTOMERS))]
+    ranked = np.argsort(-np.vecdot(squares, squares) * own**2, kind="stable")
+    large = ranked[: round(np.interp(guessed, (0, 1), LARGEST_CUSTOMERS))]
     whole_sd = float(np.interp(guessed, (0, 1), WHOLE_SD))
     own_loss = own[large, None] * squares[large]
     terms = [
@@ -120,13 +120,13 @@ def line_loss_terms(
         Terms(own_loss, 0, np.where(measured[large], *SQUARE_SD), relative=True),
         Terms(whole[large] - own_loss, 0, np.where(measured[large], *CROSS_SD), relative=True),
     ]
-    if pairs and len(rows := np.flatnonzero(~measured)) > 1:
+    if pairs and len(rows := ranked[~measured[ranked]][:PAIRED_CUSTOMERS]) > 1:
         first, second = np.triu_indices(len(rows), 1)
-        spread = squares[rows] @ squares[rows].T - (kw[rows] @ kw[rows].T) ** 2 / kw.shape[1]
-        count = int(LARGEST_PAIRS * guessed)
-        top = np.argsort(-spread[first, second], kind="stable")[:count]
+        powers, loads = squares[rows], kw[rows]
+        spread = powers @ powers.T - (loads @ loads.T) ** 2 / kw.shape[1]
+        top = np.argsort(-spread[first, second])[: int(LARGEST_PAIRS * guessed)]
         shared = np.diag(resistance).mean() / OWN_RESISTANCE
-        terms.append(Terms(shared * kw[rows[first[top]]] * kw[rows[second[top]]], 0, PAIR_SD, True))
+        terms.append(Terms((shared * loads)[first[top]] * loads[second[top]], 0, PAIR_SD, True))
     return terms
 
 
@@ -147,7 +147,7 @@ def loss_allowance(kw: Floats, resistance: Floats, measured: Mask) -> Floats:
     """
     squares = np.square(kw)
     usual_kw, usual_drop = (
-        ratio(np.einsum("mt,mt->m", squares, np.abs(values)), squares.sum(axis=1), 0)
+        ratio(np.vecdot(squares, np.abs(values)), squares.sum(axis=1), 0)
         for values in (kw, resistance.astype(kw.dtype) @ kw)
     )
     own = np.where(measured, *ALLOWANCE) * np.diag(resistance) * usual_kw

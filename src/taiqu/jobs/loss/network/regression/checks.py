@@ -46,8 +46,8 @@ def confirmed(design: Design, gains: Gains, residual: Floats, noise: Floats) -> 
     suspects = np.abs(gains.estimate) > SUSPECT_Z * gains.sd
     fine = sum(len(level) for level in design.noise.growth[:-1][:FINE_LEVELS])
     for row in np.flatnonzero(suspects[: design.customers]).tolist():
-        whole = design.wavelets[row]
-        departures = np.concatenate(haar(_departures(design, row)))
+        whole = design.metered[row]
+        departures = haar(_departures(design, row))
         parts = np.array([whole, departures, whole * (np.arange(len(whole)) >= fine)])
         weighted = parts / noise
         overlap = (weighted @ whole).clip(1e-9)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.jobs.loss.network.regression.balance import Balance, Terms
 from taiqu.jobs.loss.network.regression.noise import NoiseModel, block_means, haar
 
 LEVEL_SD, EFFECT_SD = 0.04, 0.01  # Of an unmetered load, as shares of the metered one.
 LINE_SCALES = (0.4, 3.0)  # How far the fitted line loss may rescale the priors.
+LEAST_SIGNAL = 0.3  # Over its noise. A term with less would stay near its prior mean.
 FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its load.
 
 
@@ -25,14 +26,14 @@ class Design:
     def __init__(self, balance: Balance) -> None:
         self.balance, read = balance, ~np.isnan(balance.loss)
         self.times = np.flatnonzero(read)
-        kept = slice(None) if read.all() else read
-        readings, line = balance.readings[:, kept], balance.line[0].values[0, kept]
+        readings, line = balance.readings.take(self.times, axis=1), balance.line[0].values[0, read]
         self.customers = len(readings)
         self.series = np.vstack([readings, readings.sum(axis=0) + line], dtype=np.float32)
         self.owner = np.arange(len(self.series))  # [gain]: its meter.
         self.since = np.zeros(len(self.series), int)
 
-        load_kw, effect = float(np.abs(readings).mean(axis=1).sum()), balance.effect
+        through = np.abs(readings).sum(axis=0)
+        load_kw, effect = float(through.mean()), balance.effect
         # A load with no meter may be steady, or keep the area's hours, or hours of its own.
         total, season = balance.readings.sum(axis=0), balance.season
         routine = ratio(np.bincount(season, total), np.bincount(season))[season]
@@ -47,33 +48,36 @@ class Design:
         self.line_sizes = np.concatenate([term.values.mean(axis=1) for term in balance.line])
         expected = sum(term.mean * term.values.sum(axis=0) for term in terms if term.mean)
         rows = [*(term.values for term in terms), balance.loss - expected]
-        design = np.vstack([self.series, *(row[..., kept] for row in rows)], dtype=np.float32)
-        self.wavelets = np.hstack(haar(design))  # [gains, then terms, then the loss; wavelet]
+        self.metered = haar(self.series)  # [gain, wavelet]
+        others = haar(np.vstack(rows, dtype=np.float32).take(self.times, axis=1))
+        self.regressors, self.loss = others[:-1], others[-1]  # [term, wavelet], and [wavelet]
+        self.squares = np.square(self.regressors)
         self.centres = np.concatenate(block_means(np.arange(len(line), dtype=float)))  # In time.
 
-        through = np.abs(readings).sum(axis=0, dtype=float)
         self.noise = NoiseModel(
             block_means(np.abs(line / np.abs(line).mean(dtype=float)) ** 1.5),
-            block_means(balance.gap_variance[kept]),
-            (FINEST_SHARE * through.mean()) ** 2,
+            block_means(balance.gap_variance[read]),
+            (FINEST_SHARE * load_kw) ** 2,
         )
         # A rounding error enters two intervals with opposite signs, so it fades with the level.
         sizes = [len(level) for level in self.noise.growth]
         self.rounding = np.repeat(3 / 2.0 ** np.arange(len(sizes)), sizes) / 12
-        self.leverage = np.square(self.wavelets[: self.customers])
+        self.leverage = np.square(self.metered[: self.customers])
         self.leverage[:, -sizes[-1] :] = 0  # The readings' means are confounded with the terms.
-        squares = np.einsum("mt,mt->m", readings, readings)
+        squares = np.vecdot(readings, readings)
         self.noise_shares = squares / squares.sum()
 
-    @property
-    def metered(self) -> Floats:
-        return self.wavelets[: len(self.owner)]
+    def informative(self, prior_sd: Floats, variance: Floats, most: int) -> Ints:
+        """Up to `most` terms, those whose prior variance stands highest above the noise."""
+        signal = prior_sd**2 * (self.squares @ single(1 / variance))
+        best = np.argsort(-signal, kind="stable")[:most]
+        return best[signal[best] > LEAST_SIGNAL]
 
     def line_scale(self, coefficients: Floats) -> float:
         """The fitted line loss over the first guess at it."""
         sizes, count = self.line_sizes, len(self.line_sizes)
         fitted = (self.prior_mean[:count] + coefficients[:count]) @ sizes
-        return float(np.clip(fitted / (sizes[0] + 1e-12), *LINE_SCALES))
+        return float(min(max(fitted / (sizes[0] + 1e-12), LINE_SCALES[0]), LINE_SCALES[1]))
 
     def adapted_sd(self, coefficients: Floats, informed: Floats) -> Floats:
         """The terms' prior standard deviations, by MacKay's rule where they may adapt."""
@@ -89,10 +93,10 @@ class Design:
     def split(self, gain: int, time: int) -> None:
         """Give the readings before `time` a gain of their own."""
         earlier = self.series[gain] * (np.arange(self.series.shape[1]) < time)
-        wavelets = np.concatenate(haar(earlier))
+        wavelets = haar(earlier)
         self.series[gain] -= earlier
-        self.wavelets[gain] -= wavelets
-        self.wavelets = np.insert(self.wavelets, len(self.owner), wavelets, axis=0)
+        self.metered[gain] -= wavelets
+        self.metered = np.vstack([self.metered, wavelets])
         self.series = np.vstack([self.series, earlier])
         self.owner = np.append(self.owner, self.owner[gain])
         self.since = np.append(self.since, self.since[gain])

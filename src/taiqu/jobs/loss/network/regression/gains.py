@@ -4,13 +4,13 @@ A meter's gain is true / shown - 1: the share of its reading that turns up as lo
 mixture of three normals about zero: sound, out of tolerance, and grossly wrong.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from taiqu.core.arrays import Floats, Mask
-from taiqu.stats.matrices import symmetric_inverse
+from taiqu.stats.matrices import inverse_root
 
 # Assumed, not measured in the field. Rows are each component's share and its standard deviation.
 CUSTOMER_PRIOR = np.array([[0.97, 0.027, 0.003], [0.004, 0.08, 0.7]])
@@ -115,6 +115,7 @@ def fit_gains(
     is_head: Mask,
     allowance: Floats,
     sites: Floats | None = None,
+    sweeps: int = SWEEPS,
 ) -> tuple[Gains, Floats]:
     """Combine a likelihood exp(shift·g - g·precision·g / 2) with the mixture prior on gains g.
 
@@ -132,12 +133,11 @@ def fit_gains(
     """
     if sites is None:
         sites = np.array([np.full(len(shift), FIRST_SD**-2), np.zeros(len(shift))])
-    gains = Gains(shift, shift, allowance, is_head)
-    for _ in range(SWEEPS):
-        covariance = symmetric_inverse(precision + np.diag(sites[0]))
-        mean, variance = covariance @ (shift + sites[1]), np.diag(covariance)
+    for _ in range(sweeps):
+        root = inverse_root(precision + np.diag(sites[0]))
+        mean, variance = root @ ((shift + sites[1]) @ root), np.einsum("ij,ij->i", root, root)
         cavity = np.maximum(1 / variance - sites[0], 1e-3)
-        gains = replace(gains, estimate=(mean / variance - sites[1]) / cavity, variance=1 / cavity)
+        gains = Gains((mean / variance - sites[1]) / cavity, 1 / cavity, allowance, is_head)
         mean, variance = gains.moments()
         site_precision = np.maximum(1 / variance - cavity, 1)
         site_shift = mean * (site_precision + cavity) - gains.estimate * cavity

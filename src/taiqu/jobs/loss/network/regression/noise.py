@@ -21,21 +21,25 @@ FREEDOM = (0.5, 3.0, 30.0)  # The least, the default and the most, of Student's 
 LEAST_GROWTH = 0.7  # Of the variance from one coarse level to the next.
 
 
-def haar(values: Floats) -> list[Floats]:
-    """The orthonormal Haar transform along the last axis, finest level first.
+def haar(values: Floats) -> Floats:
+    """The orthonormal Haar transform along the last axis: level after level, the finest first.
 
-    The last entry has the sums of the coarsest blocks. An odd value at the start of a level is
+    The last level has the sums of the coarsest blocks. An odd value at the start of a level is
     left out of the coarser ones.
 
-    >>> [len(level) for level in haar(np.arange(64.0))]
-    [32, 16, 8, 8]
+    >>> haar(np.ones(16)).round(2).tolist() == 8 * [0] + 8 * [1.41]
+    True
     """
-    levels = []
+    levels, sizes = [], []
     while (length := values.shape[-1]) >= 2 * COARSEST_COUNT:
         first, second = values[..., length % 2 :: 2], values[..., length % 2 + 1 :: 2]
-        levels.append((first - second) * 0.5**0.5)
-        values = (first + second) * 0.5**0.5
-    return [*levels, values]
+        levels.append(first - second)
+        sizes.append(2 ** len(levels))
+        values = first + second
+    scales = np.array([*sizes, 2 ** len(levels)], values.dtype) ** -0.5
+    wavelets = np.concatenate([*levels, values], axis=-1)
+    wavelets *= scales.repeat([level.shape[-1] for level in (*levels, values)])
+    return wavelets
 
 
 def block_means(values: Floats) -> list[Floats]:
@@ -61,17 +65,12 @@ class NoiseModel:
         The slope is d(residual / variance) / d(residual) times the variance: 1 for normal noise,
         and less where a large residual is discounted.
         """
-        ends = np.cumsum([len(level) for level in self.growth])
         variances: list[Floats] = []
         slopes, finer = [], np.zeros(0)
         scale, freedom = 0.0, FREEDOM[1]
-        levels = zip(
-            np.split(squares + self.least_variance, ends[:-1]),
-            self.growth,
-            self.known_variance,
-            strict=True,
-        )
-        for level, growth, known in levels:
+        squares = squares + self.least_variance
+        for growth, known in zip(self.growth, self.known_variance, strict=True):
+            level, squares = squares[: len(growth)], squares[len(growth) :]
             shape = growth + (_floor(level, growth) if len(level) > MANY else 1)
             typical = np.partition(level / shape, len(level) // 2)[len(level) // 2] / NORMAL_MEDIAN
             few = len(level) < FEW and bool(variances)
@@ -91,14 +90,16 @@ class NoiseModel:
 def _floor(squares: Floats, growth: Floats) -> float:
     """The likeliest of `FLOORS`, for Laplace noise."""
     shapes = growth + FLOORS[:, None]
-    costs = np.log(np.sqrt(squares / shapes).mean(axis=1)) + np.log(shapes).mean(axis=1) / 2
+    costs = 2 * len(growth) * np.log(np.sqrt(squares / shapes).sum(axis=1)) + np.log(shapes).sum(
+        axis=1
+    )
     return float(FLOORS[costs.argmin()])
 
 
 def _freedom(relative: Floats) -> float:
     """Student's degrees of freedom, from how much more the log of the squares varies than usual."""
     excess = np.log(relative + LOG_OFFSET).var() - NORMAL_LOG_VARIANCE
-    return float(np.clip(2 / max(excess, 1 / FREEDOM[2]), FREEDOM[0], FREEDOM[2]))
+    return float(max(2 / max(excess, 2 / FREEDOM[2]), FREEDOM[0]))
 
 
 def _nearby(relative: Floats, finer: Floats) -> tuple[Floats, int]:
@@ -112,7 +113,7 @@ def _nearby(relative: Floats, finer: Floats) -> tuple[Floats, int]:
 
 def _student_scale(nearby: Floats, count: int, freedom: float) -> float:
     """A few accelerated EM steps towards the likeliest squared scale."""
-    scale = 1.0
+    scale, factor = 1.0, (freedom + count) / count / len(nearby)
     for _ in range(3):
-        scale *= ((nearby / (freedom * scale + nearby)).mean() * (freedom + count) / count) ** 2
+        scale *= float(factor * (nearby / (freedom * scale + nearby)).sum()) ** 2
     return scale
