@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.core.arrays import Floats, Ints, Mask
 
 TAIL_DEGREES = 8
 SHRINKAGE = 0.1  # Of the covariance, towards a multiple of the identity.
-DAY_TYPE_PRIOR_DAYS = (
-    0.5  # Draws an area's working-day and rest-day curves towards its overall one.
-)
+DAY_TYPE_PRIOR_DAYS = 0.5  # Draws an area's working-day and rest-day curves to its overall one.
 SPREAD_PRIOR_DAYS = 5  # Draws an area's own scatter towards the office's.
 SCATTER_KEPT = 0.98  # From one day to the next.
 LEAST_VARIANCE = 1e-6
+LEAST_LOG_ODDS = -60  # Less would underflow in 32 bits, which is slow.
 
 
 class Discriminant:
@@ -25,13 +24,12 @@ class Discriminant:
 
     @property
     def known(self) -> Mask:
-        return self._days.sum(axis=(0, 2)) > 0
+        return self._days[0, :, 0] + self._days[1, :, 0] > 0
 
     def _means(self, working: bool) -> Floats:
-        overall, kind = ratio(self._sums.sum(axis=0), self._days.sum(axis=0), 0), int(working)
-        prior_days = DAY_TYPE_PRIOR_DAYS * ratio(
-            self._days.sum(axis=0), self._days.sum(axis=0) + 3, 1
-        )
+        kind, days = int(working), self._days[0] + self._days[1]
+        overall = (self._sums[0] + self._sums[1]) / np.where(days > 0, days, 1)
+        prior_days = DAY_TYPE_PRIOR_DAYS * days / (days + 3)
         prior_days += ~self.known[:, None]
         return (self._sums[kind] + prior_days * overall) / (self._days[kind] + prior_days)
 
@@ -51,10 +49,10 @@ class Discriminant:
         both = self.known & ~np.isnan(curves[:, 0])
         if both.sum() < 2:
             return np.zeros(len(self.hours))
-        return np.median(np.sort(curves[both], axis=0) - np.sort(means[both], axis=0), axis=0)
+        return np.median(np.sort(curves[both].T) - np.sort(means[both].T), axis=1)
 
     def scores(self, curves: Floats, others: Floats, working: bool) -> tuple[Floats, Floats]:
-        """[curve, area] for the areas' curves and then `others`: log likelihoods, and distances.
+        """[curve, area] for the areas' curves and then `others`: probabilities, and distances.
 
         A distance is 1 for a curve that is as far from the area's mean as its own usually are.
         """
@@ -62,12 +60,17 @@ class Discriminant:
         common = self._common(curves[:, self.hours], means)
         points = (np.r_[curves, others][:, self.hours] - common) @ whitening
         centres, count = means @ whitening, len(self.hours)
-        squares = (
-            (points**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1) - 2 * points @ centres.T
-        )
-        squares = squares.clip(0) / spreads
-        tails = (TAIL_DEGREES + count) / 2 * np.log1p(squares / TAIL_DEGREES)
-        return np.where(self.known, -tails - count / 2 * np.log(spreads), -np.inf), squares / count
+        # |p - c|² is p² - 2 p·c + c², so one product gives every pair's.
+        left = np.c_[points, (points**2).sum(axis=1), np.ones(len(points))]
+        right = np.c_[-2 * centres, np.ones(len(centres)), (centres**2).sum(axis=1)]
+        distances = np.maximum(left @ (right.T / (count * spreads)), 0, dtype=np.float32)
+        logs = np.log(1 + distances * (count / TAIL_DEGREES))
+        logs *= -(TAIL_DEGREES + count) / 2
+        logs += np.where(self.known, -count / 2 * np.log(spreads), -np.inf).astype(np.float32)
+        logs -= logs.max(axis=1, keepdims=True)
+        chances = np.exp(np.maximum(logs, LEAST_LOG_ODDS, out=logs), out=logs)
+        chances *= 1 / chances.sum(axis=1, keepdims=True)
+        return chances, distances
 
     def learn(self, curves: Floats, working: bool) -> None:
         curves, means = curves[:, self.hours], self._means(working)
@@ -84,7 +87,8 @@ class Discriminant:
             self._spread_days[tested] = self._keep * self._spread_days[tested] + 1
         self._scatter = SCATTER_KEPT * self._scatter + residuals.T * weights[tested] @ residuals
         self._scatter_days = SCATTER_KEPT * self._scatter_days + tested.sum()
-        self._sums[:, given] *= self._keep
-        self._days[:, given] *= self._keep
-        self._sums[int(working), given] += weights[given, None] * curves[given]
-        self._days[int(working), given, 0] += weights[given]
+        kept = np.where(given, self._keep, 1)[:, None]
+        self._sums *= kept
+        self._days *= kept
+        self._sums[int(working)] += weights[:, None] * np.where(given[:, None], curves, 0)
+        self._days[int(working), :, 0] += weights

@@ -46,14 +46,13 @@ class Ensemble:
     def test(self, curves: Floats, others: Floats, working: bool) -> tuple[Floats, Floats, Floats]:
         """Probabilities and distances [curve, area], and each member's p(label) [member, area]."""
         shape = (len(curves) + len(others), len(curves))
-        probabilities, distances, of_label = np.zeros(shape), np.zeros(shape), []
-        for member, weight in zip(self.members, self.weights / self.weights.sum(), strict=True):
-            likelihoods, apart = member.scores(curves, others, working)
-            chances = np.exp(likelihoods - likelihoods.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
+        (probabilities, distances), of_label = np.zeros((2, *shape), np.float32), []
+        weights = (self.weights / self.weights.sum()).tolist()
+        for member, weight in zip(self.members, weights, strict=True):
+            chances, apart = member.scores(curves, others, working)
             probabilities += weight * chances
             distances += weight * apart
-            of_label.append(chances.diagonal())
+            of_label.append(chances.diagonal().astype(float))
         return probabilities, distances, np.array(of_label)
 
     def reweigh(self, of_label: Floats, labels: Ints) -> None:
@@ -101,10 +100,10 @@ def _judge(
     judged = ~np.isnan(curves[:, 0])
     judged[:areas] &= np.any([member.known for member in ensemble.members], axis=0)
     rows = np.flatnonzero(judged)
-    best = result.area[day, rows] = probabilities[rows].argmax(axis=1)
-    result.probability[day, rows] = probabilities[rows, best]
+    best = result.area[day, rows] = probabilities.argmax(axis=1)[rows]
+    result.probability[day, rows] = probabilities[rows, best].clip(max=1)
     result.distance[day, rows] = distances[rows, best]
-    result.own_probability[day, :areas] = probabilities.diagonal()
+    result.own_probability[day, :areas] = probabilities.diagonal().clip(max=1)
     mismatched = judged[:areas] & (result.area[day, :areas] != np.arange(areas))
     result.suspect[day, :areas] = mismatched & mismatched[result.area[day, :areas]]
     return of_label
