@@ -47,7 +47,7 @@ def wait_for(condition):
 
 
 def test_workers_and_batch_size_change_no_result(export, monkeypatch):
-    monkeypatch.setattr(drawing, "FEWEST_AREAS", 2)
+    monkeypatch.setattr("taiqu.reporting.report.FEWEST_AREAS", 2)
     inputs = export()
     shared, alone = taiqu.run(inputs, workers=2, **SMALL_BATCHES), taiqu.run(inputs, workers=1)
     assert_same_results(shared, alone)

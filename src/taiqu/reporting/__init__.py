@@ -21,16 +21,18 @@ def write_reports(
     workers: Workers,
     areas: Sequence[str] = (),
     offices: Sequence[str] = (),
+    long_tables: bool = True,
 ) -> Failures:
     """Write the page and the workbook into `folder`; or those of some `areas` and `offices`.
 
+    With `long_tables`, a table that is too long for the workbook is written whole beside it.
     Gives the areas whose views could not be drawn.
     """
     report = Report(results, settings)
     if not areas and not offices:
-        return report.write_files(folder, workers)
+        return report.write_files(folder, workers, long_tables)
     report.stored.require(areas, offices)
-    failures = report.write_area_pages({area: folder / page_name(area) for area in areas}, workers)
+    failures = report.write_area_pages({area: folder / page_name(area) for area in areas})
     for office in dict.fromkeys(offices):
         failures |= report.of_office(office).write_files(folder, workers)
     return failures

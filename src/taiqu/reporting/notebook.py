@@ -10,7 +10,6 @@ from taiqu.core.messages import InputError, Language, Message
 from taiqu.core.settings import validated
 from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting.data.area import AreaData, read_areas
-from taiqu.reporting.data.curves import meter_curves
 from taiqu.reporting.data.lists import FleetLists
 from taiqu.reporting.data.tables import ResultTables
 from taiqu.reporting.data.totals import Totals
@@ -23,13 +22,13 @@ Figures = Mapping[str, Callable[[Subject], Chart | None]]
 TITLE_HEIGHT = 90
 
 
-def _area_figures(stored: ResultTables, choice: str | None) -> Figures[AreaData]:
+def _area_figures(choice: str | None) -> Figures[AreaData]:
     return {
         "loss": energy.loss_trend,
         "balance": energy.supply_and_sales,
         "evidence": evidences,
         "forecast": energy.forecast,
-        "repaired": partial(_repaired, stored, choice),
+        "repaired": partial(_repaired, choice),
         "map": meters.state_map,
         "voltage": meters.voltage,
         "imbalance": meters.imbalance,
@@ -41,14 +40,13 @@ def _area_figures(stored: ResultTables, choice: str | None) -> Figures[AreaData]
     }
 
 
-def _repaired(stored: ResultTables, choice: str | None, area: AreaData) -> Chart | None:
+def _repaired(choice: str | None, area: AreaData) -> Chart | None:
     """The leading meters' curves, and those of the meter that `choice` names."""
     drawn = meters.leading_curves(area)
-    if choice and drawn:
-        meter = choice.rpartition(" · ")[0] or choice
-        for rows in meter_curves(stored, [area.facts["area"]], meter):
-            if chart := meters.curve_chart(rows, area.words):
-                drawn = {meter: chart}
+    meter = choice and (choice.rpartition(" · ")[0] or choice)
+    if meter and area.curves and meter in area.curves.meters:
+        chart = meters.curve_chart(area.curves.of_meter(meter), area.words)
+        drawn = {meter: chart} if chart else drawn
     variants = {
         f"{meter} · {channel}": spec
         for meter, chart in drawn.items()
@@ -80,7 +78,7 @@ def plot(
     settings = results.manifest["settings"] | ({"lang": lang} if lang else {})
     stored = ResultTables(results, validated(settings, stored=True))
     fleet_figures = _fleet_figures(stored)
-    area_figures = _area_figures(stored, choice)
+    area_figures = _area_figures(choice)
     if area is None and len(stored.directory) == 1 and name in area_figures:
         area = stored.directory["area"][0]
     if area is not None:
@@ -92,7 +90,8 @@ def plot(
         figure = _pick(fleet_figures, Totals(FleetLists(stored)), name)
     label = _label(figure, choice)
     spec = figure.variants[label]
-    drawn = graph_objects.Figure(spec["data"], spec["layout"] | {"template": charts.TEMPLATE})
+    traces = [meters.with_cells(trace) for trace in spec["data"]]
+    drawn = graph_objects.Figure(traces, spec["layout"] | {"template": charts.TEMPLATE})
     title = charts.plain(" · ".join(filter(None, (area, figure.title, label))))
     return drawn.update_layout(
         title={"text": title, "y": 0.97, "yanchor": "top"},

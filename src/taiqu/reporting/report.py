@@ -16,11 +16,14 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
+from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.failures import Failures
@@ -33,16 +36,27 @@ from taiqu.reporting.data.tables import ResultTables, count, nonempty
 from taiqu.reporting.data.totals import Totals
 from taiqu.reporting.figures.charts import Json
 from taiqu.reporting.page import blocks, lookups
-from taiqu.reporting.page.document import Document, by_area_number, footer, pack, unpack
-from taiqu.reporting.page.drawing import draw_areas, packed_views
+from taiqu.reporting.page.document import (
+    Packed,
+    by_area_number,
+    fitting,
+    footer,
+    pack,
+    size,
+    unpack,
+    write_html,
+)
+from taiqu.reporting.page.drawing import PackedView, packed_views, until_full
 from taiqu.reporting.page.tabs import TABS, brief_view, how_read, tab_names, tab_view
 from taiqu.reporting.workbook.sheets import write_list, write_workbook
 
 LISTED_ROWS = 50_000  # Of any list but that of the areas, which is always whole.
 OFFICE_VIEWS = 500  # With more offices, the file has only the plain lists by office.
 FRAME_MB = 5  # Plotly, and the page's own script.
-LOOKUP_MB = 5  # The most that past days' registers may take in the file, and so may curves.
-LOOKUP_AREAS = 16  # Read in one pass.
+LOOKUP_MB = 5.5  # The most that past days' registers may take in the file, and so may curves.
+LOOKUPS = (lookups.day_parts, lookups.curve_parts)
+FEWEST_AREAS = 8  # In a worker's share of the views, since each share passes over every table.
+MOST_SHARES = 8
 NAME_CHARACTERS = 40
 
 
@@ -65,6 +79,10 @@ class Report:
         self._cases = cases
         self._tables: dict[str, Json] = {}
         self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the results, and reads what it needs of them."""
+        return Report, (self.stored.results, self.stored.settings, self._cases, self.stored.office)
 
     def with_cases(self, cases: pl.DataFrame) -> "Report":
         """The same report with newer cases. What does not depend on them is not read again."""
@@ -127,13 +145,13 @@ class Report:
         return {"columns": blocks.columns(nonempty(rows, rows.columns), self.words), "note": note}
 
     def _area(self, area: str) -> Json | None:
-        if area not in self.stored.directory["area"]:
+        if area not in self.stored.areas:
             return None
         return dict(unpack(next(packed_views(self.stored, [area])).packed))
 
     def _days(self, name: str) -> Json | None:
         area, _, month = name.partition("/")
-        parts = lookups.day_parts(self.stored, [unquote(area)], _date(f"{month}-01"))
+        parts = lookups.month_parts(self.stored, [unquote(area)], _date(f"{month}-01"))
         return next((part for _, part in parts), None)
 
     def _curves(self, name: str) -> Json | None:
@@ -165,24 +183,47 @@ class Report:
         )
         write_list(rows.filter(kept.to_series()), self.words, path)
 
-    def write_page(self, path: Path, workers: Workers) -> Failures:
-        """Every tab, and as many areas' views as fit. Gives the areas that could not be drawn."""
-        page, settings = Document(self.words), self.stored.settings.report
-        self._add_tabs(page)
-        most_bytes = (settings.page_mb - FRAME_MB) * 1e6
-        room_bytes = most_bytes - page.packed_bytes
-        areas = self.lists["areas"]["area"].head(settings.detailed_areas * (room_bytes >= 0))
-        views = draw_areas(self.stored, areas.to_list(), workers, room_bytes)
-        for view in views:
-            page.add_packed(f"area/{view.area}", view.packed)
-        for parts in (lookups.day_parts, lookups.curve_parts):
-            room_bytes = min(most_bytes - page.packed_bytes, LOOKUP_MB * 1e6)
-            self._add_lookups(page, parts, [view.area for view in views], room_bytes)
-        page.write(path)
+    def write_page(self, path: Path, workers: Workers, *others: Callable[[], None]) -> Failures:
+        """Every tab, and as many areas' views and lookups as fit. Gives the areas not drawn.
+
+        Workers that are running share this work, and the `others`.
+        """
+        settings = self.stored.settings.report
+        room_bytes = (settings.page_mb - FRAME_MB) * 1e6
+        areas = self.lists["areas"]["area"].head(settings.detailed_areas).to_list()
+        shares = max(min(workers.running, len(areas) // FEWEST_AREAS, MOST_SHARES), 1)
+        calls: list[Callable[[], Any]] = [  # The longest first.
+            *others,
+            *(partial(self._views, areas[n::shares], room_bytes) for n in range(shares)),
+            self._tabs,
+            *(partial(self._lookups, parts, areas, LOOKUP_MB * 1e6) for parts in LOOKUPS),
+        ]
+        if workers.running > 1:
+            done = workers.values(calls, Message("report.drawing"))
+        else:
+            done = [call() for call in calls]
+        *drawn, page, days, curves = done[len(others) :]
+        by_area = {view.area: view for share in drawn for view in share}
+        views = list(until_full((by_area[area] for area in areas), room_bytes - size(page)))
+        page |= {f"area/{view.area}": view.packed for view in views}
+        for parts in (days, curves) if len(views) == len(areas) else ():
+            page |= fitting(parts.items(), room_bytes - size(page))
+        write_html(path, self.words, page)
         return {area: cause for view in views for area, cause in view.failures.items()}
 
-    def _add_tabs(self, page: Document) -> None:
-        page.add("contents", contents := self._contents())
+    def _views(self, areas: Sequence[str], room_bytes: float) -> list[PackedView]:
+        return list(until_full(packed_views(self.stored, areas), room_bytes))
+
+    def _lookups(
+        self,
+        parts: Callable[[ResultTables, Sequence[str]], lookups.Parts],
+        areas: Sequence[str],
+        room_bytes: float = float("inf"),
+    ) -> Packed:
+        return fitting(((name, pack(part)) for name, part in parts(self.stored, areas)), room_bytes)
+
+    def _tabs(self) -> Packed:
+        page = {"contents": pack(contents := self._contents())}
         offices = self.stored.offices if 1 < len(self.stored.offices) <= OFFICE_VIEWS else []
         views = {"brief": brief_view(Totals(self.lists))}
         for tab in contents["tabs"]:
@@ -192,44 +233,31 @@ class Report:
         sources = [block.get("source") for view in views.values() for block in view["blocks"]]
         if self.lists.computed("worklist_meters"):
             sources.append("table/worklist_meters")
-        for name, view in views.items():
-            page.add(name, view)
+        page |= {name: pack(view) for name, view in views.items()}
         numbers = {area: number for number, area in enumerate(self.lists["areas"]["area"])}
         for source in dict.fromkeys(filter(None, sources)):
             table = self.part(source)
-            page.add(source, table if source == "table/areas" else by_area_number(table, numbers))
+            page[source] = pack(
+                table if source == "table/areas" else by_area_number(table, numbers)
+            )
         if "meters" in self.stored:
             rows, areas = meter_index(self.lists, LISTED_ROWS)
             partly = areas < len(self.stored.directory)
-            page.add(
-                "meters", self._columns(rows, self.words("first_meters", count=areas) * partly)
-            )
+            note = self.words("first_meters", count=areas) * partly
+            page["meters"] = pack(self._columns(rows, note))
+        return page
 
-    def _add_lookups(
-        self,
-        page: Document,
-        parts: Callable[[ResultTables, Sequence[str]], lookups.Parts],
-        areas: Sequence[str],
-        room_bytes: float,
-    ) -> None:
-        for start in range(0, len(areas) if room_bytes > 0 else 0, LOOKUP_AREAS):
-            for name, part in parts(self.stored, areas[start : start + LOOKUP_AREAS]):
-                if (room_bytes := room_bytes - len(packed := pack(part))) < 0:
-                    return
-                page.add_packed(name, packed)
-
-    def write_area_pages(self, paths: Mapping[str, Path], workers: Workers) -> Failures:
+    def write_area_pages(self, paths: Mapping[str, Path]) -> Failures:
         """A page for each area, with all its days, curves and work orders."""
         failures: Failures = {}
-        for view in draw_areas(self.stored, list(paths), workers):
-            page = Document(self.words)
-            page.add("contents", self._contents() | {"tabs": {}, "offices": [], "area": view.area})
-            page.add_packed(f"area/{view.area}", view.packed)
+        for view in packed_views(self.stored, list(paths)):
+            contents = self._contents() | {"tabs": {}, "offices": [], "area": view.area}
+            page = {"contents": pack(contents), f"area/{view.area}": view.packed}
             for name in filter(self.lists.computed, ("worklist", "worklist_meters")):
-                page.add(f"table/{name}", self._columns(self.lists[name].filter(area=view.area)))
-            for parts in (lookups.day_parts, lookups.curve_parts):
-                self._add_lookups(page, parts, [view.area], float("inf"))
-            page.write(paths[view.area])
+                page[f"table/{name}"] = pack(self._columns(self.lists[name].filter(area=view.area)))
+            for parts in LOOKUPS:
+                page |= self._lookups(parts, [view.area])
+            write_html(paths[view.area], self.words, page)
             failures |= view.failures
         return failures
 
@@ -237,12 +265,14 @@ class Report:
         self.stored.require(offices=[office])
         return Report(self.stored.results, self.stored.settings, self._cases, office)
 
-    def write_files(self, folder: Path, workers: Workers) -> Failures:
-        """The page and the workbook."""
+    def write_files(self, folder: Path, workers: Workers, long_tables: bool = True) -> Failures:
+        """The page and the workbook; with `long_tables`, also those too long for the workbook."""
         stem = file_stem(self.stored.office, "report-office") if self.stored.office else "report"
-        failures = self.write_page(folder / f"{stem}.html", workers)
-        write_workbook(self.lists, folder / f"{stem}.xlsx")
-        return failures
+        workbook = partial(self._write_workbook, folder / f"{stem}.xlsx", long_tables)
+        return self.write_page(folder / f"{stem}.html", workers, workbook)
+
+    def _write_workbook(self, path: Path, long_tables: bool) -> None:
+        write_workbook(self.lists, path, long_tables)
 
     def write_office(self, office: str, folder: Path) -> list[Path]:
         """A page and a workbook with that office's data alone."""

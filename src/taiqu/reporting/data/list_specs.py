@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from taiqu.core.calendar import Span
 from taiqu.core.messages import Message
 from taiqu.reporting.data import loading
 from taiqu.reporting.data.tables import ResultTables, whole_month
@@ -42,6 +43,7 @@ class ListSpec:
     table: str
     columns: tuple[str, ...]
     arrange: Arrange = lambda _, rows: rows
+    days: Callable[[ResultTables], Span | None] = lambda _: None  # The only ones to read.
 
 
 def _worklist(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -57,8 +59,7 @@ def _worklist_meters(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     if "worklist" not in stored or "meter_days" not in stored:
         return rows.clear()
     named = stored.scan("worklist").select("area", "meter")
-    last = rows.filter(stored.recent("loss", 1))
-    return last.join(named, on=["area", "meter"], how="semi").sort("area", "meter")
+    return rows.join(named, on=["area", "meter"], how="semi").sort("area", "meter")
 
 
 def _cases(_: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -86,10 +87,6 @@ def _archive_changes(_: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _warnings(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     return loading.peaks(stored, rows).drop_nulls("warning")
-
-
-def _last_unread(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
-    return rows.filter(date=stored.as_of).sort(pl.col("read") / pl.col("due"), "area", "meter")
 
 
 def _last_month(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -141,7 +138,6 @@ def _month_report(level: str) -> Arrange:
 
 
 def _office_reads(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
-    rows = rows.filter(stored.recent("read_success", stored.settings.report.history_days))
     sums = pl.col("read", "due").cast(pl.Int64).sum()
     return stored.named(rows).group_by("office", "date").agg(sums)
 
@@ -159,7 +155,7 @@ def _office_month_days(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame
 
 def _office_loss(stored: ResultTables, rows: pl.LazyFrame) -> pl.LazyFrame:
     recent = stored.recent("loss", stored.settings.report.history_days)
-    return rows.filter((pl.col("period") == "month") | recent)
+    return rows.filter((pl.col("period") == "month") | (pl.col("date") >= recent.first))
 
 
 FINDING = ("since", "kwh_per_day", "confidence", "evidence", "shortlist")
@@ -184,6 +180,7 @@ LISTS: Mapping[str, ListSpec] = {
         "meter_days",
         ("area", "meter", "multiplier", "read_on", "import_end", "export_end"),
         _worklist_meters,
+        lambda stored: stored.recent("loss", 1),
     ),
     "findings": ListSpec(
         "findings",
@@ -295,7 +292,12 @@ LISTS: Mapping[str, ListSpec] = {
         ),
         _sorted("p_normal", "month"),
     ),
-    "unread": ListSpec("unread", (*WHO, "meter", "date", "due", "read"), _last_unread),
+    "unread": ListSpec(
+        "unread",
+        (*WHO, "meter", "date", "due", "read"),
+        _sorted(pl.col("read") / pl.col("due"), "area", "meter"),
+        lambda stored: stored.last_days(1),
+    ),
     "problems": ListSpec(
         "problems", (*WHO, *PROBLEM), _sorted("end", only=IS_PROBLEM, descending=True)
     ),
@@ -333,7 +335,12 @@ LISTS: Mapping[str, ListSpec] = {
     "office_month_days": ListSpec(
         "loss_monthly", ("office", "month", "areas", "whole"), _office_month_days
     ),
-    "office_reads": ListSpec("read_success", ("office", "date", "read", "due"), _office_reads),
+    "office_reads": ListSpec(
+        "read_success",
+        ("office", "date", "read", "due"),
+        _office_reads,
+        lambda stored: stored.recent("read_success", stored.settings.report.history_days),
+    ),
     "office_problems": ListSpec("problems", ("office", "code", "areas"), _office_problems),
     "office_forecast": ListSpec("forecast_offices", ("office", "time", *banded("kw"))),
 }

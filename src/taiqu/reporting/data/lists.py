@@ -59,7 +59,7 @@ class FleetLists:
         if name in self._read or name == "areas":
             return self[name].lazy()
         spec = LISTS[name]
-        rows = spec.arrange(self.stored, self.stored.scan(spec.table))
+        rows = spec.arrange(self.stored, self.stored.scan(spec.table, days=spec.days(self.stored)))
         rows = self.stored.named(rows) if "name" in spec.columns else rows
         present = rows.collect_schema()
         records = [column + RECORD for column in spec.columns if column + RECORD in present]
@@ -85,7 +85,7 @@ class FleetLists:
         stored = self.stored
         rows = ensured(stored.directory.lazy(), ["manager"])
         rows = rows.select(*WHO, "manager", "capacity_kva")
-        reads = stored.read("read_success", stored.recent("read_success", 1))
+        reads = stored.read("read_success", days=stored.recent("read_success", 1))
         outlook = stored.read("outlook", pl.col("month") == pl.max("month"))
         parts = (
             _latest_balance(stored),

@@ -6,9 +6,11 @@ from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.tables import SCHEMAS, conform
@@ -17,6 +19,8 @@ from taiqu.engine.results.outward import RECORD
 from taiqu.reporting.words import Wording
 
 AREA = pl.col("area")
+KEYS = ("area", "meter")
+ALL_DAYS = Span(date(1800, 1, 1), date(2200, 1, 1))
 EMPTY = pl.DataFrame()
 SHORTEST_MONTH_DAYS = 28
 NOTES_ON_FILES = ("fleet.written", "fleet.kept_edited", "fleet.older_files")
@@ -42,15 +46,19 @@ class ResultTables:
         self._has_rows: dict[str, bool] = {}
         self._last: dict[str, date] = {}
 
-    def _of_fleet(self, name: str, areas: Sequence[str] | None = None) -> pl.LazyFrame:
+    def _of_fleet(
+        self, name: str, areas: Sequence[str] | None = None, days: Span | None = None
+    ) -> pl.LazyFrame:
         if name in self._newer:
             return self._newer[name].lazy().filter(True if areas is None else among(areas))
         if name == "problems" and name not in self.results:
             name = "loss_problems"  # `taiqu loss` writes only these; `run` merges them.
-        return self.results.scan(name, areas) if name in self.results else EMPTY.lazy()
+        return self.results.scan(name, areas, days) if name in self.results else EMPTY.lazy()
 
-    def as_stored(self, name: str, areas: Sequence[str] | None = None) -> pl.LazyFrame:
-        rows = self._of_fleet(name, areas)
+    def as_stored(
+        self, name: str, areas: Sequence[str] | None = None, days: Span | None = None
+    ) -> pl.LazyFrame:
+        rows = self._of_fleet(name, areas, days)
         if self.office is None:
             return rows
         columns = rows.collect_schema()
@@ -71,22 +79,37 @@ class ResultTables:
         return self._has_rows[name]
 
     def scan(
-        self, name: str, *conditions: pl.Expr, areas: Sequence[str] | None = None
+        self,
+        name: str,
+        *conditions: pl.Expr,
+        areas: Sequence[str] | None = None,
+        days: Span | None = None,
     ) -> pl.LazyFrame:
         """With plain text for categories, and times on the local clock.
 
-        `areas` picks rows as `among` does, but opens only the parts that can hold them.
+        `areas` and `days` pick rows, and only the parts that can hold them are opened.
         """
-        rows = self.as_stored(name, areas)
+        rows = self.as_stored(name, areas, days)
+        if days is not None and "time" in rows.collect_schema():
+            ends = map(self.midnight, (days.first, days.last + timedelta(1)))
+            rows = rows.filter(pl.col("time").is_between(*ends, closed="left"))  # type: ignore[misc]
+        elif days is not None and self.computed(name):
+            rows = rows.filter(pl.col("date").is_between(days.first, days.last))
         return (rows.filter(*conditions) if conditions else rows).with_columns(
             (cs.categorical() | cs.enum()).cast(pl.String),
             cs.datetime(time_zone="*").dt.replace_time_zone(None),
         )
 
     def read(
-        self, name: str, *conditions: pl.Expr, areas: Sequence[str] | None = None
+        self,
+        name: str,
+        *conditions: pl.Expr,
+        areas: Sequence[str] | None = None,
+        days: Span | None = None,
     ) -> pl.DataFrame:
-        return self.collect(self.scan(name, *conditions, areas=areas)) if name in self else EMPTY
+        if name not in self:
+            return EMPTY
+        return self.collect(self.scan(name, *conditions, areas=areas, days=days))
 
     def collect(self, rows: pl.LazyFrame) -> pl.DataFrame:
         """With messages worded anew, in the reports' language."""
@@ -108,9 +131,9 @@ class ResultTables:
             self._last[name] = self._of_fleet(name).select(pl.max(column)).collect().item()
         return self._last[name]
 
-    def recent(self, name: str, days: int) -> pl.Expr:
-        """Picks the last days of a daily table."""
-        return pl.col("date") > (self.last(name) - timedelta(days) if name in self else date.min)
+    def recent(self, name: str, days: int) -> Span:
+        """The last days of a daily table."""
+        return since(self.last(name) - timedelta(days - 1)) if name in self else ALL_DAYS
 
     @property
     def as_of(self) -> date:
@@ -120,13 +143,13 @@ class ResultTables:
         """The first of the last days of meter data."""
         return self.as_of - timedelta(days - 1)
 
-    def since(self, day: date) -> pl.Expr:
-        """Picks the stored times from that day on."""
-        zone = self.manifest["timezone"]
-        return pl.col("time") >= datetime.combine(day, time(), ZoneInfo(zone) if zone else None)
+    def last_days(self, days: int) -> Span:
+        return Span(self.first_day(days), self.as_of)
 
-    def during(self, first: date, days: int) -> pl.Expr:
-        return self.since(first) & ~self.since(first + timedelta(days))
+    def midnight(self, day: date) -> datetime:
+        """The start of a day, as times are stored."""
+        zone = self.manifest["timezone"]
+        return datetime.combine(day, time(), ZoneInfo(zone) if zone else None)
 
     @property
     def run_notes(self) -> list[str]:
@@ -141,6 +164,10 @@ class ResultTables:
         facts = conform(self._of_fleet("areas").collect(), SCHEMAS["areas"])
         rows = ids.join(facts, on="area", how="left", maintain_order="left")
         return rows if self.office is None else rows.filter(office=self.office)
+
+    @cached_property
+    def areas(self) -> set[str]:
+        return set(self.directory["area"])
 
     @cached_property
     def offices(self) -> list[str]:
@@ -174,6 +201,10 @@ def among(areas: Sequence[str]) -> pl.Expr:
     return AREA.is_in(list(areas))
 
 
+def since(day: date) -> Span:
+    return Span(day, ALL_DAYS.last)
+
+
 def count(rows: pl.LazyFrame) -> int:
     return int(rows.select(pl.len()).collect().item())
 
@@ -192,7 +223,8 @@ def ensured(rows: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
 
 def nonempty(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """Those of the columns that exist and hold anything."""
-    columns = [rows[name] for name in names if name in rows.columns]
+    present = set(rows.columns)
+    columns = [rows.get_column(name) for name in names if name in present]
     return pl.DataFrame([s for s in columns if s.null_count() < len(s) or not len(s)])
 
 
@@ -204,6 +236,20 @@ def whole_month(columns: Container[str]) -> pl.Expr:
 
 
 def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFrame:
-    """In order, with an empty row for each absent step, so that no line bridges a gap."""
-    rows = rows.unique(column, keep="first", maintain_order=True).sort(column)
-    return rows.upsample(column, every=step) if len(rows) > 1 else rows
+    """In order, with an empty row for each absent step, so that no line bridges a gap.
+
+    `step` is a length of time, `1d` or `1mo`.
+    """
+    stamps = rows[column].to_numpy()
+    if isinstance(step, str):
+        stamps, length = stamps.astype({"1d": "M8[D]", "1mo": "M8[M]"}[step]), np.timedelta64(1)
+    else:
+        length = np.timedelta64(step)
+    if (np.diff(stamps) == length).all():
+        return rows
+    known, first = np.unique(stamps, return_index=True)
+    every = np.arange(known[0], known[-1] + np.timedelta64(1), length)
+    at = np.searchsorted(known, every).clip(max=len(known) - 1)
+    places = pl.Series(first[at]).scatter(np.flatnonzero(known[at] != every), None)
+    rows = rows.gather(places)
+    return rows.with_columns(pl.Series(column, every.astype("M8[us]")).cast(rows[column].dtype))

@@ -74,9 +74,12 @@ def plain(text: str) -> str:
 def rounded(values: Values, digits: int) -> list[float | None]:
     """In NumPy, since a page has thousands of short series and polars is slow to start on each."""
     array = np.asarray(values, float).round(digits) + 0.0  # Not -0.0.
-    listed = array.astype(object)
-    listed[~np.isfinite(array)] = None
-    return list(listed)
+    known = np.isfinite(array)
+    if known.all():
+        return list(array.tolist())
+    listed = np.empty(len(array), object)  # All None.
+    listed[known] = array[known]
+    return list(listed.tolist())
 
 
 def numbers(values: Values) -> list[float | None]:
@@ -91,7 +94,8 @@ def along(when: Values) -> Json:
     steps = np.diff(times.astype("datetime64[ms]").astype(np.int64))
     if len(steps) and steps.min() == steps.max():
         return {"x0": str(times[0].item()), "dx": int(steps[0])}
-    return {"x": [str(time) for time in times.tolist()]}
+    unit = "D" if times.dtype == "M8[D]" else "m"
+    return {"x": np.datetime_as_string(times, unit).tolist()}  # type: ignore[call-overload]
 
 
 def line(when: Values, values: Values, name: str, colour: str, dash: str = "solid") -> Json:

@@ -2,20 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from taiqu.reporting.data.area import SEEN_BY_HOUR, AreaData
+from taiqu.core.arrays import HOUR, ratio
+from taiqu.reporting.data.area import AreaData
 from taiqu.reporting.data.tables import gapless
 from taiqu.reporting.figures import charts
 from taiqu.reporting.figures.charts import BLUE, GREEN, INK, ORANGE, RED, SKY, Chart, Json
 from taiqu.reporting.figures.energy import daily_loss
 
 HEIGHT = 250
+SEEN_BY_HOUR = ("clock_offset", "unregistered_generation", "unmetered_load")
 
 
 def evidence(area: AreaData, finding: dict[str, Any]) -> Chart | None:
     rows, words = daily_loss(area), area.words
-    if rows.is_empty() or rows["loss_kwh"].is_null().all():
+    if rows.is_empty() or not rows["loss_kwh"].count():
         return None
     if finding["cause"] == "technical":
         return _loss_against_supply(area, rows)
@@ -66,9 +69,7 @@ def _meters(area: AreaData, finding: dict[str, Any]) -> list[Json]:
     """What the named meter recorded, or the shortlisted ones. Estimated days are not drawn."""
     if area["suspect_days"].is_empty():
         return []
-    days = area["suspect_days"].filter(rank=finding["rank"]).sort("meter")
-    net_kwh = pl.col("import_kwh") - pl.col("export_kwh").fill_null(0)
-    days = days.with_columns(kwh=pl.when(pl.col("source") != "estimated").then(net_kwh))
+    days = area["suspect_days"].filter(rank=finding["rank"])
     traces = []
     for rows, colour in zip(days.partition_by("meter"), (BLUE, INK, SKY), strict=False):
         name = area.words("meter_named", meter=charts.plain(rows["meter"][0]))
@@ -90,23 +91,27 @@ def _attributed(area: AreaData, finding: dict[str, Any]) -> list[Json]:
 
 def _mean_day(area: AreaData) -> Json | None:
     """The head meter beside its customers' sum, if every one of them was measured at every hour."""
-    if area["by_hour"].is_empty() or area["meter_days"].is_empty():
+    curves, words = area.curves, area.words
+    if not curves or "kw" not in curves.values or area["last_registers"].is_empty():
         return None
-    listed = area["meter_days"].filter(
-        pl.col("date") == pl.max("date"), pl.col("role") != "generator"
-    )
-    rows = area["by_hour"].join(listed.select("meter", "role"), on="meter")
-    if len(rows) != 24 * len(listed):
+    roles = dict(area["last_registers"].select("meter", "role").iter_rows())
+    listed = {meter: role == "head" for meter, role in roles.items() if role != "generator"}
+    if not listed or not listed.keys() <= set(curves.meters):
         return None
-    head, kw = pl.col("role") == "head", pl.col("kw")
-    sums = rows.group_by("hour").agg(head=kw.filter(head).sum(), customers=kw.filter(~head).sum())
-    sums, words = sums.sort("hour"), area.words
-    hours = pl.datetime(2000, 1, 1, sums["hour"], 30)
-    when = sums.select(hours).to_series()
+    kw = curves.measured("kw")
+    known = ~np.isnan(kw)
+    cells, size = (curves.meter * 24 + curves.minutes // 60 % 24)[known], 24 * len(curves.meters)
+    means = ratio(np.bincount(cells, kw[known], size), np.bincount(cells, minlength=size))
+    means = means.reshape(-1, 24)[[curves.meters.index(meter) for meter in listed]]
+    if np.isnan(means).any():
+        return None
+    is_head = np.array(list(listed.values()))
+    head, customers = means[is_head].sum(axis=0), means[~is_head].sum(axis=0)
+    when = np.datetime64("2000-01-01T00:30") + np.arange(24) * HOUR
     traces = [
-        charts.bars(when, sums["head"] - sums["customers"], words("difference"), ORANGE),
-        charts.line(when, sums["head"], words.term("role", "head"), BLUE),
-        charts.line(when, sums["customers"], words("customers_sum"), INK, "dot"),
+        charts.bars(when, head - customers, words("difference"), ORANGE),
+        charts.line(when, head, words.term("role", "head"), BLUE),
+        charts.line(when, customers, words("customers_sum"), INK, "dot"),
     ]
     spec = charts.over_time(traces, "kW", "%H:%M", height=HEIGHT)
     spec["layout"]["xaxis"] |= {"tickformat": "%H:%M", "tickformatstops": []}

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import polars as pl
 
 from taiqu.reporting.columns import worded
@@ -25,21 +26,26 @@ def loss_trend(totals: Totals, period: str | None = None) -> Chart | None:
     rows = gapless(rows, "date", STEPS[period])
     traces = [charts.line(rows["date"], rows["loss_rate"], words.heading("loss_rate"), BLUE)]
     if period == "month":
-        part = pl.col("date").is_in(totals.part_months)
-        traces += month_marks(rows, part, pl.col("estimated_sales_kwh") != 0, words)
+        rows = rows.with_columns(
+            month="date",
+            part_month=pl.col("date").is_in(totals.part_months),
+            part_estimated=pl.col("estimated_sales_kwh") != 0,
+        )
+        traces += month_marks(rows, words)
     spec = charts.over_time(traces, "%", STAMPS[period], yaxis={"rangemode": "tozero"})
     return Chart(words(f"loss_by_{period}"), {"": spec})
 
 
-def month_marks(
-    rows: pl.DataFrame, part: pl.Expr, estimated: pl.Expr, words: Wording
-) -> list[Json]:
-    """Marks on the loss rates of months that are not whole, or not wholly measured."""
-    kinds = (("part_month", part, INK, "square"), ("part_estimated", estimated, GREY, "circle"))
+def month_marks(rows: pl.DataFrame, words: Wording) -> list[Json]:
+    """Marks on the loss rates of the months that are `part_month`, or `part_estimated`."""
+    months, rates = rows["month"].to_numpy(), rows["loss_rate"].to_numpy()
     return [
-        charts.rings(months["date"], months["loss_rate"], words(name), colour, symbol)
-        for name, which, colour, symbol in kinds
-        if len(months := rows.filter(which).drop_nulls("loss_rate"))
+        charts.rings(months[marked], rates[marked], words(name), colour, symbol)
+        for name, colour, symbol in (
+            ("part_month", INK, "square"),
+            ("part_estimated", GREY, "circle"),
+        )
+        if (marked := rows[name].to_numpy().astype(bool) & ~np.isnan(rates)).any()
     ]
 
 

@@ -2,68 +2,50 @@
 
 import base64
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
+from functools import reduce
 
 import numpy as np
-import polars as pl
 
-from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.arrays import Floats, Ints, Mask, Times, ratio
 from taiqu.core.tables import CHANNELS, quantity_of
 from taiqu.jobs.loss import voltage_limits
 from taiqu.reporting.data.area import AreaData
-from taiqu.reporting.data.curves import MAP_METERS, MEASURED, STATES, StateMap, measured
-from taiqu.reporting.data.tables import by_key, gapless
+from taiqu.reporting.data.curves import ABSENT, ESTIMATED, STATES, RepairedRows, run_starts
+from taiqu.reporting.data.states import MAP_METERS, StateMap
 from taiqu.reporting.figures import charts
 from taiqu.reporting.figures.charts import BLUE, INK, ORANGE, PALE, Chart, Json
 from taiqu.reporting.figures.fleet import CLOCK
 from taiqu.reporting.words import Wording
 
 STATE_COLOURS = ("white", PALE, ORANGE, INK)  # They differ in lightness, so grey prints show them.
-DAY_STATES = {"split": 2, "estimated": 2, "missing": 3}  # Any other source is measured.
 UNITS = {"kw": "kW", "volts": "V", "amps": "A", "kvar": "kvar"}  # In order of interest.
 BY_INTEREST = sorted(CHANNELS, key=lambda name: list(UNITS).index(quantity_of(name)))
 PHASES = {"a": ORANGE, "b": BLUE, "c": INK}  # Not the usual green and red: colour-blind safe.
+CURVE_METERS = 3
 MOST_CURVES = 4
 MOST_POINTS = 4032  # Two weeks of five-minute readings.
 
 
 def state_map(area: AreaData) -> Chart | None:
     words = area.words
-    maps = {words("of_curves"): area.states, words("of_days"): _day_states(area["meter_days"])}
-    present = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -pair[1].of_meters)
+    maps = {words("of_curves"): area.curve_states, words("of_days"): area.day_states}
+    present = sorted(((k, m) for k, m in maps.items() if m), key=lambda pair: -len(pair[1].meters))
     if not present:
         return None
-    most = present[0][1].of_meters
+    most = len(present[0][1].meters)
     note = words("map_note", shown=MAP_METERS, count=most) if most > MAP_METERS else ""
     return Chart(words("map"), {label: _heatmap(states, words) for label, states in present}, note)
-
-
-def _day_states(days: pl.DataFrame) -> StateMap | None:
-    if days.is_empty():
-        return None
-    state = pl.col("source").replace_strict(DAY_STATES, default=MEASURED, return_dtype=pl.Int8)
-    days = days.with_columns(state=state, day=(pl.col("date") - pl.min("date")).dt.total_days())
-    meters = days.group_by("meter").agg(pl.col("role").eq("head").any(), pl.sum("state"))
-    meters = meters.sort(~pl.col("role"), -pl.col("state"), "meter").select("meter")
-    cells = days.join(meters.head(MAP_METERS).with_row_index("row"), on="meter")
-    shown, first = meters["meter"].head(MAP_METERS).to_list(), days["date"].sort()[0]
-    states = np.zeros((len(shown), days["day"].to_numpy().max() + 1), np.int8)
-    states[cells["row"], cells["day"]] = cells["state"]
-    return StateMap(shown, len(meters), datetime.combine(first, time()), timedelta(1), states)
 
 
 def _heatmap(states: StateMap, words: Wording) -> Json:
     count, daily = len(STATES), states.step == timedelta(1)
     cells = {
         "type": "heatmap",
-        "z": {
-            "dtype": "i1",
-            "shape": "{},{}".format(*states.cells.shape),
-            "bdata": base64.b64encode(states.cells.tobytes()).decode(),
-        },
+        "runs": _runs(states.cells),
         "x0": str(states.start),
         "dx": states.step.total_seconds() * 1000,
-        "y": [charts.plain(meter) for meter in states.meters],
+        "y": [charts.plain(meter) for meter in states.meters[:MAP_METERS]],
         "zmin": -0.5,
         "zmax": count - 0.5,
         "colorscale": [[(n + e) / count, c] for n, c in enumerate(STATE_COLOURS) for e in (0, 1)],
@@ -88,29 +70,43 @@ def _heatmap(states: StateMap, words: Wording) -> Json:
         "showgrid": False,
         "tickfont": {"size": 10},
     }
-    spec["layout"] |= {"yaxis": yaxis, "height": min(110 + 12 * len(states.meters), 480)}
+    spec["layout"] |= {"yaxis": yaxis, "height": min(110 + 12 * len(states.cells), 480)}
     return spec
 
 
-def _channels(rows: pl.DataFrame) -> list[str]:
-    return [
-        name for name in BY_INTEREST if name in rows.columns and rows[name].null_count() < len(rows)
-    ]
+def _runs(cells: Ints) -> Json:
+    """In place of Plotly's `z`, which is twenty times as long. The page's script expands it."""
+    starts = run_starts(states := cells.ravel())
+    lengths = np.diff(starts, append=len(states))
+    return {"values": states[starts].tolist(), "lengths": lengths.tolist()}
 
 
-def _curve(rows: pl.DataFrame, channel: str, words: Wording) -> Json:
+def with_cells(trace: Json) -> Json:
+    """A map's runs as Plotly's `z`, for a figure outside the page. Other traces stay."""
+    if not (runs := trace.get("runs")):
+        return trace
+    cells = np.repeat(np.array(runs["values"], np.int8), runs["lengths"])
+    z = {"dtype": "i1", "shape": f"{len(trace['y'])},{len(cells) // len(trace['y'])}"}
+    z["bdata"] = base64.b64encode(cells.tobytes()).decode()
+    return {name: value for name, value in trace.items() if name != "runs"} | {"z": z}
+
+
+def _channels(rows: RepairedRows) -> list[str]:
+    return [name for name in BY_INTEREST if name in rows.values]
+
+
+def _curve(rows: RepairedRows, channel: str, words: Wording) -> Json:
     """One channel at its own interval. Of too long a curve, the part around its last estimate."""
-    flags = rows[f"{channel}_estimated"].to_numpy()
-    due = ~np.isnan(flags)
-    times, first = np.unique(rows["time"].to_numpy()[due], return_index=True)
-    step = np.diff(times).min() if len(times) > 1 else np.timedelta64(1, "h")
-    slots = (times - times[0]) // step
+    due = np.flatnonzero(rows.states[channel] != ABSENT)
+    minutes, first = np.unique(rows.minutes[due], return_index=True)
+    step = np.diff(minutes).min() if len(minutes) > 1 else 60
+    slots = (minutes - minutes[0]) // step
     values, estimated = np.full(slots[-1] + 1, np.nan), np.zeros(slots[-1] + 1, bool)
-    values[slots] = rows[channel].to_numpy()[due][first]
-    estimated[slots] = flags[due][first] > 0
+    values[slots] = rows.values[channel][due[first]]
+    estimated[slots] = rows.states[channel][due[first]] == ESTIMATED
     end = np.flatnonzero(estimated)[-1] + MOST_POINTS // 2 if estimated.any() else len(values)
     shown = np.arange(len(values))[: max(end, MOST_POINTS)][-MOST_POINTS:]
-    when, values, estimated = times[0] + shown * step, values[shown], estimated[shown]
+    when, values, estimated = rows.times(minutes[0] + shown * step), values[shown], estimated[shown]
 
     def only(kept: Mask) -> Floats:
         return np.where(kept, values, np.nan)
@@ -125,7 +121,7 @@ def _curve(rows: pl.DataFrame, channel: str, words: Wording) -> Json:
 
 
 def curve_chart(
-    rows: pl.DataFrame, words: Wording, channels: Sequence[str] | None = None
+    rows: RepairedRows, words: Wording, channels: Sequence[str] | None = None
 ) -> Chart | None:
     """One meter's curves, by default of all its channels."""
     variants = {
@@ -137,12 +133,14 @@ def curve_chart(
 
 def leading_curves(area: AreaData) -> dict[str, Chart]:
     """By meter: each leading meter's first channel, then their other channels with estimates."""
-    meters = by_key(area["curves"], "meter")
+    if not area.curves or not area.curve_states:
+        return {}
+    meters = {name: area.curves.of_meter(name) for name in area.curve_states.meters[:CURVE_METERS]}
     candidates = [
         (place, meter, name)
         for meter, rows in meters.items()
         for place, name in enumerate(_channels(rows))
-        if not place or rows[f"{name}_estimated"].sum()
+        if not place or (rows.states[name] == ESTIMATED).any()
     ]
     chosen: dict[str, list[str]] = {}
     for _, meter, name in sorted(candidates, key=lambda candidate: candidate[0])[:MOST_CURVES]:
@@ -153,44 +151,58 @@ def leading_curves(area: AreaData) -> dict[str, Chart]:
     return {meter: chart for meter, chart in drawn.items() if chart}
 
 
-def _head(area: AreaData, quantity: str) -> pl.DataFrame:
-    """One quantity's measured channels at the first head meter, or at the only meter."""
-    rows, heads = area["curves"], area["heads"]
-    if area.states and area.states.of_meters == 1:
-        heads = rows
-    if rows.is_empty() or heads.is_empty():
-        return pl.DataFrame()
-    rows = rows.filter(meter=heads["meter"][0])
-    names = [name for name in _channels(rows) if quantity_of(name) == quantity]
-    if not names:
-        return pl.DataFrame()
-    return rows.select("time", *map(measured, names))
+def _head(area: AreaData) -> RepairedRows | None:
+    """The curves of the first head meter, or of the only meter."""
+    if not (curves := area.curves):
+        return None
+    if len(curves.meters) == 1:
+        return curves.of_meter(curves.meters[0])
+    heads = area["heads"]
+    return (
+        curves.of_meter(head)
+        if len(heads) and (head := heads["meter"][0]) in curves.meters
+        else None
+    )
 
 
-def _hourly(rows: pl.DataFrame) -> pl.DataFrame:
-    return gapless(rows.group_by(pl.col("time").dt.truncate("1h")).mean(), "time", "1h")
+def _hours(rows: RepairedRows) -> tuple[Times, Ints]:
+    """Every hour from the first row's to the last's, and each row's place among them."""
+    hours = rows.minutes // 60
+    first = hours.min()
+    return rows.times(np.arange(first, hours.max() + 1) * 60), hours - first
+
+
+def _hourly_means(rows: RepairedRows, values: Floats) -> tuple[Times, Floats]:
+    (hours, places), known = _hours(rows), ~np.isnan(values)
+    sums = np.bincount(places[known], values[known], len(hours))
+    return hours, ratio(sums, np.bincount(places[known], minlength=len(hours)))
+
+
+def _volts(rows: RepairedRows) -> list[str]:
+    return [name for name in _channels(rows) if quantity_of(name) == "volts"]
 
 
 def voltage(area: AreaData) -> Chart | None:
-    hours, head, words = area["voltage_range"], _head(area, "volts"), area.words
-    if hours.is_empty() or not hours["low"].count():
+    curves, words = area.curves, area.words
+    if not curves or not (measured := [curves.measured(name) for name in _volts(curves)]):
         return None
-    hours = gapless(hours, "time", "1h")
-    ranges = {"base": charts.numbers(hours["low"]), "hoverinfo": "skip"}
-    spread = charts.bars(
-        hours["time"], hours["high"] - hours["low"], words("voltage_range"), "#d3dbe2"
-    )
-    traces = [spread | ranges]
-    head = _hourly(head) if len(head) else head
-    for name in head.columns[1:]:
-        colour = PHASES.get(name.partition("_")[2], BLUE)
-        label = name.partition("_")[2].upper() or words.term("driver", name)
-        traces.append(charts.line(head["time"], head[name], label, colour))
-    shapes = _spells(area, hours["time"], "over_voltage", "under_voltage")
+    hours, places = _hours(curves)
+    lows, highs = np.full((2, len(hours)), np.nan)
+    np.fmin.at(lows, places, reduce(np.fmin, measured))
+    np.fmax.at(highs, places, reduce(np.fmax, measured))
+    if np.isnan(lows).all():
+        return None
+    spread = charts.bars(hours, highs - lows, words("voltage_range"), "#d3dbe2")
+    traces = [spread | {"base": charts.numbers(lows), "hoverinfo": "skip"}]
+    if head := _head(area):
+        for name in _volts(head):
+            colour = PHASES.get(name.partition("_")[2], BLUE)
+            label = name.partition("_")[2].upper() or words.term("driver", name)
+            traces.append(charts.line(*_hourly_means(head, head.measured(name)), label, colour))
+    shapes = _spells(area, hours[0].item(), "over_voltage", "under_voltage")
     low, high = voltage_limits(area.settings.loss, area.country)
-    lows, highs = (hours[name].drop_nulls().to_numpy() for name in ("low", "high"))
-    reach = [float(lows.min()), float(highs.max())]
-    if low / 2 < np.median(lows) < high * 1.25:  # The limits are for phase voltages.
+    reach = [float(np.nanmin(lows)), float(np.nanmax(highs))]
+    if low / 2 < np.nanmedian(lows) < high * 1.25:  # The limits are for phase voltages.
         label = f"{low:.4g}–{high:.4g} V"
         shapes += [
             charts.level(low, label, INK),
@@ -202,38 +214,38 @@ def voltage(area: AreaData) -> Chart | None:
     return Chart(words("voltage"), {"": spec}, words("voltage_note"))
 
 
-def _spells(area: AreaData, times: pl.Series, *checks: str) -> list[Json]:
+def _spells(area: AreaData, first: datetime, *checks: str) -> list[Json]:
     """Shading for the spells of the `operating` table."""
     if area["operating"].is_empty():
         return []
-    rows = area["operating"].filter(pl.col("check").is_in(checks), pl.col("end") > times[0])
+    spells = zip(*(area["operating"][name] for name in ("start", "end", "check")), strict=True)
     # Many customers' spells overlap. Shaded one over another, they would hide the curves.
-    starts_anew = (pl.col("start") > pl.col("end").cum_max().shift()).fill_null(True)
-    runs = rows.sort("start").group_by(run=starts_anew.cum_sum(), maintain_order=True)
-    rows = runs.agg(pl.min("start"), pl.max("end"))
+    merged: list[list[datetime]] = []
+    for start, end, _ in sorted(one for one in spells if one[2] in checks and one[1] > first):
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
     look = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 0}}
     look |= {"fillcolor": "rgba(213,94,0,0.18)", "name": area.words("listed_spell")}
     return [
-        look | {"x0": str(max(start, times[0])), "x1": str(end), "showlegend": not number}
-        for number, (start, end) in enumerate(rows.select("start", "end").iter_rows())
+        look | {"x0": str(max(start, first)), "x1": str(end), "showlegend": not number}
+        for number, (start, end) in enumerate(merged)
     ]
 
 
 def imbalance(area: AreaData) -> Chart | None:
-    head, words = _head(area, "amps"), area.words
+    head, words = _head(area), area.words
     phases = [f"amps_{phase}" for phase in PHASES]
-    if not set(phases) <= set(head.columns):
+    if not head or not set(phases) <= head.values.keys():
         return None
-    amps = head.select(pl.col(phases).abs()).to_numpy()
-    largest = amps.max(axis=1)
-    share = pl.Series(ratio(largest - amps.min(axis=1), largest), nan_to_null=True)
-    hours = _hourly(head.select("time", share=share))
-    limit, spells = (
-        area.settings.loss.imbalance_limit,
-        _spells(area, head["time"], "current_imbalance"),
-    )
+    amps = np.abs([head.measured(name) for name in phases])
+    largest = amps.max(axis=0)
+    hours, shares = _hourly_means(head, ratio(largest - amps.min(axis=0), largest))
+    limit = area.settings.loss.imbalance_limit
+    spells = _spells(area, head.times(head.minutes).min().item(), "current_imbalance")
     spec = charts.over_time(
-        [charts.line(hours["time"], hours["share"], words("imbalance"), BLUE)],
+        [charts.line(hours, shares, words("imbalance"), BLUE)],
         "%",
         CLOCK,
         shapes=[charts.level(limit, words("limit", limit=limit), INK), *spells],

@@ -8,7 +8,6 @@ import polars as pl
 from taiqu.reporting.columns import spelled
 from taiqu.reporting.data.area import LISTED_ROWS, AreaData
 from taiqu.reporting.data.list_specs import BALANCE, LISTS, METER_ERROR, PROBLEM, WHO
-from taiqu.reporting.data.loading import EXTREME
 from taiqu.reporting.data.tables import nonempty
 from taiqu.reporting.figures import energy, meters
 from taiqu.reporting.figures.charts import Json
@@ -24,6 +23,7 @@ FINDING_FACTS = (
 DAY = ("date", *BALANCE, "loss_class", "margin_kwh", "unread_customers", "reason")
 MONTH = ("month", "first_day", "last_day", "days", *BALANCE, "loss_class", "margin_kwh", "reason")
 SPELL = ("check", "meter", "phase", "start", "end", "hours", "extreme")
+PHASE = ("meter", "phase", "listed_phase", "correlation", "note")
 TABLE_ROWS = 7
 PRINTED_DAYS = 62
 
@@ -45,10 +45,8 @@ def area_view(area: AreaData, failure: str | None) -> Json:
             *blocks.paired(energy.supply_and_sales(area), energy.loss_trend(area)),
             _days(area),
             _meter_days(area),
-            _ended_findings(area),
-            _table(
-                area, "cases", area["cases"].rename({"outcome": "recorded_outcome"}, strict=False)
-            ),
+            _table(area, "other_findings", area["ended_findings"], _columns("findings")),
+            _table(area, "cases", area["cases"]),
         ),
         *blocks.section(
             words("section_load"),
@@ -72,7 +70,7 @@ def area_view(area: AreaData, failure: str | None) -> Json:
             _table(area, "unread", area["unread"]),
             _meter_errors(area),
             _table(area, "technical_loss", area["technical_loss"]),
-            _phases(area),
+            _table(area, "phases", area["phases"], PHASE),
             _latest(area, "problems", "problems", PROBLEM),
         ),
         blocks.figure(energy.relations(area)),
@@ -103,15 +101,21 @@ def _table(
     area: AreaData, name: str, rows: pl.DataFrame, columns: Sequence[str] = (), **options: Any
 ) -> Json | None:
     """By default with the columns of the fleet's list of that name."""
-    columns = columns or [column for column in LISTS[name].columns if column not in WHO]
+    if rows.is_empty():
+        return None
+    columns = columns or _columns(name)
     options = {"id": name, "rows": TABLE_ROWS, "searched": len(rows) > TABLE_ROWS} | options
     return blocks.table(area.words(name), nonempty(rows, columns), area.words, **options)
+
+
+def _columns(name: str) -> list[str]:
+    return [column for column in LISTS[name].columns if column not in WHO]
 
 
 def _days(area: AreaData) -> Json | None:
     if area["loss"].is_empty():
         return None
-    rows, has_meters = area["loss"].sort("date", descending=True), len(area["meter_days"]) > 0
+    rows, has_meters = area["loss"].sort("date", descending=True), len(area["last_registers"]) > 0
     note = area.words("days_note") if has_meters else ""
     return _table(area, "days", rows, DAY, printed=PRINTED_DAYS, day_links=has_meters, note=note)
 
@@ -124,15 +128,14 @@ def _months(area: AreaData) -> Json | None:
 
 def _meter_days(area: AreaData) -> Json | None:
     """The readings behind a day's loss. The last day's come with the view."""
-    if area["meter_days"].is_empty():
+    if (rows := area["last_registers"]).is_empty():
         return None
-    rows = area["meter_days"].filter(pl.col("date") == pl.max("date"))
     days = area["loss"]["date"] if len(area["loss"]) else rows["date"]
     return {
         "kind": "meter_days",
         "title": area.words("meter_days"),
         "prefix": part_prefix("days", area.facts["area"]),
-        "has_curves": len(area["curves"]) > 0,
+        "has_curves": area.curves is not None,
         "first": str(days.min()),
         "last": str(rows["date"][0]),
         "columns": meter_day_columns(rows, area.words),
@@ -141,26 +144,15 @@ def _meter_days(area: AreaData) -> Json | None:
 
 def _curves(area: AreaData) -> Json | None:
     """Any meter's curves. Those of the leading meters come with the view."""
-    if not (leading := meters.leading_curves(area)):
+    if not area.curve_states or not (leading := meters.leading_curves(area)):
         return None
     return {
         "kind": "curves",
         "title": area.words("repaired_curves"),
         "prefix": part_prefix("curves", area.facts["area"]),
-        "meters": area["curve_meters"]["meter"].to_list(),
+        "meters": area.curve_states.meters,
         "leading": [(meter, blocks.figure(chart)) for meter, chart in leading.items()],
     }
-
-
-def _ended_findings(area: AreaData) -> Json | None:
-    if area["findings"].is_empty():
-        return None
-    rows = area["findings"]
-    if len(area["worklist"]):
-        keys = ["cause", "meter", "since"]
-        rows = rows.join(area["worklist"], on=keys, how="anti", nulls_equal=True)
-    columns = [name for name in LISTS["findings"].columns if name not in WHO]
-    return _table(area, "other_findings", rows.sort("since", descending=True), columns)
 
 
 def _latest(area: AreaData, table: str, name: str, columns: Sequence[str]) -> Json | None:
@@ -169,7 +161,6 @@ def _latest(area: AreaData, table: str, name: str, columns: Sequence[str]) -> Js
         return None
     count = rows["rows_in_all"][0]
     note = area.words("latest_rows", shown=LISTED_ROWS, count=count) if count > len(rows) else ""
-    rows = rows.with_columns(EXTREME) if table == "operating" else rows
     return _table(area, name, rows, columns, note=note)
 
 
@@ -177,18 +168,6 @@ def _meter_errors(area: AreaData) -> Json | None:
     rows = area["meter_errors"]
     if rows.is_empty() or not rows["error"].count():
         return None
-    rows = rows.sort(
-        pl.col("verdict") != "out_of_tolerance", -pl.col("probability"), nulls_last=True
-    )
     return _table(
         area, "area_meter_errors", rows, METER_ERROR, note=area.words("meter_errors_note")
     )
-
-
-def _phases(area: AreaData) -> Json | None:
-    if area["phases"].is_empty():
-        return None
-    misplaced = pl.col("phase") != pl.col("listed_phase")
-    rows = area["phases"].sort("belongs", ~misplaced.fill_null(False), "meter", nulls_last=True)
-    rows = rows.with_columns(note=pl.when(~pl.col("belongs")).then(pl.lit(area.words("stray"))))
-    return _table(area, "phases", rows, ("meter", "phase", "listed_phase", "correlation", "note"))

@@ -4,12 +4,14 @@ import base64
 import html
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
+
+from pydantic_core import to_json
 
 from taiqu.core.messages import Language
 from taiqu.reporting.data.list_specs import WHO
@@ -18,25 +20,13 @@ from taiqu.reporting.words import Wording
 
 SCRIPTS = ("page.js", "table.js", "blocks.js", "screens.js")
 AREA_PARTS = ("area/", "days/", "curves/")  # Last in the file, so the first screen need not wait.
+ZLIB_LEVEL = 4  # The default, 6, takes over twice as long for 7% fewer bytes.
+Packed = dict[str, str]  # Parts by name.
 
 
-class Document:
+def write_html(path: Path, words: Wording, packed: Packed) -> None:
     """A page that needs nothing but itself. Each part is unpacked when it is looked at."""
-
-    def __init__(self, words: Wording) -> None:
-        self.words = words
-        self.packed: dict[str, str] = {}
-        self.packed_bytes = 0
-
-    def add(self, name: str, part: Any) -> None:
-        self.add_packed(name, pack(part))
-
-    def add_packed(self, name: str, packed: str) -> None:
-        self.packed[name] = packed
-        self.packed_bytes += len(packed)
-
-    def write(self, path: Path) -> None:
-        path.write_text(_html(self.words, self.packed), "utf-8")
+    path.write_bytes(_html(words, packed).encode())
 
 
 def served_html(lang: Language, script: str = "", style: str = "") -> str:
@@ -47,7 +37,7 @@ def served_html(lang: Language, script: str = "", style: str = "") -> str:
     return _html(Wording(lang), None, script, style)
 
 
-def _html(words: Wording, packed: dict[str, str] | None, script: str = "", style: str = "") -> str:
+def _html(words: Wording, packed: Packed | None, script: str = "", style: str = "") -> str:
     late = {name: part for name, part in (packed or {}).items() if name.startswith(AREA_PARTS)}
     frame = {
         "served": packed is None,
@@ -88,8 +78,23 @@ def by_area_number(table: Json, numbers: Mapping[str, int]) -> Json:
 
 
 def pack(part: Any) -> str:
-    text = json.dumps(part, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+    """pydantic's encoder spells numbers several times as fast as the standard library's."""
+    text = to_json(part, inf_nan_mode="null")
+    return base64.b64encode(zlib.compress(text, ZLIB_LEVEL)).decode()
+
+
+def fitting(parts: Iterable[tuple[str, str]], room_bytes: float) -> Packed:
+    """The first of the packed parts, up to the one for which there is no room."""
+    kept = {}
+    for name, packed in parts:
+        if (room_bytes := room_bytes - len(packed)) < 0:
+            break
+        kept[name] = packed
+    return kept
+
+
+def size(parts: Packed) -> int:
+    return sum(map(len, parts.values()))
 
 
 def unpack(packed: str) -> Any:

@@ -5,13 +5,16 @@ empty for the last days.
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from urllib.parse import quote
 
+import numpy as np
 import polars as pl
 
-from taiqu.reporting.data.curves import meter_curves
-from taiqu.reporting.data.tables import ResultTables, nonempty
+from taiqu.core.calendar import Span
+from taiqu.reporting.data.area import in_reading_order
+from taiqu.reporting.data.curves import read_curves
+from taiqu.reporting.data.tables import ResultTables, by_key, nonempty
 from taiqu.reporting.figures.charts import Json
 from taiqu.reporting.figures.meters import curve_chart
 from taiqu.reporting.page import blocks
@@ -21,7 +24,7 @@ METER_DAY = (
     *("date", "meter", "role", "source", "import_kwh", "export_kwh", "estimated_kwh"),
     *("multiplier", "import_start", "import_end", "export_start", "export_end"),
 )
-MONTH = pl.col("date").dt.month_start()
+AREAS_AT_ONCE = 16
 Parts = Iterator[tuple[str, Json]]
 
 
@@ -30,34 +33,34 @@ def part_prefix(kind: str, area: str) -> str:
 
 
 def meter_day_columns(rows: pl.DataFrame, words: Wording) -> list[Json]:
-    """Each day's head meter first, then the customers by their use."""
-    rows = rows.sort(
-        "date", pl.col("role") != "head", -pl.col("import_kwh"), "meter", nulls_last=True
-    )
     return blocks.columns(nonempty(rows, METER_DAY), words)
 
 
-def day_parts(stored: ResultTables, areas: Sequence[str], month: date | None = None) -> Parts:
-    chosen = (
-        [] if month is None else [pl.col("date").is_between(month, pl.lit(month).dt.month_end())]
-    )
-    days = stored.read("meter_days", *chosen, areas=areas)
-    if days.is_empty():
+def month_parts(stored: ResultTables, areas: Sequence[str], month: date) -> Parts:
+    days = Span(month, (month + timedelta(31)).replace(day=1) - timedelta(1))
+    tables = by_key(stored.read("meter_days", areas=areas, days=days), "area")
+    for area in filter(tables.__contains__, areas):
+        columns = meter_day_columns(in_reading_order(tables[area]), stored.words)
+        yield f"{part_prefix('days', area)}{month:%Y-%m}", {"columns": columns}
+
+
+def day_parts(stored: ResultTables, areas: Sequence[str]) -> Parts:
+    """A few areas at a time, their latest month first. Only the months that are taken are read."""
+    if "meter_days" not in stored:
         return
-    months = days.with_columns(month=MONTH).partition_by("area", "month", as_dict=True)
-    places = {area: place for place, area in enumerate(areas)}
-    for area, start in sorted(months, key=lambda key: (-key[1].toordinal(), places[key[0]])):
-        columns = meter_day_columns(months[area, start], stored.words)
-        yield f"{part_prefix('days', area)}{start:%Y-%m}", {"columns": columns}
+    first, last = (np.datetime64(stored.manifest[name], "M") for name in ("first_day", "last_day"))
+    for start in range(0, len(areas), AREAS_AT_ONCE):
+        for month in np.arange(first, last + 1)[::-1].tolist():
+            yield from month_parts(stored, areas[start : start + AREAS_AT_ONCE], month)
 
 
 def curve_parts(
     stored: ResultTables, areas: Sequence[str], meter: str | None = None, day: date | None = None
 ) -> Parts:
-    if "repaired" not in stored:
-        return
-    places = {area: place for place, area in enumerate(areas)}
-    meters = meter_curves(stored, areas, meter, day)
-    for rows in sorted(meters, key=lambda rows: (places[rows["area"][0]], rows["meter"][0])):
-        if figure := blocks.figure(curve_chart(rows, stored.words)):
-            yield f"{part_prefix('curves', rows['area'][0])}{day or ''}/{rows['meter'][0]}", figure
+    """Of every meter of the areas, or of that one."""
+    for area in areas:
+        if not (curves := read_curves(stored, area, day)):
+            continue
+        for name in sorted(one for one in curves.meters if meter in (None, one)):
+            if figure := blocks.figure(curve_chart(curves.of_meter(name), stored.words)):
+                yield f"{part_prefix('curves', area)}{day or ''}/{name}", figure

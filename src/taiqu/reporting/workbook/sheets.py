@@ -29,23 +29,26 @@ BLANK_WIDTH = 16
 ABOUT_WIDTH = 130
 
 
-def write_workbook(lists: FleetLists, path: Path) -> None:
+def write_workbook(lists: FleetLists, path: Path, long_tables: bool = True) -> None:
     stored, words = lists.stored, lists.stored.words
     sheets, notes = [_worklist(lists)] if lists.computed("worklist") else [], []
     for name in filter(lists.computed, SHEETS):
         title, rows = words(f"sheet_{name}"), lists.scan(name)
         if name in HISTORIES and count(stored.scan(name)) > stored.settings.report.workbook_rows:
-            export(stored.as_stored(name), beside := path.with_stem(f"{path.stem}-{name}"))
+            beside = path.with_stem(f"{path.stem}-{name}")
+            if long_tables:
+                export(stored.as_stored(name), beside)
+            whole = words("workbook_beside" if long_tables else "workbook_ask", file=beside.name)
             if name == "forecast":
-                notes.append(words("workbook_left_out", sheet=title, file=beside.name))
+                notes.append(words("workbook_left_out", sheet=title, whole=whole))
                 continue
             first = _first_that_fits(lists, name)
             rows = rows.filter(pl.col(HISTORIES[name]) >= first)
-            notes.append(words("workbook_from", sheet=title, first=first, file=beside.name))
-        if name == "unread" and count(rows) > UNREAD_ROWS:
-            rows = rows.head(UNREAD_ROWS)
+            notes.append(words("workbook_from", sheet=title, first=first, whole=whole))
+        table = stored.collect(rows.head(UNREAD_ROWS + 1) if name == "unread" else rows)
+        if name == "unread" and len(table) > UNREAD_ROWS:
+            table = table.head(UNREAD_ROWS)
             notes.append(words("workbook_first", sheet=title, shown=UNREAD_ROWS))
-        table = stored.collect(rows)
         table = table.sort("area", HISTORIES[name]) if name in HISTORIES else table
         sheets.append(_sheet(title, worded(table, words), words))
     about = pl.DataFrame({"note": [*notes, words("workbook_note"), *stored.run_notes]})

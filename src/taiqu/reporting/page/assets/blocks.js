@@ -3,6 +3,14 @@
 // There a swipe over a figure must scroll the page.
 const touchScreen = matchMedia("(pointer: coarse), (max-width: 640px)");
 
+// A map of states comes as runs of equal cells, row after row.
+function withCells({ runs, ...trace }) {
+  if (!runs) return trace;
+  const cells = runs.values.flatMap((value, n) => Array(runs.lengths[n]).fill(value));
+  const width = cells.length / trace.y.length;
+  return { ...trace, z: trace.y.map((_, row) => cells.slice(row * width, (row + 1) * width)) };
+}
+
 async function draw(plot, { data, layout }) {
   await plotlyLoaded;
   await new Promise((done) => setTimeout(done)); // Clicks get their turn between figures.
@@ -16,7 +24,7 @@ async function draw(plot, { data, layout }) {
   const config = { ...frame.config, locale: "page", locales: { page: { dictionary } } };
   if (touchScreen.matches) [styled.dragmode, config.displayModeBar] = [false, false];
   plot.style.height = `${layout.height}px`;
-  await Plotly.newPlot(plot, copy(data), styled, config);
+  await Plotly.newPlot(plot, copy(data).map(withCells), styled, config);
   // With a view box, the figure scales to the width of the paper.
   const scalable = () =>
     plot.querySelectorAll(".main-svg").forEach((svg) => {
