@@ -129,7 +129,9 @@ def test_readings_may_name_a_meter_by_its_customer():
 
 def test_of_two_capacities_the_later_files_is_used_and_reported():
     april, may = (pl.DataFrame({"area": "a", "capacity_kva": kva}) for kva in (63.0, 50.0))
-    facts, problems = area_facts([("05.csv", may), ("04.csv", april)])
+    facts, problems = area_facts(
+        [may.with_columns(file=pl.lit("05.csv")), april.with_columns(file=pl.lit("04.csv"))]
+    )
     assert facts["capacity_kva"].item() == 50
     assert "50, 63. 50 is used" in Message.from_record(problems["message_record"].item()).text()
 

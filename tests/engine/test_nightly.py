@@ -1,7 +1,6 @@
 """New files cost only the work that they change, and give the results of a fresh run."""
 
 import shutil
-from dataclasses import replace
 from datetime import date, datetime
 
 import polars as pl
@@ -13,7 +12,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.settings import Settings
 from taiqu.engine.execution import tasks
 from taiqu.engine.execution.plan import periods
-from taiqu.engine.ingest import intake, regroup
+from taiqu.engine.ingest import intake
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def spy(monkeypatch):
     read, call = intake.Intake.read, tasks.Task.__call__
 
     def reading(self, *given):
-        seen["files"].append(self.source.name)
+        seen["files"] += [source.name for source in self.sources]
         return read(self, *given)
 
     def working(self):
@@ -107,24 +106,6 @@ def test_late_readings_replace_estimates_and_the_revised_figures_are_listed(expo
     assert revision["estimated_sales_kwh_before"] > revision["estimated_sales_kwh"] == 0
 
 
-def test_a_corrected_archive_moves_the_stored_rows(export, tmp_path, spy):
-    inputs, out = export(), tmp_path / "out"
-    right = pl.read_parquet(inputs / "meters.parquet")
-    moved = pl.when(pl.col("meter") == "area0-1").then(pl.lit("area5")).otherwise("area")
-    (meters := right.with_columns(area=moved)).write_parquet(inputs / "meters.parquet")
-    taiqu.check(inputs, out=out, workers=1)
-    new = pl.DataFrame({"meter": "new", "area": "area1", "role": "customer"})
-    pl.concat([meters, new]).write_parquet(inputs / "meters.parquet")
-    spy["files"].clear()
-    taiqu.check(inputs, out=out, workers=1)
-    assert spy["files"] == ["meters.parquet"]
-
-    right.write_parquet(inputs / "meters.parquet")
-    results = taiqu.check(inputs, out=out, workers=1)
-    assert set(results.read("readings").filter(meter="area0-1")["area"]) == {"area0"}
-    assert_same_results(results, taiqu.check(inputs))
-
-
 @pytest.mark.parametrize(
     ("options", "reused"),
     [
@@ -140,25 +121,6 @@ def test_a_model_is_reused_unless_it_is_stale_or_has_seen_later_days(
     taiqu.repair(export(0, 20, days=21), out=tmp_path / "out")
     results = taiqu.repair(export(20, 21), out=tmp_path / "out", **options)
     assert ("stored repair model" in results.summary()) == reused
-
-
-def test_a_file_larger_than_a_piece_is_merged_by_area(export, monkeypatch):
-    inputs = export()
-    expected = taiqu.check(inputs)
-    rows = pl.read_parquet(inputs / "readings-0.parquet").sample(fraction=1, shuffle=True, seed=0)
-    rows.write_parquet(inputs / "readings-0.parquet")
-    read = intake.read_file
-
-    def in_small_pieces(*source):
-        for part in read(*source):
-            small = (replace(p, frame=f) for p in part.pieces for f in p.frame.iter_slices(2000))
-            yield replace(part, pieces=small)
-
-    monkeypatch.setattr(intake, "read_file", in_small_pieces)
-    monkeypatch.setattr(regroup, "PIECE_ROWS", 2000)
-    results = taiqu.check(inputs, workers=1, batch_rows=3000)
-    assert list(results.folder.glob(".taiqu/store/*/readings-merged-*"))
-    assert all(results[name].equals(expected[name]) for name in ("readings", "problems"))
 
 
 def test_a_model_that_saw_later_monthly_totals_is_not_reused(export, tmp_path):

@@ -17,7 +17,11 @@ def packed(owner, minutes):
     stamps = pl.Series([START + timedelta(minutes=each) for each in minutes])
     values = pl.DataFrame({"kw": range(len(owner))}, {"kw": pl.Float64})
     rows = values.with_columns(owner=OWNERS["owner"][owner], time=stamps)
-    return Packed.of(values, stamps, OWNERS, pl.Series(owner).to_numpy()), rows
+    return Packed.of(values, stamps, pl.Series("line", owner)).with_owners("line", OWNERS), rows
+
+
+def in_order(rows):
+    return rows.picked(rows.runs["owner"].to_numpy().argsort(kind="stable")).compacted()
 
 
 def test_a_run_ends_at_a_gap_at_another_meter_and_at_a_new_month():
@@ -32,7 +36,7 @@ def test_a_run_ends_at_a_gap_at_another_meter_and_at_a_new_month():
 
 def test_rows_in_order_of_time_become_a_run_per_meter():
     found, _ = packed([0, 1, 2] * 4, [-15 * (row // 3) for row in range(12)])
-    assert found.in_order(pl.col("owner")).compacted().runs["rows"].to_list() == [4, 4, 4]
+    assert in_order(found).runs["rows"].to_list() == [4, 4, 4]
 
 
 STRETCHES = st.tuples(st.integers(0, 2), st.sampled_from([-15, 0, 15, 16, 60]), st.integers(1, 5))
@@ -45,7 +49,7 @@ def test_rows_come_back_as_they_went_in(stretches):
     waits = pl.Series([wait for _, wait, count in stretches for _ in range(count)])
     found, rows = packed(owner, waits.cum_sum())
     assert_frame_equal(found.rows("owner", "time"), rows)
-    by_owner = found.in_order(pl.col("owner")).compacted()
+    by_owner = in_order(found)
     assert_frame_equal(by_owner.rows("owner", "time"), rows.sort("owner", maintain_order=True))
     months = rows["time"].dt.month().to_numpy()
     assert (months == found.runs["first"].dt.month().to_numpy().repeat(found.lengths)).all()

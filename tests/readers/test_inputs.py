@@ -139,7 +139,7 @@ def test_all_questions_come_at_once_and_their_answers_suit_a_settings_file(folde
     }
     answers = tomllib.loads(tomlkit.dumps({**role, "file": files}))
     folder({"power_20250103.csv": UNITLESS})  # Tomorrow's file needs no answer of its own.
-    columns = [i.pieces[0]["columns"] for i in taken(path, **answers).intakes]
+    columns = [each.channels for each in taken(path, **answers).contents.values()]
     assert [names[2] for names in columns[1:]] == ["kw", "kw", "kw", "volts"]
 
 
@@ -179,7 +179,7 @@ def test_names_stay_out_of_messages_and_can_stay_out_of_the_cache(folder):
     archive = "台区编号,表号,户名,安装日期,倍率\nT,m,张三,幸福路1号,李四\n"
     inputs = taken(folder({"a.csv": CURVE, "b.csv": archive}), customer_details=False)
     assert len(inputs.problems) == 2
-    stored = pl.concat(inputs.intakes[1].frames("meters")).write_csv() + inputs.problems.write_csv()
+    stored = pl.concat(inputs.intakes[0].frames("meters")).write_csv() + inputs.problems.write_csv()
     assert not any(text in stored for text in ("张三", "李四", "幸福路"))
 
 

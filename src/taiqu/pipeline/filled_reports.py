@@ -24,7 +24,7 @@ SLACK = timedelta(1)  # A workbook may be saved during a run, or on a share with
 def with_report_answers(fleet: Fleet, folder: Folder, records: Records) -> Fleet:
     """The fleet with the answers in the folder's edited workbooks, and a note on each bad row."""
     work = folder.work / "reports"
-    intakes = [Intake(source, ReadingOptions(), work) for source in _edited(folder, records)]
+    intakes = [Intake.of([source], ReadingOptions(), work) for source in _edited(folder, records)]
     sweep(work / "intake", {intake.folder.name for intake in intakes})
     intakes = [intake for intake in intakes if intake.folder.exists() or not intake.read()]
     bad_rows = [

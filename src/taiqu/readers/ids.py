@@ -16,11 +16,11 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
         cells = cells.fill_nan(None).cast(pl.Float64).cast(pl.String)
         cells = cells.set(rounded.fill_null(False), "1E+99")
     cells = cells.cast(pl.String)
-    distinct = (
-        (cells.rle().struct.field("value") if in_runs(cells) else cells).unique().drop_nulls()
-    )
+    hashes = cells.hash()
+    distinct = cells.filter(hashes.ne_missing(hashes.shift()))
     if distinct.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all():
         return cells
+    distinct = distinct.unique().drop_nulls()
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
     text = text.str.replace(r"""^=?"\s*(.*?)\s*"$|^'(\w+)$|^(\d+)\.0$""", "$1$2$3")
     grouped = text.str.contains(r"^[1-9]\d{0,2}([,\s]\d{3}){2,}$")  # As if it were an amount.

@@ -13,8 +13,9 @@ ANSWERS = {**SCHEMAS["answers"], "file": TEXT}
 def given_answers(intakes: Sequence[Intake]) -> pl.DataFrame:
     """The rows of every answers table, each with the name of its `file`."""
     tables = [
-        conform(rows.with_columns(file=pl.lit(intake.source.name)), ANSWERS).select(*ANSWERS)
+        conform(rows, ANSWERS).select(*ANSWERS)
         for intake in intakes
         for rows in intake.frames("answers")
     ]
-    return pl.concat([pl.DataFrame(schema=ANSWERS), *tables]).drop_nulls(["case", "outcome"])
+    answers = pl.concat([pl.DataFrame(schema=ANSWERS), *tables]).drop_nulls(["case", "outcome"])
+    return answers.sort("file", maintain_order=True)

@@ -4,18 +4,20 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from taiqu.core.arrays import DAY_US, MINUTE_US
+from taiqu.core.arrays import DAY_US, MINUTE_US, Ints
 from taiqu.core.grid import local_clock
-from taiqu.core.tables import DATE, TEXT
-from taiqu.engine.store.packed import Packed
+from taiqu.core.tables import DATE
+from taiqu.engine.ingest.first_pass import SOURCE
+from taiqu.engine.store.index import METERED, NAME
+from taiqu.engine.store.packed import Packed, changes
 from taiqu.readers.piece import BILLED, DAY_UNKNOWN, PERIOD_DAYS
 
 SAMPLE_OWNERS = 3000
 NOON_MINUTES = 720
 # A row for each owner (a meter, or the area of a total) and day. A register's day runs from noon
 # to noon, so that it holds the reading that closes it.
-OWNER_DAYS = {
-    "table": TEXT,
+SAMPLE = {
+    "table": NAME,
     "slot": pl.UInt16(),
     "owner": pl.UInt64(),
     "date": DATE,
@@ -24,55 +26,79 @@ OWNER_DAYS = {
     "rows": pl.UInt32(),  # Those that are not empty.
     "last_minute": pl.Int16(),  # Of the last such row, from the start of the day.
 }
+OWNER_DAYS = SAMPLE | {SOURCE: pl.UInt16()}
 
 
 def owner_days(
-    rows: Packed, stamps: pl.Series, table: str, owner: pl.Expr, timezone: str | None
+    runs: pl.DataFrame, rows: Packed, stamps: pl.Series, table: str, timezone: str | None
 ) -> pl.DataFrame:
-    """`OWNER_DAYS` of some rows. An owner's day may come in several parts."""
-    if table in ("readings", "registers"):
+    """`OWNER_DAYS` of some rows, whose `runs` have an `owner`. A day may come in several parts."""
+    if timezone and table in METERED:
         stamps = pl.select(local_clock(pl.lit(stamps), timezone)).to_series()
     micros = stamps.to_numpy().view(np.int64)
     shift_us = NOON_MINUTES * MINUTE_US * (table == "registers")
-    day = (micros - shift_us if shift_us else micros) // DAY_US
-    opens, run_starts = np.zeros(len(day), bool), rows.starts
-    opens[run_starts] = True
-    opens[1:] |= day[1:] != day[:-1]
-    starts = np.flatnonzero(opens)
+    starts, run = _day_starts(rows, micros, shift_us)
+    day, ends = (micros[starts] - shift_us) // DAY_US, np.r_[starts[1:], len(micros)]
+    day_start_us = day * DAY_US + shift_us
     billed = cs.by_name(BILLED, require_all=False), cs.by_name(PERIOD_DAYS, require_all=False) > 1
-    flags = rows.values.select(
+    valued, energy, day_unknown = rows.values.select(
         valued=pl.any_horizontal(False, cs.float().is_not_null()),
         energy=pl.any_horizontal(table != "readings", cs.matches("^kw").is_not_null())
         & ~pl.any_horizontal(False, *billed).fill_null(False),
         day_unknown=pl.any_horizontal(False, cs.by_name(DAY_UNKNOWN, require_all=False)),
     ).fill_null(False)
-    valued, energy, day_unknown = (
-        np.broadcast_to(flag.to_numpy(), day.shape) for flag in flags.iter_columns()
-    )
-    day_start_us, ends = day[starts] * DAY_US + shift_us, np.r_[starts[1:], len(day)]
-    if flags["valued"].all():  # A run's stamps rise or fall, so its last is at one of its ends.
+    if valued.all():  # A run's stamps rise or fall, so its last is at one of its ends.
         counts, last_us = ends - starts, np.maximum(micros[starts], micros[ends - 1])
     else:
-        counts = np.add.reduceat(valued, starts, dtype=np.int64)
-        last_us = np.maximum.reduceat(np.where(valued, micros, day_start_us.min()), starts)
-    run = np.searchsorted(run_starts, starts, "right") - 1
-    days = rows.runs.select("slot", owner=owner)[run].with_columns(
-        table=pl.lit(table),
-        date=pl.Series(day[starts]),
-        day_unknown=pl.Series(day_unknown[starts]),
-        energy=flags["energy"].all() or pl.Series(np.logical_or.reduceat(energy, starts)),
+        known = np.broadcast_to(valued.to_numpy(), micros.shape)
+        counts = np.add.reduceat(known, starts, dtype=np.int64)
+        last_us = np.maximum.reduceat(np.where(known, micros, day_start_us.min()), starts)
+
+    def any_of(flag: pl.Series) -> pl.Series | bool:
+        if flag.all() or not flag.any():
+            return flag.any()
+        return pl.Series(np.logical_or.reduceat(flag.to_numpy(), starts))
+
+    days = runs.select("slot", "owner", SOURCE)
+    days = (days if run is None else days[run]).with_columns(
+        table=pl.lit(table, NAME),
+        date=pl.Series(day),
+        day_unknown=any_of(day_unknown),
+        energy=any_of(energy),
         rows=pl.Series(counts),
         last_minute=pl.Series((last_us - day_start_us).clip(0) // MINUTE_US),
     )
-    return days.select(pl.col(name).cast(kind) for name, kind in OWNER_DAYS.items())
+    return days.select(*OWNER_DAYS).cast(OWNER_DAYS)
+
+
+def _day_starts(rows: Packed, micros: Ints, shift_us: int) -> tuple[Ints, Ints | None]:
+    """The rows that open a run or a day, and the run of each if some run has several days."""
+    firsts, lasts = (micros[at] - shift_us for at in (rows.starts, rows.starts + rows.lengths - 1))
+    if np.array_equal(firsts // DAY_US, lasts // DAY_US):
+        return rows.starts, None
+    opens = changes((micros - shift_us) // DAY_US)
+    opens[rows.starts] = True
+    starts = np.flatnonzero(opens)
+    return starts, np.searchsorted(rows.starts, starts, "right") - 1
 
 
 def day_totals(days: pl.DataFrame) -> pl.DataFrame:
-    """Each day's rows, and two of their owners, which are the same if there is only one."""
-    owner = pl.col("owner").filter(pl.col("rows") > 0)
-    return days.group_by("table", "date", "day_unknown").agg(
-        rows=pl.col("rows").cast(pl.Int64).sum(), owner=owner.min(), other_owner=owner.max()
+    """Each source's rows by day, the most that an owner has, and two of their owners, which are
+    the same if there is only one."""
+    days = days.with_columns(pl.when(pl.col("rows") > 0).then("owner"))
+    return days.group_by(SOURCE, "table", "date", "day_unknown").agg(
+        pl.col("rows").cast(pl.Int64).sum(),
+        most_rows=pl.max("rows"),
+        owner=pl.min("owner"),
+        other_owner=pl.max("owner"),
     )
+
+
+def sampled(days: pl.DataFrame) -> pl.DataFrame:
+    """The `first_slots` of each source and table."""
+    if len(days) <= SAMPLE_OWNERS:
+        return days
+    return pl.concat(map(first_slots, days.partition_by(SOURCE, "table")))
 
 
 def first_slots(days: pl.DataFrame) -> pl.DataFrame:
@@ -82,7 +108,11 @@ def first_slots(days: pl.DataFrame) -> pl.DataFrame:
     """
     if len(days) <= SAMPLE_OWNERS:
         return days
-    slots = days.group_by("owner").agg(pl.first("slot"))["slot"]
+    slots = days.select("owner", "slot").filter(changes(days["owner"].to_numpy()))
+    if len(slots) > 8 * SAMPLE_OWNERS:  # Mostly it is enough to look at the first slots.
+        few = slots.filter(pl.col("slot") <= slots["slot"].bottom_k(8 * SAMPLE_OWNERS).max())
+        slots = few if few["owner"].n_unique() > SAMPLE_OWNERS else slots
+    slots = slots.unique("owner")
     if len(slots) <= SAMPLE_OWNERS:
         return days
-    return days.filter(pl.col("slot") <= slots.bottom_k(SAMPLE_OWNERS).max())
+    return days.filter(pl.col("slot") <= slots["slot"].bottom_k(SAMPLE_OWNERS).max())

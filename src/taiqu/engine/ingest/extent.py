@@ -1,8 +1,9 @@
 """Which days the fleet's data covers. "Today" is the last whole day that most of the fleet has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.months import last_whole_month, months_after
 from taiqu.core.settings import Settings
 from taiqu.core.tables import PROBLEMS, TEXT, TIME
+from taiqu.engine.ingest.catalog import Catalog
 from taiqu.engine.ingest.day_counts import NOON_MINUTES, first_slots
 from taiqu.engine.store.index import METERED
 from taiqu.engine.store.tables import Store
@@ -31,6 +33,7 @@ RECENT_DAYS = 8  # A meter's day is compared with its fullest among so many.
 SLACK_MINUTES = 120  # A whole day may lack this much at its end.
 CURVE_ROWS = 12  # A register with so many readings a day is a curve.
 TABLE, DAY, ROWS = pl.col("table"), pl.col("date"), pl.col("rows")
+IS_CURVE = pl.col("most_rows") >= CURVE_ROWS
 
 
 @dataclass(frozen=True)
@@ -44,29 +47,24 @@ class Extent:
     problems: pl.DataFrame  # The rows outside `tables`.
 
 
-def find_extent(
-    totals: pl.DataFrame, sample: pl.DataFrame, store: Store, settings: Settings
-) -> Extent:
-    """`totals` has each file's `day_totals`, and `sample` its `OWNER_DAYS` in the first slots."""
-    closes = pl.col("day_unknown") & (settings.register_day == "closes")
-    closed_day = DAY + pl.duration(days=closes.cast(pl.Int8))
+def find_extent(catalog: Catalog, store: Store, settings: Settings) -> Extent:
     # `shown` is the date that the file gives for a register read at midnight.
     shown = DAY + pl.duration(days=TABLE.eq("registers").cast(pl.Int8))
-    totals, sample = totals.with_columns(closed_day, shown=shown), sample.with_columns(closed_day)
+    totals = catalog.day_totals.with_columns(_closed_day(settings), shown=shown)
     believed = _together(dict(_believed_spans(totals)))
-    sample = _whole_days(sample.filter(_within(believed), ROWS > 0), store.meters)
     ends = {table: min(span.last, settings.as_of or span.last) for table, span in believed.items()}
-    metered = sample.filter(TABLE.is_in(METERED))
-    if settings.as_of or metered.is_empty():
+    sample = _DaySample(catalog, totals, believed, store.meters, settings)
+    metered = not believed.keys().isdisjoint(METERED)
+    if settings.as_of or not metered:
         last = max((ends[table] for table in METERED if table in ends), default=date.max)
         today = supply_today = load_last = last
         curves_today = settings.as_of or last
     else:
-        today, curves_today, supply_today, load_last = _meters_last_days(metered)
+        today, curves_today, supply_today, load_last = sample.judged(METERED, _meters_last_days)
     ends |= {table: min(ends[table], load_last) for table in METERED if table in ends}
     for table in () if settings.as_of else sorted(ends.keys() - METERED):
-        finer = supply_today if len(metered) else ends.get("daily")
-        ends[table] = _totals_last_day(sample.filter(table=table), store, table, finer)
+        finer = supply_today if metered else ends.get("daily")
+        [ends[table]] = sample.judged([table], partial(_totals_last_day, store, table, finer))
     tables = {t: span for t, last in ends.items() if (span := Span(_first(t, believed[t]), last))}
     if not tables:
         code = "fleet.nothing_before" if settings.as_of else "fleet.no_data"
@@ -86,9 +84,51 @@ def find_extent(
         load_span,
         curves_today,
         last_whole_month(max(whole_ends)),
-        sample.filter(table="registers")["curve"].any(),
+        not totals.filter(_within(believed), IS_CURVE, table="registers").is_empty(),
         _left_out(totals, believed, None if settings.as_of else ends, store),
     )
+
+
+@dataclass(frozen=True)
+class _DaySample:
+    """The days of the owners in the first slots."""
+
+    catalog: Catalog
+    totals: pl.DataFrame
+    believed: dict[str, Span]
+    meters: pl.DataFrame
+    settings: Settings
+
+    def judged(
+        self, tables: Sequence[str], last_days: Callable[[pl.DataFrame], Sequence[date]]
+    ) -> Sequence[date]:
+        """The `last_days` of these tables. The latest days and the fullest one mostly give them,
+        and only if they do not is the whole history read."""
+        spans = {table: span for table, span in self.believed.items() if table in tables}
+        days = self.totals.filter(_within(spans), ROWS > 0).group_by("table", "date")
+        days = days.agg(ROWS.sum()).sort("date", descending=True)
+        age = pl.int_range(pl.len()).over("table")
+        chosen = days.filter((age < 2 * RECENT_DAYS) | (age == ROWS.arg_max().over("table")))
+        if len(chosen) < len(days):
+            # Earlier days lack those that they are compared with, so they cannot be judged.
+            earliest = days.filter(age == RECENT_DAYS)["date"].to_list()
+            found = last_days(self._read(chosen))
+            if found[0] >= max(earliest) and min(found) >= min(earliest):
+                return found
+        return last_days(self._read(days))
+
+    def _read(self, days: pl.DataFrame) -> pl.DataFrame:
+        closed_day = _closed_day(self.settings)
+        wanted = pl.any_horizontal(
+            TABLE.eq(table) & closed_day.is_in(own["date"].implode())
+            for (table,), own in days.group_by("table")
+        )
+        return _whole_days(self.catalog.day_sample(wanted).with_columns(closed_day), self.meters)
+
+
+def _closed_day(settings: Settings) -> pl.Expr:
+    closes = pl.col("day_unknown") & (settings.register_day == "closes")
+    return DAY + pl.duration(days=closes.cast(pl.Int8))
 
 
 def _first(table: str, believed: Span) -> date:
@@ -232,14 +272,16 @@ def _meters_last_days(days: pl.DataFrame) -> tuple[date, date, date, date]:
     return today, curves_today, supply_today, last
 
 
-def _totals_last_day(days: pl.DataFrame, store: Store, table: str, finer: date | None) -> date:
-    """The end of the last whole day or month that most areas have. `finer` is the last day of the
-    tables with a shorter step."""
+def _totals_last_day(
+    store: Store, table: str, finer: date | None, days: pl.DataFrame
+) -> list[date]:
+    """The end of the last whole day or month that most areas have. `finer` is the last day of
+    the tables with a shorter step."""
     last = _last_day_of_most(days)
     rows = store.part(range(first_slots(days).select(pl.max("slot")).item() + 1)).read(table)
     if ends_in_part_period(rows, table, last, finer):
-        return last - timedelta(1)
-    return _month_end(last) if table == "monthly" else last
+        return [last - timedelta(1)]
+    return [_month_end(last) if table == "monthly" else last]
 
 
 def _left_out(
@@ -260,13 +302,15 @@ def _left_out(
         first=pl.min("shown"),
         last=pl.max("shown"),
     )
+    if rows.is_empty():
+        return pl.DataFrame(schema=PROBLEMS)
     owners = pl.concat(
         [
-            store.meters.select("area", "meter", owner="series").unique(),
+            store.meters.select("area", "meter", owner="series"),
             store.areas.select("area", meter=pl.lit(None, TEXT), owner=pl.col("area").hash()),
         ]
     )
-    rows = rows.join(owners.join(rows, on="owner", how="semi"), on="owner", how="left")
+    rows = rows.join(owners.join(rows, on="owner", how="semi").unique(), on="owner", how="left")
     lines = rows.select(
         "table", "stray", "count", pl.col("first").cast(TEXT), pl.coalesce("meter", "area")
     )
@@ -280,6 +324,7 @@ def _left_out(
     ]
     plausible = pl.col("first").is_between(PLAUSIBLE.first, PLAUSIBLE.last)
     return rows.with_columns(
+        pl.col("file").cast(TEXT),
         pl.when(pl.col("owner") == pl.col("other_owner")).then(pl.col("area", "meter")),
         code=pl.when("stray").then(pl.lit("stray_time")).otherwise(pl.lit("after_today")),
         start=pl.when(plausible).then(pl.col("first").cast(TIME)),

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -14,16 +12,15 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import Settings
 from taiqu.core.step import Context
 from taiqu.core.tables import CHANNELS, PROBLEMS, conform
-from taiqu.engine.cache import digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.answers import given_answers
 from taiqu.engine.ingest.archive import Archive, build_archive, with_dated_changes
+from taiqu.engine.ingest.catalog import Catalog, regrouped
 from taiqu.engine.ingest.crosscheck import crosscheck, without_impossible_totals
 from taiqu.engine.ingest.events import with_events
 from taiqu.engine.ingest.extent import PLAUSIBLE, Extent, find_extent
-from taiqu.engine.ingest.inputs import take_in
-from taiqu.engine.ingest.intake import Intake
-from taiqu.engine.ingest.regroup import regroup
+from taiqu.engine.ingest.inputs import Inputs, take_in
+from taiqu.engine.ingest.pairs import Pairs
 from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.sources import Source
 from taiqu.engine.records.database import Records
@@ -57,14 +54,22 @@ def ingest(
     if not sources:
         raise InputError(Message("fleet.no_data"))
     inputs = take_in(sources, settings, work, workers)
-    intakes = inputs.intakes
-    draft = build_archive(intakes, settings.seed, records)
+    intakes, pairs = inputs.intakes, Pairs(work)
+    pairs.add(intakes)
+    draft = build_archive(intakes, pairs, settings.seed, records)
+    router = Router(work / "routes.parquet", settings.seed, _timezone(inputs, settings))
+
+    def stored_by(archive: Archive, balanced: bool) -> _Stored:
+        catalog = regrouped(intakes, archive.routes, pairs, router, work / "store", workers)
+        return _stored(catalog, archive, settings, router.timezone, balanced)
+
     # A change that is not dated yet may be the very one that puts the balance right.
-    stored = _stored(intakes, draft, settings, work, workers, balanced and not draft.undated)
-    archive = with_dated_changes(draft, stored.store, _context(intakes, stored), workers)
+    stored = stored_by(draft, balanced and not draft.undated)
+    archive = with_dated_changes(draft, stored.store, _context(inputs, stored), workers)
     if draft.undated or not archive.meters.equals(draft.meters):
-        stored = _stored(intakes, archive, settings, work, workers, balanced)
-    context = _context(intakes, stored)
+        del draft, stored
+        stored = stored_by(archive, balanced)
+    context = _context(inputs, stored)
     events = (frame for intake in intakes for frame in intake.frames("events"))
     store = with_events(stored.store, events, settings.as_of)
 
@@ -77,42 +82,32 @@ def ingest(
     notes += context.calendar.notes(Span(context.as_of, context.as_of).widened(0, settings.days))
     last_day = max(span.last for span in stored.extent.tables.values())
     tables = archive.tables | {"given_answers": given_answers(intakes), "inputs": inputs.table}
-    described = list(map(_described, intakes))
+    described = [
+        {"name": source.name, "sha256": source.sha256, "rows": each.rows, "notes": each.notes}
+        for source, each in inputs.contents.items()
+    ]
     return Fleet(store, context, described, problems, notes, last_day, tables, archive.records)
 
 
 def _stored(
-    intakes: Sequence[Intake],
-    archive: Archive,
-    settings: Settings,
-    work: Path,
-    workers: Workers,
-    balanced: bool,
+    catalog: Catalog, archive: Archive, settings: Settings, timezone: str | None, balanced: bool
 ) -> _Stored:
-    """Sort the inputs into the store, find today, and check the files against each other."""
-    router = Router(work / "routes.parquet", settings.seed, _timezone(intakes, settings))
-    folders = _regroup(intakes, archive, router, work / "store", workers)
-    index, spans, totals, sample, weather_problems = pl.collect_all(
-        _of_each(folders, name)
-        for name in ("index", "spans", "day_totals", "day_sample", "problems")
-    )
-    everything = Store(
-        work / "store", index.sort("slot"), archive.meters, archive.areas, router.timezone
-    )
-    extent = find_extent(totals, sample, everything, settings)
+    """Find today, and check the files against each other."""
+    everything = Store(catalog.folder, catalog.index, archive.meters, archive.areas, timezone)
+    extent, spans = find_extent(catalog, everything, settings), catalog.spans
     store, totals_problems = without_impossible_totals(
         _within(everything, extent, spans, settings), settings
     )
     checked = crosscheck(store, settings, extent.span, archive.roles_given, balanced)
     store = checked.store
     if checked.settings.register_day != settings.register_day or store.meters is not archive.meters:
-        extent = find_extent(totals, sample, store, checked.settings)
+        extent = find_extent(catalog, store, checked.settings)
         store = _within(replace(store, areas=archive.areas), extent, spans, checked.settings)
 
     notes = checked.notes + [Message("problem.register_curves")] * extent.register_curves
     if extent.load_span != extent.span:
         notes.append(Message("problem.today", today=extent.span.last, last=extent.load_span.last))
-    problems = pl.concat([weather_problems, totals_problems, checked.problems, extent.problems])
+    problems = pl.concat([totals_problems, checked.problems, extent.problems])
     return _Stored(store, checked.settings, extent, problems, notes)
 
 
@@ -132,7 +127,7 @@ def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Se
     until = PLAUSIBLE.last if settings.as_of else near.last
     area_spans = area_spans.filter(ends.dt.date() >= near.first, begins.dt.date() <= until)
     closes = pl.col("day_unknown") & (settings.register_day == "closes")
-    times = area_spans.group_by("area").agg(
+    times = area_spans.group_by("home").agg(
         begins.filter("curve").min(),
         ends.filter("curve").max(),
         first_register=(begins + pl.duration(days=closes.cast(pl.Int8)))
@@ -142,40 +137,24 @@ def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Se
     return replace(
         store,
         index=store.index.filter(pl.any_horizontal(*used, pl.col("table") == "weather")),
-        areas=store.areas.join(times, on="area", how="left", maintain_order="left"),
+        areas=store.areas.with_columns(home=pl.col("area").hash())
+        .join(times, on="home", how="left", maintain_order="left")
+        .drop("home"),
         spans=extent.tables,
     )
-
-
-def _regroup(
-    intakes: Sequence[Intake], archive: Archive, router: Router, store: Path, workers: Workers
-) -> list[Path]:
-    """Each input's folder in the store. A new archive moves only the files that it touches."""
-    folders = {store / digest(i.folder.name, router.seed, router.timezone): i for i in intakes}
-    outdated = set(router.outdated(archive.routes, intakes))
-    sweep(store, {folder.name for folder, intake in folders.items() if intake not in outdated})
-    router.save(archive.routes)
-    calls = [
-        partial(regroup, i, router, folder) for folder, i in folders.items() if not folder.exists()
-    ]
-    workers.require(calls, Message("fleet.regrouping"))
-    return list(folders)
-
-
-def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:
-    return scan(*(folder / f"{name}.parquet" for folder in folders))
 
 
 def _problems(*frames: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(conform(frame, PROBLEMS) for frame in frames).sort(pl.all())
 
 
-def _context(intakes: Sequence[Intake], stored: _Stored) -> Context:
+def _context(inputs: Inputs, stored: _Stored) -> Context:
     settings, extent = stored.settings, stored.extent
-    chinese = any(intake.about["chinese"] for intake in intakes)
+    contents = inputs.contents.values()
+    chinese = any(each.chinese for each in contents)
     country = settings.country.upper() if settings.country else "CN" if chinese else None
-    tables = {t for t in ("meters", "areas", "weather") if any(i.numbers(t) for i in intakes)}
-    columns = {c for i in intakes for n in i.numbers("readings") for c in i.pieces[n]["columns"]}
+    tables = {t for t in ("meters", "areas", "weather") if any(t in c.rows for c in contents)}
+    columns = {name for each in contents for name in each.channels}
     if extent.register_curves:
         tables, columns = tables | {"readings"}, columns | {"kw"}
     return Context(
@@ -192,21 +171,8 @@ def _context(intakes: Sequence[Intake], stored: _Stored) -> Context:
     )
 
 
-def _timezone(intakes: Sequence[Intake], settings: Settings) -> str | None:
-    zones = {p["zone"]: i.source.name for i in intakes for p in i.pieces if "time" in p["columns"]}
+def _timezone(inputs: Inputs, settings: Settings) -> str | None:
+    zones = {zone: source.name for source, each in inputs.contents.items() for zone in each.zones}
     if len(zones) > 1:
         raise InputError(Message("fleet.mixed_zones", files=", ".join(sorted(set(zones.values())))))
     return next(iter(zones), settings.timezone)
-
-
-def _described(intake: Intake) -> dict[str, Any]:
-    rows: Counter[str] = Counter()
-    for piece in intake.pieces:
-        rows[piece["table"]] += piece["rows"]
-    source = intake.source
-    return {
-        "name": source.name,
-        "sha256": source.sha256,
-        "rows": rows,
-        "notes": intake.about["notes"],
-    }

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from taiqu.core.settings import ReadingOptions, Settings
 from taiqu.core.tables import PROBLEMS, TEXT, conform
 from taiqu.engine.cache import sweep
 from taiqu.engine.execution.workers import Workers
-from taiqu.engine.ingest.intake import Account, Intake
+from taiqu.engine.ingest.accounts import Account, Contents
+from taiqu.engine.ingest.intake import Intake, intakes_for, source_key
+from taiqu.engine.ingest.pairs import pairs_file
 from taiqu.engine.ingest.sources import Source
 from taiqu.readers import check_options
 from taiqu.readers.questions import SKIP, unrelated
@@ -30,7 +32,6 @@ INPUTS = {
     "rows_set_aside": pl.Int64(),
     "reason_record": TEXT,
 }
-MEASURED = ("readings", "registers", "daily", "monthly")
 GENERAL_OPTIONS = ("role", "timezone")  # Answers that hold for all files.
 # Reasons for passing over a file that leave open what it holds.
 MAY_BE_ARCHIVE = (
@@ -49,6 +50,7 @@ MOST_NAMED = 5  # Files for each reason, in the summary.
 @dataclass(frozen=True)
 class Inputs:
     intakes: list[Intake]  # Those that gave a table, if only of problems.
+    contents: dict[Source, Contents]  # The same, by source and in their order.
     table: pl.DataFrame  # See `INPUTS`.
     problems: pl.DataFrame
     notes: list[Message]  # On what was passed over.
@@ -69,38 +71,43 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
     options = ReadingOptions(**settings.model_dump(include=set(ReadingOptions.model_fields)))
     check_options(options)
     # The same file given twice is read once.
-    by_key = {
-        i.folder.name: i for s in sources if not s.refusal for i in [Intake(s, options, work)]
-    }
-    sweep(work / "intake", by_key)
-    intakes = list(by_key.values())
-    _read(intakes, [i for i in intakes if not i.folder.exists()], workers, ask_all=False)
-    accounts = [(i.source.name, account) for i in intakes for account in i.accounts]
+    by_key = {source_key(source, options): source for source in sources if not source.refusal}
+    intakes = intakes_for(by_key, options, work)
+    sweep(work / "intake", {pairs_file(work).name, *(intake.folder.name for intake in intakes)})
+    _read(by_key.values(), [i for i in intakes if not i.folder.exists()], workers, ask_all=False)
+    of_key = {key: each for intake in intakes for key, each in intake.contents.items()}
+    contents = {source: of_key[key] for key, source in by_key.items()}
+    accounts = [(s.name, account) for s, each in contents.items() for account in each.accounts]
     for name, refusal in ((source.name, source.refusal) for source in sources if source.refusal):
         refusal = unrelated("skipped", name) if options.skips(name) else refusal
         accounts.append((name, Account.of_refusal(name, refusal)))
     accounts.sort(key=lambda pair: pair[0])
     problems = _problems(intakes, accounts)
-    if not any(
-        piece["valued"] for i in intakes for piece in i.pieces if piece["table"] in MEASURED
-    ):
-        unasked = [i for i in intakes if any(account.unasked for account in i.accounts)]
-        _read(intakes, unasked, workers, ask_all=True)
+    if not any(each.valued for each in contents.values()):
+        names = {name for name, account in accounts if account.unasked}
+        unasked = [i for i in intakes if any(source.name in names for source in i.sources)]
+        _read(by_key.values(), unasked, workers, ask_all=True)
         _refuse(accounts, problems)
-    if not any(intake.numbers("meters") for intake in intakes):
-        _ask_if_archive_is_lost(intakes, accounts)
-    tabled = [intake for intake in intakes if intake.pieces]
-    return Inputs(tabled, _table(accounts), problems, list(_notes(accounts)))
+    if not any("meters" in each.rows for each in contents.values()):
+        _ask_if_archive_is_lost(contents.values(), accounts)
+    return Inputs(
+        [intake for intake in intakes if intake.pieces],
+        {source: each for source, each in contents.items() if each.rows},
+        _table(accounts),
+        problems,
+        list(_notes(accounts)),
+    )
 
 
 def _read(
-    intakes: Sequence[Intake], unread: Sequence[Intake], workers: Workers, ask_all: bool
+    sources: Iterable[Source], unread: Sequence[Intake], workers: Workers, ask_all: bool
 ) -> None:
-    files = (intake.source.content for intake in unread)
-    workers.expect(sum(file.stat().st_size for file in files if isinstance(file, Path)))
+    files = (s for intake in unread for s in intake.sources if isinstance(s.content, Path))
+    workers.expect(sum(source.size_bytes for source in files))
     asked = workers.require([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
-    if questions := [question for of_file in asked for question in of_file]:
-        raise QuestionError(*_gathered(questions, [intake.source.name for intake in intakes]))
+    if questions := [question for of_intake in asked for question in of_intake]:
+        names = [source.name for source in sources]
+        raise QuestionError(*_gathered(sorted(questions, key=lambda q: str(q.file)), names))
 
 
 def _gathered(questions: Sequence[Question], names: Sequence[str]) -> Iterator[Question]:
@@ -154,7 +161,7 @@ def _refuse(accounts: Sequence[tuple[str, Account]], problems: pl.DataFrame) -> 
 
 
 def _ask_if_archive_is_lost(
-    intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]
+    contents: Iterable[Contents], accounts: Sequence[tuple[str, Account]]
 ) -> None:
     """Without an archive each multiplier is 1, which is wrong if a faulty file holds it."""
     questions = []
@@ -163,14 +170,12 @@ def _ask_if_archive_is_lost(
         if cause.code.startswith(MAY_BE_ARCHIVE):
             message = Message("read.ask_lost_archive", cause=cause, file=place)
             questions.append(Question(message, [_for_files(SKIP, [place])], place))
-    if questions and any(piece.get("scaled") for intake in intakes for piece in intake.pieces):
+    if questions and any(each.scaled for each in contents):
         raise QuestionError(*questions[:MOST_CAUSES])
 
 
 def _problems(intakes: Sequence[Intake], accounts: Sequence[tuple[str, Account]]) -> pl.DataFrame:
-    frames = [
-        f.with_columns(file=pl.lit(i.source.name)) for i in intakes for f in i.frames("problems")
-    ]
+    frames = [frame for intake in intakes for frame in intake.frames("problems")]
     faulty = [
         {"code": "unusable_file", "count": 1, "file": file, "message_record": account.reason}
         for file, account in accounts

@@ -1,190 +1,238 @@
-"""The second pass over an input: its rows sorted by month and slot, with an index of both."""
+"""The second pass over an intake: its rows sorted by month and slot, with an index of both."""
 
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import MINUTE_US
-from taiqu.core.messages import Message
-from taiqu.core.tables import PROBLEMS, TEXT, TIME, WHEN
+from taiqu.core.arrays import MINUTE_US, Ints
+from taiqu.core.tables import DATE, TIME, WHEN, Tables
 from taiqu.engine.cache import building
-from taiqu.engine.ingest.day_counts import OWNER_DAYS, day_totals, first_slots, owner_days
+from taiqu.engine.ingest.day_counts import OWNER_DAYS, day_totals, owner_days, sampled
+from taiqu.engine.ingest.first_pass import SOURCE
 from taiqu.engine.ingest.intake import Intake
+from taiqu.engine.ingest.pairs import numbers_file
 from taiqu.engine.ingest.routing import Router
-from taiqu.engine.store.index import INDEX, METERED, read_rows
-from taiqu.engine.store.packed import Packed, remove_packed
-from taiqu.quality.limits.weather import impossible_weather
-from taiqu.readers.piece import DAY_UNKNOWN, PIECE_ROWS, SECONDARY, SIDE_UNKNOWN
+from taiqu.engine.ingest.threads import in_threads
+from taiqu.engine.store.index import INDEX, METERED, NAME, read_rows
+from taiqu.engine.store.packed import Packed, changes, remove_packed
+from taiqu.readers.piece import DAY_UNKNOWN, SECONDARY, SIDE_UNKNOWN
 
-MOST_PARTS = 4  # More parts than this that span all slots are merged: a batch opens few files.
+SORTED_CELLS = 24_000_000  # Values and runs' cells that are sorted in memory. More are merged.
+PART_CELLS = 2_000_000
 # When each area's rows of one month begin and end, and whether they are curves.
 SPANS = {
-    "area": TEXT,
+    "home": pl.UInt64(),  # The hash of the area's id.
+    "month": DATE,
     "curve": pl.Boolean(),
     "day_unknown": pl.Boolean(),
     "first_time": TIME,
     "last_time": TIME,
 }
 FIRST = pl.col("first")
-ENDS = (FIRST, FIRST + pl.duration(microseconds=pl.col("step_us") * (pl.col("rows") - 1)))
-EARLIEST, LATEST = pl.min_horizontal(ENDS).min(), pl.max_horizontal(ENDS).max()  # Of some runs.
+ENDS = (FIRST, FIRST + (pl.col("step_us") * (pl.col("rows") - 1)).cast(pl.Duration("us")))
+EARLIEST, LATEST = pl.min_horizontal(ENDS), pl.max_horizontal(ENDS)  # Of a run.
+MONTH = FIRST.dt.date().dt.month_start().alias("month")
 
 
 def regroup(intake: Intake, router: Router, folder: Path) -> None:
-    """Write an input's folder in the store: its parts, and the small tables that describe them."""
-    dated = intake.numbers(*WHEN)
-    if not all(intake.rows(number).exists() for number in dated):
-        intake.read()  # Its rows were stored before, under another archive.
+    """Write an intake's folder in the store: its parts, and the small tables that describe them."""
     no_days = pl.DataFrame(schema=OWNER_DAYS)
-    index, spans = [pl.DataFrame(schema=INDEX)], [pl.DataFrame(schema=SPANS)]
-    totals, sample, problems = [day_totals(no_days)], [no_days], [pl.DataFrame(schema=PROBLEMS)]
-
-    def pieces(table: str) -> Iterator[Packed]:
-        for number in intake.numbers(table):
-            piece = router.routed(intake, number)
-            if table == "weather":
-                piece, impossible = _possible_weather(piece)
-                problems.append(impossible)
-            yield piece
-
+    described = {
+        "index": [pl.DataFrame(schema=INDEX)],
+        "spans": [pl.DataFrame(schema=SPANS)],
+        "day_totals": [_named(day_totals(no_days), intake, folder)],
+        "day_sample": [no_days],
+    }
     with building(folder) as scratch:
         for table in WHEN:
-            parts = []
-            for number, rows in enumerate(_joined(pieces(table))):
-                rows = _sorted(rows, table)
-                if table in METERED:
-                    spans.append(_area_spans(rows, table))
-                    rows = Packed(rows.runs.drop("home"), rows.values)
-                stamps = rows.stamps()
-                parts.append(_write(rows, stamps, table, scratch / f"{table}-{number}.parquet"))
-                if table != "weather":
-                    days = owner_days(rows, stamps, table, _owner(table), router.timezone)
-                    totals.append(day_totals(days))
-                    sample.append(first_slots(days.filter(pl.col("rows") > 0)))
-            many = len(parts) > MOST_PARTS
-            index += _merged(pl.concat(parts), table, scratch) if many else parts
-        file = pl.lit(intake.source.name)
-        described = {
-            "index": pl.concat(index).with_columns(
-                part=f"{folder.name}/" + pl.col("part"), file=file
-            ),
-            "spans": pl.concat(spans),
-            "day_totals": pl.concat(totals).with_columns(file=file),
-            "day_sample": pl.concat(sample),
-            "problems": pl.concat(problems).with_columns(file=file),
-        }
-        for name, rows_about in described.items():
-            rows_about.write_parquet(scratch / f"{name}.parquet")
-    for number in dated:
+            for tables in _Sorter(intake, router, table, scratch, folder).parts():
+                for name, rows in tables.items():
+                    described[name].append(rows)
+        tables = {name: pl.concat(frames) for name, frames in described.items()}
+        tables["spans"] = merged_spans(tables["spans"])
+        tables["day_sample"] = sampled(tables["day_sample"]).drop(SOURCE)
+        for name, rows in tables.items():
+            rows.write_parquet(scratch / f"{name}.parquet", statistics=False)
+    for number in intake.numbers(*WHEN):
         remove_packed(intake.rows(number))
+        for path in (intake.keys(number), numbers_file(intake, number)):
+            path.unlink(missing_ok=True)
 
 
-def _possible_weather(piece: Packed) -> tuple[Packed, pl.DataFrame]:
-    """The piece without its impossible values, and a problem for each column that had any."""
-    values, impossible = piece.values, []
-    for bad in impossible_weather(values):
-        if bad.any():
-            stamps, raw = piece.stamps().filter(bad), values[bad.name].filter(bad)
-            whole = len(raw) == values[bad.name].count()
-            message = Message(
-                "problem.impossible_weather_column" if whole else "problem.impossible_weather",
-                count=len(raw),
-                column=bad.name,
-                value=raw[raw.abs().arg_max() or 0],
-            )
-            impossible.append(
-                {
-                    "code": "impossible_weather",
-                    "start": stamps.min(),
-                    "end": stamps.max(),
-                    "count": len(raw),
-                    "message_record": message.record(),
-                }
-            )
-            values = values.with_columns(values[bad.name].set(bad, None))
-    return Packed(piece.runs, values), pl.DataFrame(impossible, PROBLEMS)
+def merged_spans(spans: pl.DataFrame) -> pl.DataFrame:
+    by = pl.exclude("first_time", "last_time")
+    return spans.group_by(by).agg(pl.min("first_time"), pl.max("last_time"))
 
 
-def _area_spans(rows: Packed, table: str) -> pl.DataFrame:
+@dataclass(frozen=True)
+class _Sorter:
+    """Writes the rows of one table as parts that each hold a range of months and slots."""
+
+    intake: Intake
+    router: Router
+    table: str
+    scratch: Path
+    folder: Path  # Where the parts will be.
+
+    def parts(self) -> Iterator[Tables]:
+        """What describes each part."""
+        loads = list(self._loads())
+        if len(loads) == 1:
+            rows = self._routed(loads[0])
+            yield from in_threads(partial(self._write_pick, rows), self._picks(rows))
+        elif loads:
+            spilled = pl.concat(in_threads(self._spill, loads))
+            sizes = spilled.group_by("group").agg(pl.sum("cells")).sort("group")
+            sizes = sizes.select("group", target=pl.col("cells").cum_sum() // (2 * PART_CELLS))
+            targets = spilled.join(sizes, on="group").sort("target").partition_by("target")
+            yield from in_threads(self._write_merged, targets)
+            for name in spilled["part"].unique():
+                remove_packed(self.scratch / name)
+
+    def _loads(self) -> Iterator[list[int]]:
+        """The numbers of as many pieces as can be sorted at once."""
+        load: list[int] = []
+        cells = 0
+        for number in self.intake.numbers(self.table):
+            more = self.intake.pieces[number]["cells"]
+            if load and cells + more > SORTED_CELLS:
+                yield load
+                load, cells = [], 0
+            load.append(number)
+            cells += more
+        if load:
+            yield load
+
+    def _routed(self, load: Sequence[int]) -> Packed:
+        return Packed.joined(self.router.routed(self.intake, load))
+
+    def _order(self, rows: Packed) -> tuple[Ints, Ints]:
+        """The runs' order by month, slot, source and owner, and in that order the number of each
+        one's month and slot. Each meter's rows keep their order."""
+        first = rows.runs["first"].to_numpy()
+        ends = np.array([first.min(), first.max()]).astype("datetime64[M]")
+        starts = np.arange(ends[0], ends[1] + 1).astype(first.dtype)
+        month = starts.searchsorted(first, "right") + ends[0].astype(np.int64)
+        slot = rows.runs["slot"].to_numpy().astype(np.int64)
+        # Totals are read for all months at once, so their slot comes first.
+        group = month * 2**15 + slot if WHEN[self.table] == "time" else slot * 2**13 + month
+        owner = pl.col(SOURCE).cast(pl.Int64) * 2**24 + (self._owner % 2**24).cast(pl.Int64)
+        key = pl.lit(pl.Series(group)) * 2**34 + owner
+        order = rows.runs.select(pl.arg_sort_by(key, maintain_order=True)).to_series().to_numpy()
+        return order, group[order]
+
+    @property
+    def _owner(self) -> pl.Expr:
+        return pl.col("series") if self.table in METERED else pl.col("area").hash()
+
+    def _picks(self, rows: Packed) -> list[tuple[int, Ints]]:
+        """The number of each part, and its runs."""
+        order, group = self._order(rows)
+        starts = np.flatnonzero(changes(group))
+        cells = np.add.reduceat(_cells(rows)[order], starts).cumsum()
+        bounds = [*starts[changes(cells // PART_CELLS)], len(order)]
+        return list(enumerate(order[start:end] for start, end in pairwise(bounds)))
+
+    def _write_pick(self, rows: Packed, pick: tuple[int, Ints]) -> Tables:
+        return self._write(rows.picked(pick[1]).compacted(), pick[0])
+
+    def _spill(self, load: Sequence[int]) -> pl.DataFrame:
+        """Write some pieces in order. Gives the place of each month and slot in them."""
+        rows, name = self._routed(load), f"sorted-{load[0]}.parquet"
+        order, group = self._order(rows)
+        rows = rows.picked(order)
+        rows.write(self.scratch / name, compressed=False)
+        starts = np.flatnonzero(changes(group))
+        lines = {
+            "group": group[starts],
+            "offset": rows.starts[starts],
+            "rows": np.add.reduceat(rows.lengths, starts),
+            "run_offset": starts,
+            "runs": np.diff(starts, append=len(group)),
+            "cells": np.add.reduceat(_cells(rows), starts),
+        }
+        # `read_rows` goes by `first`, and must keep the order of the file.
+        return pl.DataFrame(lines).with_columns(part=pl.lit(name, NAME), first=load[0])
+
+    def _write_merged(self, lines: pl.DataFrame) -> Tables:
+        rows = read_rows(lines, self.scratch)
+        rows = Packed(rows.runs.rechunk(), rows.values.rechunk())
+        return self._write_pick(rows, (lines["target"][0], self._order(rows)[0]))
+
+    def _write(self, rows: Packed, number: int) -> Tables:
+        name, stamps = f"{self.table}-{number}.parquet", rows.stamps()
+        stored = rows.runs.drop(SOURCE, "home", strict=False)
+        Packed(stored, rows.values).write(self.scratch / name)
+        runs = rows.runs.with_columns(MONTH, earliest=EARLIEST, latest=LATEST, owner=self._owner)
+        index = _index(runs, rows, stamps).with_columns(
+            table=pl.lit(self.table, NAME), part=pl.lit(f"{self.folder.name}/{name}", NAME)
+        )
+        index = index.with_columns(self.intake.names[index[SOURCE]]).select(*INDEX).cast(INDEX)
+        tables = {"index": index}
+        if self.table in METERED:
+            tables["spans"] = _area_spans(runs, rows, self.table)
+        if self.table != "weather":
+            days = owner_days(runs, rows, stamps, self.table, self.router.timezone)
+            tables["day_totals"] = _named(day_totals(days), self.intake, self.folder)
+            tables["day_sample"] = sampled(days.filter(pl.col("rows") > 0))
+        return tables
+
+
+def _cells(rows: Packed) -> Ints:
+    """Of each run."""
+    return rows.lengths * rows.values.width + rows.runs.width
+
+
+def _named(totals: pl.DataFrame, intake: Intake, folder: Path) -> pl.DataFrame:
+    file = intake.names[totals[SOURCE]]
+    return totals.drop(SOURCE).with_columns(file, folder=pl.lit(folder.name, NAME))
+
+
+def _has_any(rows: Packed, *marks: str) -> pl.Series | bool:
+    """Whether each run has one of these marks. They are null in the rows of other files."""
+    if not (given := [mark for mark in marks if mark in rows.values.columns]):
+        return False
+    marked = rows.values.select(pl.any_horizontal(pl.col(given).is_not_null())).to_series()
+    return marked.all() or pl.Series(np.logical_or.reduceat(marked.to_numpy(), rows.starts))
+
+
+def _area_spans(runs: pl.DataFrame, rows: Packed, table: str) -> pl.DataFrame:
     within_hour = pl.col("step_us").abs().is_between(1, 60 * MINUTE_US) & (pl.col("rows") > 2)
-    curve = within_hour | (table == "readings")
-    months = rows.runs.group_by(_month(FIRST), area="home", curve=curve)
-    return months.agg(
-        first_time=EARLIEST, last_time=LATEST, day_unknown=DAY_UNKNOWN in rows.values.columns
-    ).select(*SPANS)
+    runs = runs.select(
+        "home",
+        "month",
+        curve=within_hour | (table == "readings"),
+        day_unknown=_has_any(rows, DAY_UNKNOWN),
+        first_time="earliest",
+        last_time="latest",
+    )
+    return merged_spans(runs)
 
 
-def _joined(pieces: Iterable[Packed]) -> Iterator[Packed]:
-    """Small pieces joined, up to the size of a large one."""
-    held: list[Packed] = []
-    for piece in pieces:
-        if held and sum(map(len, held)) + len(piece) > PIECE_ROWS:
-            yield Packed.joined(held)
-            held = []
-        held.append(piece)
-    if held:
-        yield Packed.joined(held)
-
-
-def _sorted(rows: Packed, table: str) -> Packed:
-    """By month and slot. Each meter's rows keep their order, and stay together."""
-    order = _group(table, _month(FIRST)) * 2**24 + (_owner(table) % 2**24).cast(pl.Int64)
-    return rows.in_order(order).compacted()
-
-
-def _write(rows: Packed, stamps: pl.Series, table: str, path: Path) -> pl.DataFrame:
-    """Write one sorted part, and give its index."""
-    rows.write(path)
-    marked = bool({DAY_UNKNOWN, SIDE_UNKNOWN, SECONDARY} & set(rows.values.columns))
-    index = _index(rows, stamps, table)
-    index = index.with_columns(table=pl.lit(table), part=pl.lit(path.name), marked=marked)
-    return index.select(pl.col(name).cast(kind) for name, kind in INDEX.items())
-
-
-def _owner(table: str) -> pl.Expr:
-    return pl.col("series") if table in METERED else pl.col("area").hash()
-
-
-def _group(table: str, month: pl.Expr) -> pl.Expr:
-    """Month and slot as one integer, which sorts several times faster than two columns.
-
-    Totals are read for all months at once, so their slot comes first.
-    """
-    month, slot = month.cast(pl.Int64), pl.col("slot").cast(pl.Int64)
-    return month * 2**15 + slot if WHEN[table] == "time" else slot * 2**23 + month
-
-
-def _month(when: pl.Expr) -> pl.Expr:
-    return when.dt.date().dt.month_start()
-
-
-def _index(rows: Packed, stamps: pl.Series, table: str) -> pl.DataFrame:
-    values = rows.values
-    hashes = values.select(*sorted(values.columns), stamps.alias("#when")).hash_rows().to_numpy()
-    digest = pl.Series(np.add.reduceat(hashes, rows.starts)) * (_owner(table) | 1)
-    runs = rows.runs.with_columns(digest=digest)
-    index = runs.group_by("slot", month=_month(FIRST), maintain_order=True).agg(
-        pl.sum("digest", "rows"), runs=pl.len(), first=EARLIEST, last=LATEST
+def _index(runs: pl.DataFrame, rows: Packed, stamps: pl.Series) -> pl.DataFrame:
+    """A line for each month, slot and source of a sorted part."""
+    hashes = np.ones(len(rows), np.uint64)
+    for column in rows.values:  # An empty cell adds nothing, as other files may bring its column.
+        hashed = column.hash(zlib.crc32(column.name.encode())).to_numpy()
+        hashes += hashed * column.is_not_null().to_numpy() if column.has_nulls() else hashed
+    hashes *= stamps.hash().to_numpy()
+    digests = np.add.reduceat(hashes, rows.starts) * (runs["owner"].to_numpy() | 1)
+    marked = _has_any(rows, DAY_UNKNOWN, SIDE_UNKNOWN, SECONDARY)
+    runs = runs.with_columns(digest=digests, marked=marked)
+    index = runs.group_by("month", "slot", SOURCE, maintain_order=True).agg(
+        pl.sum("digest", "rows"),
+        pl.any("marked"),
+        runs=pl.len(),
+        first=pl.min("earliest"),
+        last=pl.max("latest"),
     )
     return index.with_columns(
         offset=pl.col("rows").cum_sum() - pl.col("rows"),
         run_offset=pl.col("runs").cum_sum() - pl.col("runs"),
     )
-
-
-def _merged(parts: pl.DataFrame, table: str, folder: Path) -> list[pl.DataFrame]:
-    """Sorted parts that each span all slots, as parts that each hold a range of them."""
-    sizes = parts.group_by("month", "slot").agg(pl.sum("rows")).sort(_group(table, pl.col("month")))
-    sizes = sizes.select("month", "slot", target=pl.col("rows").cum_sum() // PIECE_ROWS)
-    targets = parts.join(sizes, on=["month", "slot"]).partition_by("target", as_dict=True)
-    merged = []
-    for (target,), lines in targets.items():
-        rows = _sorted(read_rows(lines, folder), table)
-        merged.append(
-            _write(rows, rows.stamps(), table, folder / f"{table}-merged-{target}.parquet")
-        )
-    for part in parts["part"].unique():
-        remove_packed(folder / part)
-    return merged

@@ -2,19 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from taiqu.core.arrays import Ints, ranges
 from taiqu.core.grid import local_clock
 from taiqu.core.tables import TEXT
 from taiqu.engine.cache import rename, scan
+from taiqu.engine.ingest.first_pass import SOURCE
 from taiqu.engine.ingest.intake import Intake
+from taiqu.engine.ingest.pairs import TOTALLED, Pairs, numbers_file
 from taiqu.engine.slots import slot_of
 from taiqu.engine.store.index import EVERYWHERE, METERED
 from taiqu.engine.store.packed import Packed
 
 PAIR = ["area", "meter"]
+REGISTER_LEAD = timedelta(35)  # A meter's new area has its registers from so long before it came.
+# How long after a file's last day, in UTC, a move can still touch its rows.
+REACH = {"readings": timedelta(1), "registers": REGISTER_LEAD + timedelta(1)}
 
 
 def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
@@ -47,50 +55,96 @@ def route_table(pairs: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Router:
-    """Routes rows by the route table at `path`, which the store was built with."""
+    """Routes rows by the `numbered` route table at `path`, which the store was built with."""
 
     path: Path
     seed: int
     timezone: str | None
 
-    def outdated(self, routes: pl.DataFrame, intakes: Sequence[Intake]) -> Iterator[Intake]:
-        """The inputs with a meter that the new route table sends elsewhere."""
+    @staticmethod
+    def numbered(routes: pl.DataFrame, pairs: Pairs) -> pl.DataFrame:
+        """With each pair's number in place of its ids, and the hash of its `home`."""
+        pair = pl.Series("pair", pairs.numbers(routes)).cast(pl.UInt32)
+        routes = routes.select(pair, "series", "slot", pl.col("home").hash(), "since", "until")
+        return routes.sort("pair", maintain_order=True)
+
+    def outdated(
+        self, routes: pl.DataFrame, pairs: Pairs, intakes: Sequence[Intake]
+    ) -> Iterator[Intake]:
+        """The intakes with rows that the new route table sends elsewhere."""
         if not self.path.exists():
             yield from intakes
             return
         old = scan(self.path).collect()
-        both = pl.concat([old, routes.join(old, on=PAIR, how="semi", nulls_equal=True)])
-        moved = both.filter(both.is_unique()).select(PAIR).lazy()
-        for intake in intakes if len(moved.collect()) else ():
-            if files := [intake.keys(number) for number in intake.numbers(*METERED)]:
-                affected = scan(*files).join(moved, on=PAIR, how="semi", nulls_equal=True)
-                if len(affected.head(1).collect()):
-                    yield intake
+        if old.equals(routes) or not intakes:
+            return
+        # Pairs that only one of the tables has are in no intake that stays.
+        old, new = (
+            a.filter(np.isin(a["pair"], b["pair"], kind="table")).drop("until")
+            for a, b in ((old, routes), (routes, old))
+        )
+        lines = pl.concat([old, new])
+        moved = lines.filter(lines.hash_rows().is_unique()).select(
+            "pair", pl.col("since").fill_null(date.min)
+        )
+        for intake in intakes if len(moved) else ():
+            ends = (intake.last_day(table) + REACH[table] for table in METERED)
+            touched = moved.filter(pl.col("since") <= max(ends))["pair"].to_numpy()
+            if len(touched) and pairs.held([intake])[touched, :TOTALLED].any():
+                yield intake
 
     def save(self, routes: pl.DataFrame) -> None:
-        routes.write_parquet(scratch := self.path.with_suffix(".tmp"))
+        routes.write_parquet(scratch := self.path.with_suffix(".tmp"), compression="lz4")
         rename(scratch, self.path)
 
-    def routed(self, intake: Intake, number: int) -> Packed:
-        """A piece whose runs have their `slot`, and their `series` and `home` or their `area`."""
-        table, piece = intake.pieces[number]["table"], Packed.read(intake.rows(number))
-        keys = scan(intake.keys(number)).collect()
-        if table in METERED:
-            joined = keys.lazy().join(scan(self.path), on=PAIR, nulls_equal=True)
-            routes = joined.sort("key", "since").collect()
-            if len(routes) > len(keys):
-                piece = self._parted(piece, routes, table)
-            owners = routes.select("slot", "series", "home")
-        else:
-            owners = keys.select(slots_of(keys["area"], self.seed)["slot"], "area")
-        return Packed(piece.runs.drop("key").with_columns(owners[piece.runs["key"]]), piece.values)
+    def routed(self, intake: Intake, numbers: Sequence[int]) -> list[Packed]:
+        """Pieces of one table, whose runs have their `slot` and `SOURCE`, and their `series` and
+        `home` or their `area`."""
+        table = intake.pieces[numbers[0]]["table"]
+        routes = scan(self.path).collect() if table in METERED else None
+        pieces = []
+        for number in numbers:
+            piece = Packed.read(intake.rows(number))
+            if routes is None:
+                keys = scan(intake.keys(number)).collect()
+                areas = keys["area"].unique()
+                slots = keys["area"].replace_strict(areas, slots_of(areas, self.seed)["slot"])
+                pieces.append(piece.with_owners("key", keys.select("area", SOURCE, slot=slots)))
+            else:
+                keys = scan(numbers_file(intake, number)).collect()
+                pieces += self._by_pair(piece.with_owners("key", keys), routes, table)
+        return pieces
 
-    def _parted(self, piece: Packed, routes: pl.DataFrame, table: str) -> Packed:
-        """Where a meter has several routes: the rows with the line of their route as `key`."""
-        dates = routes.select("key", "since", "until").with_row_index("line")
-        rows = piece.rows("key", "time").join(dates, on="key", maintain_order="left")
-        if table == "readings":  # Registers go to both areas: each needs the reading at the move.
-            day = local_clock(pl.col("time"), self.timezone).dt.date()
-            rows = rows.remove((day < pl.col("since")) | (day >= pl.col("until")))
-        values = rows.drop("time", *dates.columns)
-        return Packed.of(values, rows["time"], dates.select(key="line"), rows["line"].to_numpy())
+    def _by_pair(self, piece: Packed, routes: pl.DataFrame, table: str) -> Iterator[Packed]:
+        """The rows of the meters with one route, and then those of the others."""
+        counts, pair = np.bincount(routes["pair"]), piece.runs["pair"].to_numpy()
+        line = (np.cumsum(counts) - counts)[pair].astype(np.uint32)
+        piece = Packed(piece.runs.drop("pair").with_columns(line=line), piece.values)
+        several, parts = counts[pair] > 1, [piece]
+        if several.any():
+            moved = piece.picked(np.flatnonzero(several))
+            parts = [
+                piece.picked(np.flatnonzero(~several)),
+                *self._parted(moved, counts[pair[several]], routes, table),
+            ]
+        for part in parts:
+            if len(part.runs):
+                yield part.with_owners("line", routes.select("slot", "series", "home"))
+
+    def _parted(
+        self, piece: Packed, counts: Ints, routes: pl.DataFrame, table: str
+    ) -> Iterator[Packed]:
+        """Each run once for each of its `counts` routes from `line` on, with only the rows that
+        go there."""
+        each = piece.picked(np.arange(len(counts)).repeat(counts))
+        lines = ranges(piece.runs["line"].to_numpy().astype(np.int64), counts)
+        owners = pl.DataFrame({SOURCE: each.runs[SOURCE], "line": lines})
+        run = pl.Series("run", np.arange(len(lines)).repeat(each.lengths))
+        dates = routes.select("since", "until")[lines][run].with_columns(time=each.stamps())
+        day = local_clock(pl.col("time"), self.timezone).dt.date()
+        outside = (day < pl.col("since")) | (day >= pl.col("until"))
+        if table == "registers":  # Both areas need the reading at the move, or those around it.
+            outside = day + REGISTER_LEAD < pl.col("since")
+        if (kept := dates.select(~outside.fill_null(False)).to_series()).any():
+            rows = Packed.of(each.values.filter(kept), dates["time"].filter(kept), run.filter(kept))
+            yield rows.with_owners("run", owners)

@@ -4,8 +4,9 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ class Source:
     sha256: str  # Empty if it is refused.
     content: Any  # A path, or a polars or pandas frame.
     refusal: InputError | None = None  # Why it is not opened.
+
+    @cached_property
+    def size_bytes(self) -> int:
+        """For a frame, about that of a file with its rows."""
+        if isinstance(self.content, Path):
+            with suppress(OSError):  # Reading it will say what is wrong.
+                return self.content.stat().st_size
+            return 0
+        return self.content.shape[0] * self.content.shape[1]
 
 
 def find_sources(inputs: Sequence[Any], work: Path) -> list[Source]:

@@ -6,6 +6,7 @@ lines where there are hundreds of rows.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from taiqu.engine.store.files import as_frame, read_file, write_file
 
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
+SHORT_RUN_ROWS = 16
 Slice = tuple[Path, int, int, int, int]  # A file; its first row and rows; its first run and runs.
 
 
@@ -26,26 +28,26 @@ class Packed:
     values: pl.DataFrame  # A row for each of the runs' rows, in their order.
 
     @staticmethod
-    def of(values: pl.DataFrame, stamps: pl.Series, owners: pl.DataFrame, owner: Ints) -> "Packed":
-        """`owner` is each row's line in `owners`."""
+    def of(values: pl.DataFrame, stamps: pl.Series, owner: pl.Series) -> "Packed":
+        """`owner` is a whole number for each row. The runs have it under the same name."""
         micros = stamps.cast(TIME).to_numpy().view(np.int64)
-        waits = np.diff(micros, prepend=0, append=0)
-        uneven = np.r_[True, waits[1:] != waits[:-1]]
+        waits = np.zeros(len(micros) + 1, np.int64)  # Before each row.
+        np.subtract(micros[1:], micros[:-1], out=waits[1:-1])
+        uneven = changes(waits)
         # After a lone odd wait, as a gap leaves, the next wait sets the run's step.
-        opens = _changes(owner) | _new_month(micros) | (uneven[:-1] & uneven[1:])
+        opens = changes(owner.to_numpy()) | (uneven[:-1] & uneven[1:])
+        opens[_new_months(micros)] = True
         opens[1:] |= uneven[1:-1] & ~opens[:-1]
         starts = np.flatnonzero(opens)
         rows = np.diff(starts, append=len(micros))
         timing = (pl.Series(micros[starts]).cast(TIME), waits[starts + 1] * (rows > 1), rows)
-        return Packed(
-            pl.DataFrame(dict(zip(TIMING, timing, strict=True))).hstack(owners[owner[starts]]),
-            values,
-        )
+        runs = pl.DataFrame(dict(zip(TIMING, timing, strict=True)))
+        return Packed(runs.hstack([owner.gather(starts)]), values)
 
     @staticmethod
     def joined(parts: Sequence["Packed"]) -> "Packed":
         values = pl.concat([part.values for part in parts], how="diagonal")
-        return Packed(pl.concat([part.runs for part in parts]), values)
+        return Packed(pl.concat([part.runs for part in parts]).rechunk(), values.rechunk())
 
     @staticmethod
     def read(path: Path) -> "Packed":
@@ -66,11 +68,11 @@ class Packed:
     def __len__(self) -> int:
         return len(self.values)
 
-    @property
+    @cached_property
     def lengths(self) -> Ints:
         return self.runs["rows"].to_numpy()
 
-    @property
+    @cached_property
     def starts(self) -> Ints:
         """Each run's first row."""
         return np.cumsum(self.lengths) - self.lengths
@@ -89,20 +91,25 @@ class Packed:
         )
         return self.values.rechunk().with_columns(owners, self.stamps().alias(when))
 
-    def in_order(self, order: pl.Expr) -> "Packed":
-        """With the runs sorted. Those that tie keep their order."""
-        lines = self.runs.select(pl.arg_sort_by(order, maintain_order=True)).to_series().to_numpy()
+    def with_owners(self, name: str, owners: pl.DataFrame) -> "Packed":
+        """With each run's line of `owners` in place of the column that has its number."""
+        return Packed(self.runs.drop(name).hstack(owners[self.runs[name]]), self.values)
+
+    def picked(self, lines: Ints) -> "Packed":
+        """These runs, in this order."""
         picks = ranges(self.starts[lines], self.lengths[lines]).astype(np.uint32)
-        return Packed(self.runs.rechunk()[lines], self.values.rechunk()[picks])
+        return Packed(self.runs[lines], self.values[picks])
 
     def compacted(self) -> "Packed":
-        """With runs that continue one another as one. A file in order of time starts with none."""
-        if len(self) > 4 * len(self.runs):
+        """With runs that continue one another as one. A file in order of time has short ones."""
+        if len(self) > SHORT_RUN_ROWS * len(self.runs):
             return self
         owners = self.runs.drop(TIMING)
-        line = owners.select(pl.struct(pl.all()).rle_id()).to_series()
-        distinct = owners.filter(line.is_first_distinct())
-        return Packed.of(self.values, self.stamps(), distinct, line.to_numpy().repeat(self.lengths))
+        opens = changes(owners.hash_rows().to_numpy())
+        if opens.all():
+            return self
+        line = pl.Series("line", np.cumsum(opens, dtype=np.int32).repeat(self.lengths) - 1)
+        return Packed.of(self.values, self.stamps(), line).with_owners("line", owners.filter(opens))
 
 
 def remove_packed(path: Path) -> None:
@@ -114,11 +121,18 @@ def _runs_file(path: Path) -> Path:
     return path.with_suffix(".runs.parquet")
 
 
-def _changes(numbers: Ints) -> Mask:
-    return np.r_[True, numbers[1:] != numbers[:-1]]
+def changes(numbers: Ints) -> Mask:
+    """Where a number differs from the one before it. The first does."""
+    changed = np.ones(len(numbers), bool)
+    np.not_equal(numbers[1:], numbers[:-1], out=changed[1:])
+    return changed
 
 
-def _new_month(micros: Ints) -> Mask | bool:
-    first, last = micros.min() // DAY_US, micros.max() // DAY_US
-    months = np.arange(first, last + 1).astype("datetime64[D]").astype("datetime64[M]")
-    return months[0] != months[-1] and _changes(months.view(np.int64)[micros // DAY_US - first])
+def _new_months(micros: Ints) -> Ints:
+    """The rows that are in another month than the row before."""
+    ends = np.array([micros.min(), micros.max()], "datetime64[us]").astype("datetime64[M]")
+    if ends[0] == ends[1]:
+        return np.empty(0, np.int64)
+    new_days = np.flatnonzero(changes(micros // DAY_US))
+    months = micros[new_days].view("datetime64[us]").astype("datetime64[M]")
+    return new_days[changes(months.view(np.int64))]

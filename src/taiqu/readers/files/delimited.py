@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -12,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from taiqu.core.settings import ReadingOptions
+from taiqu.readers.ahead import ahead
 from taiqu.readers.files.packed import check_size
 from taiqu.readers.files.text import Text
 from taiqu.readers.sheet import (
@@ -52,7 +52,7 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputShee
         schema = {str(n): pl.Float64 if n in numbers else pl.String for n in range(width)}
         used, row = [*map(str, sorted({*columns, *numbers})), OVERFLOW], skipped + 1
         frames = _frames(text, separator, skipped, schema | {OVERFLOW: pl.String}, used, nulls)
-        for frame in _ahead(frames):
+        for frame in chain(islice(frames, 1), ahead(frames, lambda _: True)):
             yield text.file.place, frame.with_row_index(ROW, row)
             row += len(frame)
 
@@ -116,16 +116,6 @@ def _frames(
                 cells = frame.select(pl.col(pl.String))
                 frame = frame.with_columns(_decoded(column, text) for column in cells)
         yield frame
-
-
-def _ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """After the first, each frame is made while the one before it is in use."""
-    yield from islice(frames, 1)
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, frames, None)
-        while (frame := coming.result()) is not None:
-            coming = thread.submit(next, frames, None)
-            yield frame
 
 
 def _blocks(text: Text, skipped: int, header: str) -> Iterator[str]:

@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import MINUTE_US
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.tables import QUANTITIES
 from taiqu.readers.headers.column import Column
@@ -16,6 +14,7 @@ from taiqu.readers.table.rows import Table
 from taiqu.readers.table.zones import Localiser, clock_change, in_zone, zone_of_offsets
 
 STEP = "#step"  # In minutes.
+MOST_EXACT_STAMPS = 10_000
 TIME = pl.col("time")
 
 
@@ -156,18 +155,11 @@ class Timeline:
 
 
 def _counted(stamps: pl.DataFrame) -> pl.DataFrame:
-    """Each distinct row, and its count as `len`. Dense stamps go by the minute, which is faster."""
-    if stamps.width == 1 and len(stamps):
-        micros = stamps["time"].to_physical().to_numpy()
-        minutes = (micros + MINUTE_US // 2) // MINUTE_US
-        if (last := minutes.max()) - (first := minutes.min()) < len(stamps):
-            counts = np.bincount(minutes - first)
-            times = pl.Series(np.arange(first, last + 1) * MINUTE_US).cast(stamps["time"].dtype)
-            counted = pl.DataFrame({"time": times, "len": counts}).cast(
-                {"len": pl.get_index_type()}
-            )
-            return counted.filter(pl.col("len") > 0)
-    return stamps.group_by(pl.all()).len()
+    """Each distinct row, and its count as `len`. Stamps that seldom repeat go by the minute."""
+    counts = stamps.group_by(pl.all()).len()
+    if stamps.width == 1 and len(counts) > MOST_EXACT_STAMPS:
+        return counts.group_by(TIME.dt.round("1m")).agg(pl.sum("len"))
+    return counts
 
 
 def check_clock_changes(table: Table, counts: pl.DataFrame, step_minutes: int) -> None:

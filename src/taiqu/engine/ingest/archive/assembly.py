@@ -1,6 +1,6 @@
 """Which meters and areas there are, from the meters and areas tables and the ids in all others."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -8,15 +8,14 @@ import polars as pl
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
 from taiqu.core.tables import DATE, PROBLEMS, SCHEMAS, TEXT, Tables, agreed
-from taiqu.engine.cache import scan
 from taiqu.engine.ingest.archive import customers, history, sheets
 from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
 from taiqu.engine.ingest.archive.history import DAWN, Past
 from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS
-from taiqu.engine.ingest.intake import KEYS, Intake
+from taiqu.engine.ingest.intake import Intake
+from taiqu.engine.ingest.pairs import Pairs
 from taiqu.engine.ingest.routing import PAIR, route_table, slots_of
 from taiqu.engine.records.database import Records
-from taiqu.engine.store.index import METERED
 from taiqu.readers.piece import FEED_IN
 
 ONLY_AREA = "all"  # Its name where no area is given anywhere.
@@ -64,28 +63,25 @@ class Archive:
         return not self.history.filter(history.NUMBER > 0, history.BASIS.is_null()).is_empty()
 
 
-def build_archive(intakes: Sequence[Intake], seed: int, records: Records | None = None) -> Archive:
+def build_archive(
+    intakes: Sequence[Intake], pairs: Pairs, seed: int, records: Records | None = None
+) -> Archive:
     """The archive before `dating` has looked at the readings."""
 
-    def tables(name: str) -> list[tuple[str, pl.DataFrame]]:
-        in_order = sorted(intakes, key=lambda intake: intake.source.name)
-        return [(i.source.name, frame) for i in in_order for frame in i.frames(name)]
-
     def frames(name: str) -> list[pl.DataFrame]:
-        return [frame for _, frame in tables(name)]
+        return [frame for intake in intakes for frame in intake.frames(name)]
 
     listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
     rows, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
     lines = sheets.merged_lines(history.without_outdated(rows, past.lines))
-    problems = pl.concat([pl.DataFrame(schema=PROBLEMS), *frames("problems")], how="diagonal")
+    problems = customers.stacked(frames("problems"), PROBLEMS)
     dates = {"installed": pl.col("start").dt.date(), "removed": pl.col("end").dt.date()}
     given = Given(
         lines,
         dated_rows,
         any(set(RATIOS) & set(frame.columns) for frame in listings),
-        *sheets.area_facts(tables("areas")),
-        _seen(intakes, *METERED),
-        _seen(intakes, "daily", "monthly")["area"],
+        *sheets.area_facts(frames("areas")),
+        *pairs.seen(intakes),
         customers.reading_spans(customers.stacked(links, customers.LINKS)),
         customers.stacked(frames("meter_aliases"), customers.ALIASES),
         [*links, *listings],
@@ -150,14 +146,6 @@ def assemble(given: Given, known: pl.DataFrame, amendments: pl.DataFrame) -> Arc
         notes,
         tables,
     )
-
-
-def _seen(intakes: Iterable[Intake], *tables: str) -> pl.DataFrame:
-    """The (area, meter) pairs in these tables. Most daily files list the same ones."""
-    paths = {i.pieces[n]["keys"]: i.keys(n) for i in intakes for n in i.numbers(*tables)}.values()
-    if not paths:
-        return pl.DataFrame(schema=KEYS | {"scaled": pl.Boolean()})
-    return scan(*paths).group_by(PAIR).agg(pl.col("scaled").any()).collect(engine="streaming")
 
 
 def _amended(lines: pl.DataFrame, amendments: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from taiqu.core.tables import DATE, SCHEMAS, TEXT, Schema, agreed, conform
 from taiqu.engine.ingest.archive.sheets import AREA, DETAILS, LINE, METER
+from taiqu.engine.store.index import NAME
 
 LINKS = SCHEMAS["customer_links"]
 CUSTOMER = dict.fromkeys(("meter", "customer", *DETAILS), TEXT)
@@ -84,7 +85,9 @@ def other_ids(lines: pl.DataFrame, aliases: pl.DataFrame, named: pl.Series) -> p
 def customers_table(meters: pl.DataFrame, sheets: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Each meter's customer number, with the name and the address that `sheets` give it."""
     rows = meters.unique("meter", keep="last").select("meter", "customer")
-    details = stacked([s for s in sheets if set(DETAILS) & set(s.columns)], CUSTOMER)
+    if not (sheets := [sheet for sheet in sheets if set(DETAILS) & set(sheet.columns)]):
+        return conform(rows, CUSTOMER)
+    details = stacked(sheets, CUSTOMER | {"file": NAME}).sort("file", maintain_order=True)
     # A later file is the newer export. A replaced meter has its customer's details.
     by_meter = details.group_by("meter").agg(pl.col(DETAILS).drop_nulls().last())
     rows = rows.join(by_meter, on="meter", how="left")

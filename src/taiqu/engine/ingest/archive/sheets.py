@@ -87,15 +87,13 @@ def merged_lines(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([single.select(*LINE), lines.select(*LINE)])
 
 
-def area_facts(sheets: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def area_facts(sheets: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row per area from the files' areas tables, and a problem for each fact in dispute.
 
     Of two values, the one in the file whose name comes last is taken: exports are named by date.
     """
-    frames = [
-        conform(sheet, AREA_FACTS).select(*AREA_FACTS, file=pl.lit(file))
-        for file, sheet in [("", pl.DataFrame(schema=AREA_FACTS)), *sheets]
-    ]
+    schema = AREA_FACTS | {"file": TEXT}
+    frames = [conform(sheet, schema).select(*schema) for sheet in [pl.DataFrame(), *sheets]]
     rows = pl.concat(frames).drop_nulls("area").sort("file", *AREA_FACTS)
     names = [name for name in AREA_FACTS if name != "area"]
     facts = rows.group_by("area").agg(
@@ -114,8 +112,8 @@ def area_facts(sheets: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame
             heading = Message(f"archive.fact_{name}")
             message = Message(code, fact=heading, values=listed, used=_shown(used))
             problems.append(("conflicting_area", area, file, message.record()))
-    schema = dict.fromkeys(("code", "area", "file", "message_record"), TEXT)
-    return facts, pl.DataFrame(problems, schema, orient="row")
+    columns = dict.fromkeys(("code", "area", "file", "message_record"), TEXT)
+    return facts, pl.DataFrame(problems, columns, orient="row")
 
 
 def _shown(value: float | str) -> str:
