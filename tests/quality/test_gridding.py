@@ -2,14 +2,16 @@ from datetime import date
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from taiqu.core.calendar import Span
 from taiqu.core.grid import grid_of
-from taiqu.quality.gridding import to_curves
+from taiqu.quality.gridding import to_curves, to_regular_curves
 from taiqu.quality.intervals import steps_of
+from taiqu.quality.stamp_runs import Runs
 
 SPAN = Span(date(2025, 1, 6), date(2025, 1, 9))
 ORIGIN_US = np.datetime64(SPAN.first, "us").astype(np.int64)
@@ -125,3 +127,42 @@ def test_each_value_is_placed_unaltered_or_reported(seconds):
 def test_a_new_finer_step_counts_from_its_first_day():
     minutes = np.r_[np.arange(0, 1440 * 120, 60), 1440 * 120 + np.arange(0, 720, 15)]
     assert steps_of(np.zeros(len(minutes), int), minutes * 60_000_000, 1).tolist() == [15]
+
+
+STRETCH = st.tuples(
+    st.sampled_from([15, 15, 15, 30, 60, 0, -15]), st.integers(1, 12), st.integers(0, 3)
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.lists(st.lists(STRETCH, max_size=4), min_size=1, max_size=3), st.integers(-6, 2), st.data()
+)
+def test_runs_give_the_curves_that_their_rows_give(meters, first_slot, data):
+    """A stretch is a step in minutes, a number of rows, and the empty slots after it."""
+    lines, rows = [], []
+    for meter, stretches in enumerate(meters):
+        minute = 15 * first_slot
+        for step, count, skipped in [(15, 14, 0), *stretches]:
+            lines.append((meter, ORIGIN_US + minute * 60_000_000, step * 60_000_000, count))
+            rows += [(meter, lines[-1][1] + place * lines[-1][2]) for place in range(count)]
+            minute += step * (count - 1) + 15 * (1 + skipped)
+    values = np.arange(len(rows), dtype=float)
+    values[data.draw(st.lists(st.integers(0, len(rows) - 1), max_size=9))] = np.nan
+    listing = pl.DataFrame({"series": range(len(meters)), "number": range(len(meters))})
+    runs = Runs.of(
+        pl.DataFrame(lines, ["series", "first", "step_us", "rows"], orient="row"), listing
+    )
+    runs = runs.of_meters(0, len(meters)).within(ORIGIN_US, ORIGIN_US + 86_400_000_000)
+    kept = sorted((*row, n) for n, row in enumerate(rows) if 0 <= row[1] - ORIGIN_US < 864e8)
+    assert list(zip(*runs.rows(), strict=True)) == kept
+
+    (meter, micros, picks), grid_at = runs.rows(), partial(grid_of, SPAN)
+    slow, problems = to_curves("kw", meter, micros, values[picks], np.array(list("abc")), grid_at)
+    for fast in to_regular_curves({"kw": values}, runs, len(meters), grid_at).values():
+        assert not problems
+        assert [(each.grid, each.rows.tolist()) for each in fast] == [
+            (each.grid, each.rows.tolist()) for each in slow
+        ]
+        np.testing.assert_array_equal([c.values for c in fast], [c.values for c in slow])
+        event("gridded from runs")

@@ -1,14 +1,14 @@
 """A regular time grid over whole local days."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from taiqu.core.arrays import MINUTE, Floats, Ints, Times
+from taiqu.core.arrays import MINUTE, Floats, Ints, Times, row_counts
 from taiqu.core.calendar import Span
 
 STEPS_MINUTES = tuple(step for step in range(1, 61) if 1440 % step == 0)
@@ -38,7 +38,7 @@ class Grid:
     def step_hours(self) -> float:
         return self.step_minutes / 60
 
-    @property
+    @cached_property
     def even(self) -> bool:
         """Whether every day has `per_day` intervals."""
         return bool((np.diff(self.edges) == self.per_day).all())
@@ -60,6 +60,8 @@ class Grid:
 
     def daily_sum(self, values: NDArray[Any]) -> Floats:
         """[..., time] summed to [..., day]. A gap makes its day NaN; a mask is counted."""
+        if values.dtype == bool and self.even:
+            return row_counts(self.to_days(values)).astype(np.float64)
         return np.add.reduceat(values, self.edges[:-1], axis=-1, dtype=np.float64)
 
     def index(self, days: slice) -> slice:

@@ -1,8 +1,7 @@
 """Build each area's arrays from the plain rows of a batch."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,70 +9,40 @@ import polars as pl
 from numpy.typing import NDArray
 
 from taiqu.core.area import NO_AREA, Area, Curves, Meters, Problem, Registers
-from taiqu.core.arrays import Floats, Ints, Times, ranges
+from taiqu.core.arrays import Floats, Ints, Texts
 from taiqu.core.calendar import Days
-from taiqu.core.grid import grid_of, midnights
+from taiqu.core.grid import Grid, grid_of, midnights
 from taiqu.core.messages import InputError, Message
 from taiqu.core.step import weather_by_area
 from taiqu.core.tables import CHANNELS, Tables
 from taiqu.core.weather import Weather
-from taiqu.quality.gridding import to_curves
+from taiqu.quality.gridding import to_curves, to_regular_curves
 from taiqu.quality.registers import periods
+from taiqu.quality.stamp_runs import Runs
 
 MOST_METERS = 20_000
 NO_TIME = np.datetime64("NaT", "us")
 
 
-@dataclass(frozen=True)
-class MeterRows:
-    """A table's rows as arrays, with its runs of one meter sorted by that meter's number."""
-
-    micros: Ints
-    columns: dict[str, Floats]
-    numbers: Ints
-    starts: Ints
-    lengths: Ints
-
-    @staticmethod
-    def of(table: pl.DataFrame, names: list[str], listing: pl.DataFrame) -> "MeterRows":
-        runs = table["series"].rle().struct.unnest().cast({"len": pl.Int64})
-        numbered = (
-            runs.select(series="value", length="len", start=pl.col("len").cum_sum() - pl.col("len"))
-            .join(listing, on="series")
-            .sort("number", "start")
-        )
-        return MeterRows(
-            table["time"].to_numpy().view(np.int64),
-            {name: table[name].to_numpy() for name in names},
-            *(numbered[name].to_numpy() for name in ("number", "start", "length")),
-        )
-
-    def between(self, first: int, end: int) -> tuple[Ints, Ints, dict[str, Floats]]:
-        """Meter rows, times and values of meter numbers `first:end`, sorted by meter and time."""
-        runs = slice(*np.searchsorted(self.numbers, (first, end)))
-        picks = ranges(self.starts[runs], self.lengths[runs])
-        rows, micros = np.repeat(self.numbers[runs] - first, self.lengths[runs]), self.micros[picks]
-        if ((micros[1:] < micros[:-1]) & (rows[1:] == rows[:-1])).any():
-            order = np.lexsort((micros, rows))
-            picks, micros = picks[order], micros[order]
-        return rows, micros, {name: values[picks] for name, values in self.columns.items()}
-
-
 def area_builders(
-    tables: Tables, days: Days, timezone: str | None
+    tables: Tables, days: Days, timezone: str | None, runs: pl.DataFrame | None = None
 ) -> Iterator[tuple[str, Callable[[], Area]]]:
     """Each area's id, and a call that builds it. A meter of no known area comes on its own.
 
     `tables` are those of `conventions.apply`. Their rows name a meter by the archive's `series`.
+    If the readings' `runs` are given, as `Runs.of` takes them, the readings need only their values.
     """
     archive = tables["meters"].sort("area", "meter", "installed")
     archive = archive.with_columns(number=pl.col("series").rle_id().cast(pl.Int64))
     listing = archive.select("series", "number").unique()
-    channels = [name for name in CHANNELS if name in tables["readings"].columns]
-    readings = MeterRows.of(tables["readings"], channels, listing)
+    readings = tables["readings"]
+    channels = {name: readings[name].to_numpy() for name in CHANNELS if name in readings.columns}
+    reading_runs = Runs.of_rows(readings, listing) if runs is None else Runs.of(runs, listing)
+    edges = midnights(days.span, timezone)
     given = [name for name in periods.COLUMNS if name in tables["registers"].columns]
     numeric = tables["registers"].cast(dict.fromkeys(given, pl.Float64))
-    registers = MeterRows.of(numeric, ["import_kwh", "export_kwh", *given], listing)
+    registers = {name: numeric[name].to_numpy() for name in ("import_kwh", "export_kwh", *given)}
+    register_runs = Runs.of_rows(numeric, listing)
     columns = {
         name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
     }
@@ -96,19 +65,15 @@ def area_builders(
                 Message("problem.too_many_meters", count=end - first, limit=MOST_METERS)
             )
         meters, fact = _meters(listed, days), facts.get(area, {})
-        rows, micros, values = readings.between(first, end)
-        curves: list[Curves] = []
-        edges = midnights(days.span, timezone)
+        own = reading_runs.of_meters(first, end).within(*edges[[0, -1]].view(np.int64))
         problems = [
             Problem("other_side", meter, edges[index], edges[index + 1], 1)
             for meter, day in overruled.get(area, ())
             if 0 <= (index := (day - days.span.first).days) < len(days) and meter in meters.ids
         ]
-        for channel, measured in values.items():
-            gridded, misplaced = to_curves(channel, rows, micros, measured, meters.ids, grid_at)
-            curves, problems = curves + gridded, problems + misplaced
-        spanned = micros.view("datetime64[us]")
-        rows, micros, values = registers.between(first, end)
+        curves, misplaced = _gridded(channels, own, meters.ids, grid_at)
+        rows, micros, picks = register_runs.of_meters(first, end).rows()
+        values = {name: column[picks] for name, column in registers.items()}
         energies = {name: values.pop(name) for name in given}
         return Area(
             area,
@@ -120,9 +85,9 @@ def area_builders(
             weather.get(area) or weather.get(None) or Weather(),
             fact.get("capacity_kva") or np.nan,
             fact.get("office"),
-            _stamp(fact.get("first_time"), spanned, np.min),
-            _stamp(fact.get("last_time"), spanned, np.max),
-            problems=tuple(problems),
+            _stamp(fact.get("first_time"), own.first_us, np.min),
+            _stamp(fact.get("last_time"), own.last_us, np.max),
+            problems=(*problems, *misplaced),
         )
 
     grid_at = partial(grid_of, days.span, timezone=timezone)
@@ -132,10 +97,27 @@ def area_builders(
         yield str(columns["area"][end - 1]), partial(build, slice(end - size, end))
 
 
-def _stamp(known: Any, stamps: Times, pick: Callable[[Times], np.datetime64]) -> np.datetime64:
+def _gridded(
+    channels: dict[str, Floats], runs: Runs, ids: Texts, grid_at: Callable[[int], Grid]
+) -> tuple[list[Curves], list[Problem]]:
+    if not len(runs.meter):
+        return [], []
+    regular, rows = to_regular_curves(channels, runs, len(ids), grid_at), cache(runs.rows)
+    curves, problems = [], []
+    for channel, values in channels.items():
+        if channel in regular:
+            curves += regular[channel]
+        else:
+            meter, micros, picks = rows()
+            gridded, misplaced = to_curves(channel, meter, micros, values[picks], ids, grid_at)
+            curves, problems = curves + gridded, problems + misplaced
+    return curves, problems
+
+
+def _stamp(known: Any, micros: Ints, pick: Callable[[Ints], Any]) -> np.datetime64:
     if known is not None:
         return np.datetime64(known, "us")
-    return pick(stamps) if len(stamps) else NO_TIME
+    return np.datetime64(int(pick(micros)), "us") if len(micros) else NO_TIME
 
 
 def _meters(lines: dict[str, NDArray[Any]], days: Days) -> Meters:

@@ -6,10 +6,51 @@ from typing import Any
 import numpy as np
 
 from taiqu.core.area import Curves, Problem
-from taiqu.core.arrays import MINUTE_US, Floats, Ints, Mask, Texts
-from taiqu.core.grid import Grid
-from taiqu.quality.intervals import steps_of
+from taiqu.core.arrays import MINUTE_US, Floats, Ints, Mask, Texts, row_counts
+from taiqu.core.grid import STEPS_MINUTES, Grid
+from taiqu.quality.intervals import FEWEST_WAITS, steps_of
 from taiqu.quality.records import by_day
+from taiqu.quality.stamp_runs import Runs
+
+
+def to_regular_curves(
+    channels: dict[str, Floats], runs: Runs, meters: int, grid_at: Callable[[int], Grid]
+) -> dict[str, list[Curves]]:
+    """What `to_curves` gives, several times as fast, for each channel that plainly has one step.
+
+    That is where all stamps lie on one grid, none twice, and each meter's values mostly adjoin.
+    """
+    step_us = int(runs.step_us[runs.length.argmax()])
+    if step_us / MINUTE_US not in STEPS_MINUTES or not runs.disjoint:
+        return {}
+    grid, runs = (
+        grid_at(step_us // MINUTE_US),
+        runs.split((runs.step_us != step_us) & (runs.length > 1)),
+    )
+    columns, off_grid = np.divmod(runs.first_us - grid.times[0].astype(np.int64), step_us)
+    if off_grid.any():
+        return {}
+    # The cells alternate between gaps and runs. A run's cells lie a fixed way from its rows.
+    starts, size = runs.meter * len(grid) + columns, meters * len(grid)
+    widths = np.diff(
+        np.column_stack([starts, starts + runs.length]).ravel(), prepend=0, append=size
+    )
+    picks = np.repeat(np.r_[0, np.repeat(runs.start - starts, 2)], widths)
+    picks += np.arange(size)
+    gaps = np.repeat(np.arange(len(widths)) % 2 == 0, widths)
+    regular = {}
+    for channel, values in channels.items():
+        table = values.take(picks, mode="clip")
+        table[gaps] = np.nan
+        known = ~np.isnan(table := table.reshape(meters, -1))
+        counts, adjoining = row_counts(known), row_counts(known[:, 1:] & known[:, :-1])
+        read = counts > 0
+        if (adjoining >= np.maximum(counts / 2, FEWEST_WAITS))[read].all():
+            kept = table if read.all() else table[read]
+            regular[channel] = (
+                [Curves(channel, grid, np.flatnonzero(read), kept)] if read.any() else []
+            )
+    return regular
 
 
 def to_curves(

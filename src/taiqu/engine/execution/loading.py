@@ -15,10 +15,9 @@ from taiqu.engine.execution.pieces import Piece
 from taiqu.engine.failures import Failures, failure
 from taiqu.engine.results.outward import inward
 from taiqu.engine.results.parts import joined
+from taiqu.engine.store.areas import stored_areas
 from taiqu.engine.store.tables import TOTALS, Store
-from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
-from taiqu.quality.conventions import apply
 
 
 def load_batch(
@@ -30,15 +29,15 @@ def load_batch(
     if window is None:
         totals = {n: store.totals(n, context.settings.as_of) for n in TOTALS if n in reads}
         return Batch(given | totals | {"weather": store.read("weather")}, context.span), {}
-    tables = apply(store.meter_tables(window), context.settings, context.timezone)
+    builders, weather = stored_areas(store, context.calendar.days(window), context.settings)
     built, failures = [], {}
-    for area, build in area_builders(tables, context.calendar.days(window), context.timezone):
+    for area, build in builders:
         try:
             built.append(clean(build(), context.settings.check, context.settings.sentinels))
         except Exception as error:
             failures[area] = failure("arrays", error)
     known, strays = [a for a in built if a.id != NO_AREA], [a for a in built if a.id == NO_AREA]
-    return Batch(given | {"weather": tables["weather"]}, window, known, strays), failures
+    return Batch(given | {"weather": weather}, window, known, strays), failures
 
 
 def earlier_tables(

@@ -9,14 +9,16 @@ import polars as pl
 
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
-from taiqu.core.tables import SCHEMAS, WHEN, Tables, agreed, conform
+from taiqu.core.tables import SCHEMAS, TIME, WHEN, Tables, agreed, conform
 from taiqu.engine.store.index import EVERYWHERE, METERED, read_rows
+from taiqu.engine.store.packed import Packed
 from taiqu.readers.numbers import unless_sentinel
 from taiqu.readers.piece import SECONDARY, SIDE_UNKNOWN
 
 TOTALS = ("daily", "monthly")
 # Columns of the index, where a file is on another side than presumed, or in another unit.
 FILE_SIDE, FILE_FACTOR = "file_secondary", "file_factor"
+RUNS = {"first": TIME, "step_us": pl.Int64(), "rows": pl.Int64(), "series": pl.UInt64()}
 METER_TABLES = ("readings", "registers", "weather")
 # Days beyond a window that its first and last values may need.
 MARGIN_DAYS = {"readings": (0, 0), "registers": (2, 0.5), "weather": (3, 3)}
@@ -128,14 +130,19 @@ class Store:
             schema = {"series": pl.UInt64()} | {
                 k: v for k, v in schema.items() if k not in ("area", "meter")
             }
-        if (lines := self.index.filter(table=table)).is_empty():
+        if not len(packed := self.packed(table, with_file)):
             return pl.DataFrame(schema=schema)
-        owner = "series" if table in METERED else "area"
+        return conform(packed.rows("series" if table in METERED else "area", WHEN[table]), schema)
+
+    def packed(self, table: str, with_file: bool = False) -> Packed:
+        """The same rows, with only the columns that their files have."""
+        if (lines := self.index.filter(table=table)).is_empty():
+            return Packed(pl.DataFrame(schema=RUNS), pl.DataFrame())
         of_file = [
             name for name in (FILE_SIDE, FILE_FACTOR) if name in lines and lines[name].count()
         ]
         packed = read_rows(lines, self.folder, of_file + ["file"] * with_file)
-        return _as_decided(conform(packed.rows(owner, WHEN[table]), schema), self.sentinels)
+        return Packed(packed.runs, _as_decided(packed.values, self.sentinels))
 
     def bounds(self, table: str, window: Span) -> tuple[datetime, datetime]:
         edges, (before, after) = midnights(window, self.timezone), MARGIN_DAYS[table]

@@ -1,0 +1,67 @@
+"""From the store's rows to each area's arrays."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from taiqu.core.area import Area
+from taiqu.core.arrays import Mask
+from taiqu.core.calendar import Days
+from taiqu.core.settings import Settings
+from taiqu.core.tables import TIME, Tables
+from taiqu.engine.store.packed import Packed
+from taiqu.engine.store.tables import RUNS, Store
+from taiqu.quality.assemble import area_builders
+from taiqu.quality.conventions import apply
+from taiqu.readers.piece import EXPORT_KW, PIECE_ROWS, REVISION, SECONDARY, SIDE_UNKNOWN
+
+NO_READINGS = {"series": pl.UInt64(), "time": TIME}
+
+
+def stored_areas(
+    store: Store, days: Days, settings: Settings
+) -> tuple[Iterator[tuple[str, Callable[[], Area]]], pl.DataFrame]:
+    """Each area's id with a call that builds it, and the weather of these days."""
+    tables: Tables = {"meters": store.meters, "areas": store.areas}
+    for name in ("registers", "weather"):
+        tables[name] = store.read(name).filter(store.within(name, days.span))
+    readings = store.packed("readings")
+    readings = Packed(readings.runs.select(*RUNS), readings.values)
+    # Only rows that a convention may change are unpacked, and only so many at a time.
+    marked = _marked(readings, store.meters)
+    share = readings.runs["series"].to_numpy() % (readings.lengths[marked].sum() // PIECE_ROWS + 1)
+    parts, other_side = [_only(readings, ~marked)], []
+    for number in range(int(share.max(initial=0)) + 1):
+        chosen = _only(readings, marked & (share == number))
+        rows = chosen.rows("series", "time") if len(chosen) else pl.DataFrame(schema=NO_READINGS)
+        given = tables | {"readings": rows.filter(store.within("readings", days.span))}
+        applied = apply(given, settings, store.timezone)
+        other_side.append(applied["other_side"])
+        parts += [_packed(applied["readings"])] if len(applied["readings"]) else []
+    whole = Packed.joined([part for part in parts if len(part)] or parts)
+    tables = applied | {"readings": whole.values, "other_side": pl.concat(other_side)}
+    return area_builders(tables, days, store.timezone, whole.runs), tables["weather"]
+
+
+def _marked(readings: Packed, meters: pl.DataFrame) -> Mask:
+    """[run]"""
+    columns = set(readings.values.columns)
+    if columns & {REVISION, EXPORT_KW} or not columns & {SIDE_UNKNOWN, SECONDARY}:
+        return np.full(len(readings.runs), bool(columns & {REVISION, EXPORT_KW}))
+    scaled = meters.filter(pl.col("multiplier").ne_missing(1) | pl.col("pt").ne(1))
+    return readings.runs["series"].is_in(scaled["series"].implode()).to_numpy()
+
+
+def _only(readings: Packed, chosen: Mask) -> Packed:
+    if chosen.all():
+        return readings
+    return Packed(
+        readings.runs.filter(chosen), readings.values.filter(chosen.repeat(readings.lengths))
+    )
+
+
+def _packed(rows: pl.DataFrame) -> Packed:
+    owner = rows["series"].rle_id()
+    owners = rows.select("series").filter(owner.is_first_distinct())
+    return Packed.of(rows.drop("series", "time"), rows["time"], owners, owner.to_numpy())
