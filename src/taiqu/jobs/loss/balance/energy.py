@@ -3,13 +3,13 @@
 An estimate that drew on the head meter would hide the very loss that is being measured.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from taiqu.core.area import Area, Energy
-from taiqu.core.arrays import Floats, Ints, Mask, ratio
+from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio
 from taiqu.core.fill import by_rules, like_day_weights
 from taiqu.jobs.loss.memo import once_per_area
 from taiqu.quality.detectors import copied_days
@@ -46,17 +46,15 @@ class MeterDays:
         return np.maximum(self.imported.source, self.exported.source)
 
 
-_weights = lru_cache(maxsize=8)(like_day_weights)
-
-
 @once_per_area
 def meter_days(area: Area) -> MeterDays:
     exports = _ever_read(area, area.exported)
     noise_share = LEAST_REVERSE_SHARE * _ever_read(area, area.imported)
     for curves in area.power():
-        reverse = np.flatnonzero((curves.values < 0).any(axis=1))
-        kw, rows = np.nan_to_num(curves.values[reverse]), curves.rows[reverse]
-        exports[rows] |= -kw.clip(max=0).sum(axis=1) > noise_share[rows] * np.abs(kw).sum(axis=1)
+        reverse = np.flatnonzero(~exports[curves.rows] & (curves.values < 0).any(axis=1))
+        kw, rows = curves.values[reverse], curves.rows[reverse]
+        back, forth = np.fmax(-kw, 0).sum(axis=1), np.fmax(kw, 0).sum(axis=1)
+        exports[rows] = back > noise_share[rows] * (back + forth)
     listed = area.meters.listed
     return MeterDays(
         _flow(area, area.imported, 1, listed),
@@ -66,7 +64,7 @@ def meter_days(area: Area) -> MeterDays:
 
 def _ever_read(area: Area, energy: Energy | None) -> Mask:
     total_kwh = energy.total_kwh if energy else np.zeros((len(area.meters), 0))
-    return np.count_nonzero(~np.isnan(total_kwh), axis=1) > 0
+    return ~np.isnan(total_kwh).all(axis=1)
 
 
 def _flow(area: Area, energy: Energy | None, sign: int, due: Mask) -> Flow:
@@ -83,41 +81,53 @@ def _estimate(
 ) -> None:
     """Fill in the days of these meters that their registers do not give."""
     unread = np.isnan(flow.kwh[rows])
-    measured, kwh, whole = _from_curves(area, rows, sign)
+    measured, kwh, whole = _from_curves(area, rows, sign, unread | ~due)
     kwh = np.where(unread, kwh, np.where(due, flow.kwh[rows], np.nan))
-    weights = _weights(area.days)
+    weights = like_day_weights(area.days)
     kwh = _like_days(kwh, weights)
     source = np.where(whole, CURVE, ESTIMATED)
     if energy:
         first, end, between_kwh = _brackets(energy, rows)
         split = unread & ~np.isnan(between_kwh)
-        kwh = np.where(split, _shared(between_kwh, first, end, measured, kwh), kwh)
+        kwh[split] = _shared(between_kwh, first, end, measured, kwh, split)
         kwh = _like_days(kwh, weights)  # A meter that is read monthly has only split days to go by.
         source[split] = SPLIT
         flow.first[rows], flow.end[rows] = first, end
-    source[np.isnan(kwh)] = MISSING
-    kwh = np.nan_to_num(kwh)
+    missing = np.isnan(kwh)
+    source[missing], kwh[missing] = MISSING, 0
     flow.kwh[rows] = np.where(unread, kwh, flow.kwh[rows])
     flow.estimated_kwh[rows] = unread * np.minimum(np.abs(kwh - measured), kwh)
     flow.source[rows] = unread * source
 
 
-def _from_curves(area: Area, rows: Ints, sign: int) -> tuple[Floats, Floats, Mask]:
-    """[row, day]: the measured kWh, that with its gaps filled, and whether it had no gap."""
-    shape = (len(rows), len(area.days))
+def _from_curves(area: Area, rows: Ints, sign: int, wanted: Mask) -> tuple[Floats, Floats, Mask]:
+    """[row, day]: the measured kWh, that with its gaps filled, and whether it had no gap.
+
+    Only the `wanted` days are looked at.
+    """
+    shape = wanted.shape
     measured, filled, whole = np.zeros(shape), np.full(shape, np.nan), np.zeros(shape, bool)
     for curves in area.power():
-        _, own, at = np.intersect1d(curves.rows, rows, assume_unique=True, return_indices=True)
-        grid, kw = curves.grid, curves.values[own]
-        if len(own):  # A day that the collection system copied from another was not measured.
-            copied = copied_days(replace(curves, rows=curves.rows[own], values=kw))
-            kw = np.where(copied[:, grid.day], np.nan, kw)
-        gaps = grid.daily_sum(np.isnan(kw))
-        measured[at] = grid.daily_sum(np.fmax(sign * kw, 0)) * grid.step_hours
-        mended = np.maximum(sign * by_rules(kw, grid, area.days), 0)
-        some = gaps < np.diff(grid.edges)
-        filled[at] = np.where(some, grid.daily_sum(mended) * grid.step_hours, np.nan)
-        whole[at] = gaps == 0
+        own = np.searchsorted(curves.rows, rows).clip(max=len(curves.rows) - 1)
+        if not len(at := np.flatnonzero(curves.rows[own] == rows)):
+            continue
+        grid, kw = curves.grid, curves.values[own[at]]
+        # A day that the collection system copied from another was not measured.
+        if (copied := copied_days(curves)[own[at]]).any():
+            kw[copied[:, grid.day]] = np.nan
+        mended = by_rules(kw, grid, area.days, wanted[at])
+        row, day = np.nonzero(wanted[at])
+        lengths = np.diff(grid.edges)[day]
+        if len(day) < wanted[at].size:
+            cells = ranges(row * len(grid) + grid.edges[day], lengths)
+            kw, mended = kw.take(cells), mended.take(cells)
+        parts = (np.isnan(kw), np.fmax(sign * kw, 0), np.maximum(sign * mended, 0))
+        gaps, read_kw, mended_kw = (
+            np.add.reduceat(part.ravel(), lengths.cumsum() - lengths, dtype=float) for part in parts
+        )
+        days = at[row], day
+        measured[days], whole[days] = read_kw * grid.step_hours, gaps == 0
+        filled[days] = np.where(gaps < lengths, mended_kw * grid.step_hours, np.nan)
     return measured, filled, whole
 
 
@@ -139,20 +149,21 @@ def _brackets(energy: Energy, rows: Ints) -> tuple[Ints, Ints, Floats]:
     return first, end, np.where(same_meter, total[row, end] - total[row, first], np.nan)
 
 
-def _shared(between_kwh: Floats, first: Ints, end: Ints, measured: Floats, kwh: Floats) -> Floats:
-    """A register difference shared among its days. Only the estimates are scaled, if that can
-    make it up; else the curve's shape serves, or equal shares."""
-    row = np.arange(len(kwh))[:, None]
+def _shared(
+    between_kwh: Floats, first: Ints, end: Ints, measured: Floats, kwh: Floats, split: Mask
+) -> Floats:
+    """For each `split` day, its share of a register difference.
 
-    def over_bracket(values: Floats) -> Floats:
-        running = np.zeros((len(values), values.shape[1] + 1))
-        np.cumsum(values, axis=1, out=running[:, 1:])
-        return (running[row, end] - running[row, first]).round(9)
-
-    kwh = np.nan_to_num(kwh)
-    guessed, rest_kwh = kwh - measured, between_kwh - over_bracket(measured)
-    scale = ratio(rest_kwh, over_bracket(guessed))
-    shares = np.where(
-        scale >= 0, measured + scale * guessed, kwh * ratio(between_kwh, over_bracket(kwh))
-    )
+    Only the estimates are scaled, if that can make up the difference; else the curve's shape
+    serves, or equal shares.
+    """
+    kwh = np.where(np.isnan(kwh), 0, kwh)
+    running = np.zeros((2, len(kwh), kwh.shape[1] + 1))
+    np.cumsum([measured, kwh - measured], axis=2, out=running[..., 1:])
+    row, first, end = np.nonzero(split)[0], first[split], end[split]
+    between_kwh, measured, kwh = between_kwh[split], measured[split], kwh[split]
+    all_measured, all_guessed = (running[:, row, end] - running[:, row, first]).round(9)
+    scale = ratio(between_kwh - all_measured, all_guessed)
+    by_shape = kwh * ratio(between_kwh, all_measured + all_guessed)
+    shares = np.where(scale >= 0, measured + scale * (kwh - measured), by_shape)
     return np.where(np.isnan(shares), between_kwh / (end - first), shares)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
+from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import REGISTER, meter_days
 from taiqu.jobs.loss.memo import once_per_area
@@ -36,10 +36,10 @@ class Loads:
     @property
     def covered_share(self) -> float:
         """Of the customers' energy while the head was read, the share that their curves show."""
-        read = (~np.isnan(self.head_kw)).astype(np.float32)
-        size = np.abs(self.kw)
+        read, size = (~np.isnan(self.head_kw)).astype(np.float32), np.abs(self.kw)
         whole = (size @ read).sum()
-        return float(((size * ~self.gaps) @ read).sum() / whole) if whole else 0.0
+        size *= self.gaps
+        return float(1 - (size @ read).sum() / whole) if whole else 0.0
 
 
 def means(values: Floats, source: Grid, target: Grid) -> Floats:
@@ -70,68 +70,74 @@ def loads_of(area: Area) -> Loads:
     role, power = area.meters.role, area.power()
     minutes = int(np.lcm.reduce([curves.grid.step_minutes for curves in power] or [60]))
     grid = area.grid(FINEST_MINUTES if FINEST_MINUTES % minutes == 0 else minutes)
-    kw = np.full((len(role), len(grid)), np.nan, np.float32)
+    order = np.argsort(role != "customer", kind="stable")  # The customers first.
+    place, kw = np.argsort(order), np.full((len(role), len(grid)), np.nan, np.float32)
     for curves in power:
-        kw[curves.rows] = means(curves.values, curves.grid, grid)
-    if not area.meters.listed.all():
-        kw[~area.meters.listed[:, grid.day]] = 0
+        kw[place[curves.rows]] = means(curves.values, curves.grid, grid)
+    for row in np.flatnonzero(~area.meters.listed.all(axis=1)):
+        kw[place[row], ~area.meters.listed[row, grid.day]] = 0
     has_head = area.meters.listed[role == "head"].any(axis=0)[grid.day]
-    head_kw = np.where(has_head, kw[role == "head"].sum(axis=0), np.nan)
+    head_kw = np.where(has_head, kw[place[role == "head"]].sum(axis=0), np.nan)
     rows = np.flatnonzero(role == "customer")
-    kw = kw[rows]
+    kw = kw[: len(rows)]
     gaps = np.isnan(kw)
-    at = _fill(kw, gaps, grid)
-    settled_share, instant = _settle(area, rows, kw, at, grid)
+    cells = np.flatnonzero(gaps)
+    row = cells // len(grid)
+    time = cells - row * len(grid)
+    _fill(kw, cells, row, time, grid)
+    settled_share, instant = _settle(
+        area, rows, kw, cells, row * len(area.days) + grid.day[time], grid
+    )
     # A meter with no curve at all is known only by its mean.
-    variance = np.einsum("mt,mt->m", kw, kw) / len(grid) - ~gaps.all(axis=1) * kw.mean(axis=1) ** 2
-    gap_variance = np.bincount(at[1], variance[at[0]].clip(0) * (1 - settled_share), len(grid))
+    variance = np.vecdot(kw, kw) / len(grid) - ~gaps.all(axis=1) * kw.mean(axis=1) ** 2
+    gap_variance = np.bincount(time, variance.clip(0)[row] * (1 - settled_share), len(grid))
     return Loads(grid, rows, kw, gaps, gap_variance.astype(float), head_kw, instant)
 
 
-def _fill(kw: Floats, gaps: Mask, grid: Grid) -> tuple[Ints, Ints]:
-    """Estimate the gaps in place, and give their rows and times.
+def _fill(kw: Floats, cells: Ints, row: Ints, time: Ints, grid: Grid) -> None:
+    """Estimate the gaps in place. They are given as flat `cells`, and by `row` and `time`.
 
     A gap gets the meter's mean for that time of day, plus the deviations at its two ends, which
     fade with the distance.
     """
-    run_row, starts, ends = runs(gaps)
-    lengths = ends - starts
-    row, time = run_row.repeat(lengths), ranges(starts, lengths)
-    kw[row, time] = 0
-    absent = _counts((row, grid.slot[time]), (len(kw), grid.per_day))
-    seen = np.bincount(grid.slot, minlength=grid.per_day) - absent
-    usual = ratio(np.nansum(grid.to_days(kw), axis=1), seen, 0)
-    guess = usual[row, grid.slot[time]]
-    for beside in (starts - 1, ends):
+    kw.ravel()[cells] = 0
+    slots, table = row * grid.per_day + grid.slot[time], grid.to_days(kw)
+    absent = np.bincount(slots, minlength=len(kw) * grid.per_day).reshape(len(kw), grid.per_day)
+    total = np.ones(table.shape[1], np.float32) @ (table if grid.even else np.nan_to_num(table))
+    usual = ratio(total, np.bincount(grid.slot, minlength=grid.per_day) - absent, 0)
+    guess = usual.take(slots)
+    firsts = np.flatnonzero((np.diff(cells, prepend=-2) > 1) | (time == 0))
+    lengths, gap_row = np.diff(firsts, append=len(cells)), row[firsts]
+    fading = np.exp(-np.arange(len(grid) + 1) * grid.step_hours / FADING_HOURS) / 2
+    for beside in (time[firsts] - 1, time[firsts] + lengths):
         edge = beside.clip(0, len(grid) - 1)
-        deviation = (edge == beside) * (kw[run_row, edge] - usual[run_row, grid.slot[edge]])
-        hours = np.abs(time - edge.repeat(lengths)) * grid.step_hours
-        guess += deviation.repeat(lengths) * np.exp(-hours / FADING_HOURS) / 2
-    kw[row, time] = guess
-    return row, time
+        deviation = kw.take(gap_row * len(grid) + edge)
+        deviation = (edge == beside) * (
+            deviation - usual.take(gap_row * grid.per_day + grid.slot[edge])
+        )
+        guess += deviation.repeat(lengths) * fading[np.abs(time - edge.repeat(lengths))]
+    kw.ravel()[cells] = guess.astype(kw.dtype)
 
 
 def _settle(
-    area: Area, rows: Ints, kw: Floats, gaps: tuple[Ints, Ints], grid: Grid
+    area: Area, rows: Ints, kw: Floats, cells: Ints, days: Ints, grid: Grid
 ) -> tuple[Floats, bool]:
     """Share what each day's energy shows beyond its curve among the day's gaps, in place.
 
     That is done where the curve sums to its register, or is mostly gaps. Gives the share of each
     gap's variance that it removes, and whether the area's curves fail to sum to their registers.
+    The gaps' `cells` and `days` are flat indices into [customer, time] and [customer, day].
     """
-    energy, at = meter_days(area), (gaps[0], grid.day[gaps[1]])
+    energy = meter_days(area)
     sums = (energy.imported.kwh - energy.exported.kwh)[rows] / grid.step_hours
     rest = sums - np.add.reduceat(kw, grid.edges[:-1], axis=1)
-    counts, registered = _counts(at, sums.shape), energy.source[rows] == REGISTER
+    counts = np.bincount(days, minlength=sums.size).reshape(sums.shape)
+    registered = energy.source[rows] == REGISTER
     mismatch, size = (np.abs([rest, sums]) * (registered & (counts == 0))).sum(axis=2)
     summing = (mismatch <= SUMMING_SHARE * size)[:, None]
-    settled = (registered & summing) | (counts > np.diff(grid.edges) / 2)
-    kw[gaps] += (rest * settled)[at] / counts[at]
-    return settled[at] / counts[at], bool(mismatch.sum() > SUMMING_SHARE * size.sum())
-
-
-def _counts(places: tuple[Ints, Ints], shape: tuple[int, ...]) -> Ints:
-    return np.bincount(np.ravel_multi_index(places, shape), minlength=np.prod(shape)).reshape(shape)
+    share = ((registered & summing) | (counts > np.diff(grid.edges) / 2)) / np.maximum(counts, 1)
+    kw.ravel()[cells] += (rest * share).astype(kw.dtype).take(days)
+    return share.take(days), bool(mismatch.sum() > SUMMING_SHARE * size.sum())
 
 
 def sole_head(area: Area) -> int | None:

@@ -16,7 +16,7 @@ LEAST_COVERED_SHARE = 0.8  # Of the customers' energy, by their measured curves.
 MOST_HEAD_RATIO = 2.5
 LONGEST_LAG_HOURS = 8
 LEAST_SLIP = 0.03  # Of an interval.
-CLEAR_Z = 7
+SUSPECT_Z, CLEAR_Z = 4, 7
 SPIKE_QUANTILES = 3  # A loss beyond this many times its 99th percentile is clipped.
 
 
@@ -80,15 +80,22 @@ def clock_slips(kw: Floats, loss_kw: Floats) -> Floats:
     array([0., 0., 1.])
     """
     # Both sides are differenced once more, which takes out most of the loss in the lines.
-    loss, steps = np.diff(loss_kw[1:-1]), np.diff(kw.astype(np.float32))
+    loss, steps = np.diff(loss_kw[1:-1]), np.diff(kw.astype(np.float32, copy=False))
     known = ~np.isnan(loss)
-    slopes, loss = (steps[:, 2:] - steps[:, :-2]) * (known / np.float32(2)), np.nan_to_num(loss)
-    limit = SPIKE_QUANTILES * np.quantile(np.abs(loss[known]), 0.99)
-    loss = loss.clip(-limit, limit).astype(np.float32)
+    slopes = steps[:, 2:] - steps[:, :-2]
+    slopes *= known / np.float32(2)
+    sizes = np.sort(np.abs(loss[known]))
+    limit = SPIKE_QUANTILES * sizes[int(0.99 * (len(sizes) - 1))]
+    loss = np.where(known, loss, 0).clip(-limit, limit).astype(np.float32)
+    products, squares = slopes @ loss, np.square(slopes)
+    # Most areas have no slip. A score test of each curve alone, and of their sum, tells them.
+    scores = np.append(products, products.sum())
+    variances = np.append(squares @ loss**2, np.square(slopes.sum(axis=0) * loss).sum())
+    if (scores**2 <= SUSPECT_Z**2 * variances).all():
+        return np.zeros(len(kw))
     covariance = symmetric_inverse((slopes @ slopes.T).astype(float) + 1e-3 * np.eye(len(kw)))
-    slips = covariance @ (slopes @ loss)
+    slips = covariance @ products
     residual = loss - slips.astype(np.float32) @ slopes
-    squares = np.square(slopes)
     noise = ratio(squares @ residual**2, squares.sum(axis=1), 1)
     sd = np.sqrt(noise * np.diag(covariance)) + 1e-9
     usual = np.quantile(slips, 0.5, weights=1 / sd, method="inverted_cdf")
@@ -106,7 +113,7 @@ def earlier(values: Floats, steps: int) -> Floats:
 
 def aligned(kw: Floats, slips: Floats) -> Floats:
     """Curves [customer, time] moved earlier by their slips, by linear interpolation."""
-    moved = kw.copy()
+    moved = kw.copy() if slips.any() else kw
     for row in np.flatnonzero(slips):
         moved[row] += abs(slips[row]) * (np.roll(kw[row], -int(np.sign(slips[row]))) - kw[row])
     return moved

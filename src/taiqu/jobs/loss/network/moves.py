@@ -92,7 +92,7 @@ def _next_step(
     direction = np.eye(3)[target] - np.eye(3)[phase[row]]
     pair_cost = cost[:, None] + cost + gram[np.ix_(row, row)] * (direction @ direction.T)
     pair_cost[row[:, None] == row] = np.inf
-    shift = direction.T * kw.mean(axis=1)[row]
+    shift = np.ascontiguousarray(direction.T) * kw.mean(axis=1)[row]
     single = phase_kw.mean(axis=1, keepdims=True) + shift
     options = [
         (imbalance(single), cost),

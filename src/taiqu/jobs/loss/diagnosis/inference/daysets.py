@@ -37,6 +37,11 @@ class DaySets:
     )
 
     @staticmethod
+    @cache
+    def steps(count: int) -> "DaySets":
+        return DaySets.of(count)
+
+    @staticmethod
     def of(
         count: int, ended: Sequence[tuple[int, int]] = (), scattered: Sequence[Scattered] = ()
     ) -> "DaySets":
@@ -49,13 +54,19 @@ class DaySets:
     def information(self, shapes: Floats, fit: Fit) -> Floats:
         """[shape, set]: z'Pz, for z a shape on a set of days and P the fit's precision."""
         precision, count = fit.precision, len(fit.precision)
-        later = np.tril(2 * precision, -1) + np.diag(precision.diagonal())
+        later = precision * _doubled_triangle(count)
         columns = [(shapes * (shapes @ later)) @ self.members[:count].T]
-        for days in self.members[count:] > 0:
+        ended = map(slice, self.first[count:].tolist(), self.end[count:].tolist())
+        for days in (*ended, *(self.members[len(self.first) :] > 0)):
             own = shapes[:, days]
             columns.append(np.einsum("sd,sd->s", own @ precision[days][:, days], own))
         whole = (shapes**2 * precision.diagonal()) @ self.members.T
         return np.maximum(np.column_stack(columns), TINY * whole + TINY**2)
+
+
+@cache
+def _doubled_triangle(count: int) -> Floats:
+    return np.tri(count) + np.tri(count, k=-1)
 
 
 @cache
@@ -65,12 +76,15 @@ def _ended_intervals(count: int) -> tuple[Ints, Ints]:
 
 def interval_squares(shapes: Floats, fit: Fit) -> Floats:
     """[shape, ended interval]: how much of the fit's squares each shape explains on its own."""
-    first, end = _ended_intervals(len(fit.weighted))
-    before = np.tri(len(fit.weighted), k=-1) * shapes[:, None]  # [shape, end, day]
-    products, gram = before @ fit.weighted, before @ fit.precision @ before.transpose(0, 2, 1)
+    first, end = _ended_intervals(count := len(fit.weighted))
+    before = np.tri(count, k=-1) * shapes[:, None]  # [shape, end, day]
+    products = before @ fit.weighted
+    gram = before @ fit.precision @ before.transpose(0, 2, 1)
     own = gram.diagonal(axis1=1, axis2=2)
-    information = own[:, end] + own[:, first] - 2 * gram[:, first, end]
-    return (products[:, end] - products[:, first]) ** 2 / (information + 1e-6 * own[:, end] + TINY)
+    own_end = own.take(end, axis=1)
+    shared = gram.reshape(len(shapes), -1).take(first * count + end, axis=1)
+    information = (1 + 1e-6) * own_end + own.take(first, axis=1) - 2 * shared + TINY
+    return (products.take(end, axis=1) - products.take(first, axis=1)) ** 2 / information
 
 
 def likely_intervals(shapes: Floats, fit: Fit) -> set[tuple[int, int]]:

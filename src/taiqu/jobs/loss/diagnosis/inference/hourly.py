@@ -12,6 +12,8 @@ import numpy as np
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.jobs.loss.network.curves import Loads
+from taiqu.stats.matrices import inverse_root
+from taiqu.stats.robust import known_median
 
 SQUARED_CUSTOMERS = 48  # The largest get terms of their own in the technical loss.
 SUN_HOURS, NIGHT_HOURS = (8, 17), (5, 21)
@@ -24,6 +26,7 @@ DILUTION = 0.3  # Instant values shrink a real coefficient by up to about this s
 MEDIAN_CHI_SQUARE = 0.455
 LEAST_PEERS = 6
 FOREIGN_INFLATION = 2.0  # The least such factor when a load from another area is tested.
+JITTER = 1e-5  # Covers the rounding in a Gram matrix of 32-bit floats.
 TINY = 1e-9
 
 
@@ -61,35 +64,40 @@ def hourly_balance(loads: Loads, days: Mask) -> HourlyBalance | None:
     head_kw, gap_variance = (grid.to_days(a)[days] for a in (loads.head_kw, loads.gap_variance))
     if not days.any() or np.isnan(head_kw).mean() > 0.5:
         return None
-    kw = np.nan_to_num(grid.to_days(loads.kw.astype(np.float32))[:, days])
-    sold_kw, squares = kw.sum(axis=0), np.square(kw)
-    summed_squares, loss_kw = squares.sum(axis=0), head_kw - sold_kw
+    kw = grid.to_days(loads.kw)
+    kw = kw if days.all() else kw.compress(days, axis=1)
+    kw = kw if grid.even else np.nan_to_num(kw)
+    sold_kw, summed_squares = kw.sum(axis=0), np.einsum("mds,mds->ds", kw, kw)
+    loss_kw = head_kw - sold_kw
 
     # Noise grows with the load. Its size is read from the steps of the loss between intervals.
     noise = (1 + _relative(sold_kw**2) + _relative(summed_squares)) / 3
     steps = np.abs(np.diff(loss_kw / np.sqrt(noise)))
-    unit = np.square(np.quantile(np.append(steps[steps > 0], TINY), 0.25) * 2.2) + TINY
+    steps = np.sort(np.append(steps[steps > 0], TINY))
+    unit = np.square(steps[len(steps) // 4] * 2.2) + TINY
     weight = np.where(np.isnan(loss_kw), 0, 1 / (noise + gap_variance / unit))
 
     size = max(n for n in range(1, max(60 // grid.step_minutes, 1) + 1) if grid.per_day % n == 0)
     blocks = weight.reshape(len(weight), -1, size)
     shares = ratio(blocks, blocks.sum(axis=2, keepdims=True), 0).astype(np.float32)
+    shares = shares.reshape(weight.shape)
 
-    def hourly(values: Floats) -> Floats:
-        parts = values.reshape(*values.shape[:-1], -1, size)
-        return np.sum([parts[..., part] * shares[..., part] for part in range(size)], axis=0)
+    def hourly(values: Floats, factor: Floats | float = 1) -> Floats:
+        weighted = (values * (shares * factor)).reshape(-1, size) @ np.ones(size, np.float32)
+        return weighted.reshape(*values.shape[:-1], -1)
 
-    large = np.argsort(-np.abs(kw).sum(axis=(1, 2)), kind="stable")[:SQUARED_CUSTOMERS]
-    terms = np.concatenate([[sold_kw**2, summed_squares], kw[large] * sold_kw, squares[large]])
+    large = kw[np.argsort(-np.abs(kw).sum(axis=(1, 2)), kind="stable")[:SQUARED_CUSTOMERS]]
+    shared = np.array([sold_kw**2, summed_squares])
+    daily = [shared.sum(axis=2), np.vecdot(large, sold_kw), np.vecdot(large, large)]
     load_kw = np.where(np.isnan(head_kw), sold_kw, head_kw)
     return HourlyBalance(
         hour=(np.arange(blocks.shape[1]) + 0.5) * size * grid.step_hours,
         weight=blocks.mean(axis=2),
         loss_kw=hourly(np.nan_to_num(loss_kw)),
         kw=np.concatenate([hourly(kw), hourly(sold_kw)[None]]),
-        shared=hourly(terms[:2]),
-        own=hourly(terms[2:]),
-        daily_squares=terms.mean(axis=2),
+        shared=hourly(shared),
+        own=np.concatenate([hourly(large, sold_kw), hourly(large, large)]),
+        daily_squares=np.concatenate(daily) / grid.per_day,
         midnight_kw=np.append(load_kw[:, 0], load_kw[-1, -1]),
         lag_hours=loads.lag_hours,
     )
@@ -146,41 +154,48 @@ class HourlyRegression:
         self._weight, self._days = hours.weight, len(hours.weight)
         self._daily_squares = hours.daily_squares
         self._loss, self._kw = self._within(hours.loss_kw).ravel(), self._within(hours.kw)
+        self._loss = self._loss.astype(np.float32)
         clock = np.broadcast_to(
             np.eye(len(hours.hour))[:, None], (len(hours.hour), *hours.weight.shape)
         )
         terms = np.concatenate([hours.shared, hours.own, hours.kw[-1:], clock], dtype=np.float32)
-        terms = self._within(terms).reshape(len(terms), -1).astype(float)
+        terms = self._within(terms).reshape(len(terms), -1)
 
         mean_kw = np.abs(hours.kw[-1]).mean() + TINY
         self._bias = np.hypot(SLOPE_BIAS, BIAS_PER_RATE * technical_rate)
         sds = np.repeat([CROSS_SD, SQUARE_SD], len(hours.own) // 2) / mean_kw
-        gram = terms @ terms.T
+        gram, moment = (terms @ terms.T).astype(float), terms @ self._loss
         variance = self._loss.var() + TINY
         for _ in range(2):  # The first fit only sizes the noise.
-            ridge = np.diag(gram) * 1e-6 + TINY
+            ridge = np.diag(gram) * JITTER + TINY
             ridge[2 : 2 + len(sds)] += variance / sds**2
-            self._root = np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge)))
-            fitted = (self._root.T @ (self._root @ (terms @ self._loss))) @ terms
+            self._root = inverse_root(gram + np.diag(ridge))
+            fitted = (self._root @ (moment @ self._root)).astype(np.float32) @ terms
             variance = np.square(self._loss - fitted).mean() + TINY
-        self._basis = (self._root @ terms).astype(np.float32)
+        self._basis = self._root.T.astype(np.float32) @ terms
         by_day = self._basis.reshape(len(terms), self._days, -1).transpose(1, 2, 0)
-        self._explained = self._kw.transpose(1, 0, 2) @ by_day  # [day, row, term]
-        self._squares = np.square(self._kw).sum(axis=2, dtype=float)
-        self._step_information = self._information(np.triu(np.ones((self._days, self._days))))
+        # [day, row, term]: the projection on the terms of each row's load from that day on.
+        self._explained = self._kw.transpose(1, 0, 2) @ np.ascontiguousarray(by_day)
+        for day in reversed(range(self._days - 1)):  # Far faster than `cumsum` on this axis.
+            self._explained[day] += self._explained[day + 1]
+        self._squares = np.einsum("rdh,rdh->rd", self._kw, self._kw).astype(float)
+        self._step_information = _unexplained(_from_each_day(self._squares), self._explained)
 
     def slopes(self, sets: Floats, known: Floats) -> HourlySlopes:
-        """`sets` is [set, day], and starts with the steps from each day on. `known` is [row, day]:
+        """`sets` is [set, day], and starts with the steps from each day on, or the first
+        of them. `known` is [row, day]:
         the coefficients of faults that are already accounted for."""
         rest = self._rest(known)
-        daily = np.einsum("rdh,dh->rd", self._kw, rest.reshape(self._days, -1))
+        daily = self._daily_products(rest)
         products = daily @ sets.T
-        information = np.hstack([self._step_information, self._information(sets[self._days :])])
+        information = self._step_information[:, : len(sets)]
+        if len(sets) > self._days:
+            information = np.hstack([information, self._information(sets[self._days :])])
         value, variance = ratio(products, information, 0), rest.var() + TINY
         # Errors are not independent. Most meters are sound, so their scores show by how much.
         inflation = np.full(len(sets), _inflation(rest))
         if len(active := np.flatnonzero(information[:-1, 0] > 0)) >= LEAST_PEERS:
-            scores = np.median((value * products)[active], axis=0) / variance
+            scores = known_median((value * products)[active].T) / variance
             inflation = np.maximum(inflation, scores / MEDIAN_CHI_SQUARE)
         # Days that disagree widen the error too, and a match that rests on few days counts less.
         squares = self._squares
@@ -205,12 +220,11 @@ class HourlyRegression:
 
     def line_loss_kw(self) -> Floats:
         """[day]: the fitted line loss in kW, kept clear of the likeliest fault."""
-        steps = np.triu(np.ones((self._days, self._days)))
-        slopes = self.slopes(steps, np.zeros(self._squares.shape))
-        scores = slopes.value**2 * self._step_information
-        row, day = np.unravel_index(scores.argmax(), scores.shape)
-        fault = (slopes.value[row, day] * steps[day, :, None] * self._kw[row]).ravel()
-        coefficients = self._root.T @ (self._basis @ (self._loss - fault))
+        products = _from_each_day(self._daily_products(self._unfitted(self._loss)))
+        slopes = ratio(products, self._step_information, 0)
+        row, day = np.unravel_index((slopes * products).argmax(), slopes.shape)
+        fault = (slopes[row, day] * (np.arange(self._days) >= day)[:, None] * self._kw[row]).ravel()
+        coefficients = self._root @ (self._basis @ (self._loss - fault).astype(np.float32))
         return coefficients[: len(self._daily_squares)] @ self._daily_squares
 
     def _within(self, values: Floats) -> Floats:
@@ -220,14 +234,35 @@ class HourlyRegression:
         return (values - means[..., None]) * np.sqrt(self._weight, dtype=np.float32)
 
     def _rest(self, known: Floats) -> Floats:
-        loss = (self._loss - np.einsum("rd,rdh->dh", known, self._kw).ravel()).astype(np.float32)
+        rows = np.flatnonzero(known.any(axis=1))
+        return self._unfitted(
+            self._loss - np.einsum("rd,rdh->dh", known[rows], self._kw[rows]).ravel()
+        )
+
+    def _unfitted(self, loss: Floats) -> Floats:
         return loss - (self._basis @ loss) @ self._basis
 
+    def _daily_products(self, loss: Floats) -> Floats:
+        """[row, day]"""
+        return np.einsum("rdh,dh->rd", self._kw, loss.reshape(self._days, -1)).astype(float)
+
     def _information(self, sets: Floats) -> Floats:
-        """[row, set]: how much of a row's load on those days the technical terms cannot mimic."""
-        explained = np.tensordot(sets.astype(np.float32), self._explained, 1)
-        total = self._squares @ sets.T
-        return np.maximum(total - np.einsum("srt,srt->rs", explained, explained), 1e-4 * total)
+        """As `_step_information`. A set is a signed sum of steps, two for an interval."""
+        flat = self._explained.reshape(self._days, -1)
+        explained = np.empty((len(sets), flat.shape[1]), np.float32)
+        for position, signs in enumerate(np.diff(sets, prepend=0).astype(np.float32)):
+            explained[position] = signs[signs != 0] @ flat[signs != 0]
+        return _unexplained(self._squares @ sets.T, explained.reshape(len(sets), len(self._kw), -1))
+
+
+def _from_each_day(daily: Floats) -> Floats:
+    """[row, day]: the sums from each day to the last."""
+    return daily[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+
+def _unexplained(squares: Floats, explained: Floats) -> Floats:
+    """[row, set]: how much of a row's load on those days the technical terms cannot mimic."""
+    return np.maximum(squares - np.vecdot(explained, explained).T, 1e-4 * squares)
 
 
 def _inflation(rest: Floats) -> float:

@@ -98,7 +98,8 @@ class Fit:
         logs = (((grid - fault.mean) / fault.sd) ** 2 - ((grid - mean) / sd) ** 2) / 2
         logs += fault.log_density(grid) + np.log(fault.sd / sd)
         # A step of the grid counts for no more than the likelihood's width.
-        steps = np.minimum(np.diff(grid, prepend=grid[0], append=grid[-1]), sd)
+        steps = np.zeros(len(grid) + 1)
+        steps[1:-1] = np.minimum(grid[1:] - grid[:-1], sd)
         weights = np.exp(logs - logs.max()) * (steps[1:] + steps[:-1] + TINY * sd) / 2
         total = weights.sum()
         mean = grid @ weights / total
@@ -250,34 +251,42 @@ class LossModel:
         loss_kwh = self.balance.loss_kwh - sum(fault.mean * fault.shape for fault in faults)
         count, freedom, stiffness = len(loss_kwh), priors.DAY_FREEDOM, 2 / log_sds**2
         flat, before = kernels.reshape(len(kernels), -1), -np.inf
+        fixed, diagonal = (self._known + terms.T @ terms).ravel(), slice(None, None, count + 1)
+        squares, used = np.empty((2, len(variances)))
 
         for remaining in range(iterations, -1, -1):
-            white = variances[0] * self._white * factors
-            covariance = (variances[1:] @ flat).reshape(count, count) + self._known
-            covariance.flat[:: count + 1] += white
-            precision, root, solver, log_determinant = _inverse(covariance, terms)
-            weighted = precision @ loss_kwh
+            white, scales = variances[0] * self._white * factors, variances[1:]
+            covariance = scales @ flat + fixed
+            covariance[diagonal] += white
+            root = _inverse_root(covariance.reshape(count, count))
+            precision, weighted = root @ root.T, root @ (loss_kwh @ root)
             offsets = np.log(variances / medians)
-            log_likelihood = -0.5 * (
-                loss_kwh @ weighted
-                + log_determinant
-                + stiffness @ offsets**2 / 2
-                + freedom * (np.log(factors) + 1 / factors - 1).sum()
+            penalties = freedom * (np.log(factors) + 1 / factors - 1) - 2 * np.log(root.diagonal())
+            log_likelihood = (
+                -(loss_kwh @ weighted + stiffness @ offsets**2 / 2 + penalties.sum()) / 2
             )
             # For each variance: the squares that it bears, and its effective degrees of freedom.
-            day_squares, day_freedom = white * weighted**2, white * np.diag(precision)
-            squares = np.append(day_squares.sum(), variances[1:] * (kernels @ weighted @ weighted))
-            used = np.append(day_freedom.sum(), variances[1:] * (flat @ precision.ravel())).clip(0)
+            day_squares, day_freedom = white * weighted**2, white * precision.diagonal()
+            used[0], used[1:] = (
+                day_freedom.sum(),
+                np.maximum(scales * (flat @ precision.ravel()), 0),
+            )
             if not remaining or abs(log_likelihood - before) < TOLERANCE:
                 break
             before = log_likelihood
+            squares[0], squares[1:] = day_squares.sum(), scales * (kernels @ weighted @ weighted)
             # At the optimum the two are equal, but for the prior's pull to the median.
-            up, down = (stiffness * (1 + np.maximum(pull, 0)) for pull in (-offsets, offsets))
+            up, down = (
+                stiffness * np.maximum(1 - offsets, 1),
+                stiffness * np.maximum(1 + offsets, 1),
+            )
             steps = (squares + up) / (used + down)
             variances = variances * steps
             factors = (freedom + factors * day_squares / steps[0]) / (freedom + day_freedom)
 
-        coefficients, errors = root.T @ (solver @ loss_kwh), np.sqrt(np.square(root).sum(axis=0))
+        whitened = terms @ root
+        coefficients = whitened @ (loss_kwh @ root)
+        errors = np.sqrt(np.maximum(1 - np.vecdot(whitened, whitened), TINY))
         for position, fault in enumerate(faults, len(self._terms)):
             coefficients[position] = fault.mean + fault.sd * coefficients[position]
             errors[position] *= fault.sd
@@ -328,20 +337,9 @@ class LossModel:
         return kwh, float(np.sqrt(max(variance, 0)))
 
 
-def _inverse(covariance: Floats, terms: Floats) -> tuple[Floats, Floats, Floats, float]:
-    """For `covariance + terms.T @ terms`: its inverse; a root R of the coefficients' covariance
-    R'R; S such that R'S maps the loss to the coefficients; and the log determinant."""
-    noise_root = _inverse_root(covariance)
-    whitened = terms @ noise_root.T
-    root = _inverse_root(whitened @ whitened.T + np.eye(len(terms)))
-    solver = root @ whitened @ noise_root
-    log_determinant = -2 * (np.log(noise_root.diagonal()).sum() + np.log(root.diagonal()).sum())
-    return noise_root.T @ noise_root - solver.T @ solver, root, solver, log_determinant
-
-
 def _inverse_root(matrix: Floats) -> Floats:
-    """The inverse of the Cholesky factor. NumPy's own routines take three times as long."""
-    factor, failed = dpotrf(matrix, lower=True)
+    """R such that R Rᵀ is the inverse, which overwrites the matrix."""
+    factor, failed = dpotrf(matrix.T, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("The covariance of the loss is not positive definite")
-    return dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return dtrtri(factor, overwrite_c=True)[0]

@@ -55,7 +55,7 @@ class Search:
         self.model = LossModel(balance, guides)
         self.prior = FaultPrior(balance, records)
         self._stops = stops.hypotheses(self.model, self.prior)
-        self._steps = DaySets.of(len(balance))
+        self._steps = DaySets.steps(len(balance))
         self._kwh = balance.net_kwh * ~balance.silent
         # By customer: that another area feeds it, with the log odds against all rivals.
         self.misplaced: dict[int | None, Proposal] = {}
@@ -107,10 +107,10 @@ class Search:
                 known[fault.curve] += fit.posterior(fault)[1] * fault.days
         return known
 
-    def _slopes(self, fit: Fit, sets: DaySets) -> HourlySlopes | None:
+    def _slopes(self, fit: Fit, sets: Floats) -> HourlySlopes | None:
         if self.regression is None:
             return None
-        return self.regression.slopes(sets.members, self.known_coefficients(fit))
+        return self.regression.slopes(sets, self.known_coefficients(fit))
 
     def _screen(self, fit: Fit) -> float:
         """The most that a quick look gains. It spares most sound areas the full search."""
@@ -145,9 +145,9 @@ class Search:
         guesses = [high, ~high, *map(daysets.corrected_days, tried)]
         scattered = [(days, daysets.log_count(days)) for days in guesses if is_scattered(days)]
         use = self._usage.relative
-        scattered += daysets.slow_days(self._kwh, use, fit, self._slopes(fit, steps))
+        scattered += daysets.slow_days(self._kwh, use, fit, self._slopes(fit, steps.members[:1]))
         sets = DaySets.of(count, sorted(ended), scattered)
-        return Scan(self.model, fit, sets, self._usage, self.prior, self._slopes(fit, sets))
+        return Scan(self.model, fit, sets, self._usage, self.prior, self._slopes(fit, sets.members))
 
     def _proposals(self, scan: Scan, fit: Fit) -> tuple[list[Proposal], MeterOdds]:
         """The faults worth a fit, the likeliest first; and the log odds of other meters."""
