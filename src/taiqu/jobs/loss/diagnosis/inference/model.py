@@ -20,6 +20,7 @@ FINEST_SHARE = 1e-4  # No balance is taken for more exact than this share of its
 DRIFT_MEMORY, LOAD_MEMORY = 0.9, 0.6  # Autocorrelations from one day to the next.
 MOST_ITERATIONS, TOLERANCE = 12, 0.25  # The tolerance is in log likelihood.
 MARGINAL_FACTOR = 1.5  # It would be 2 if all technical loss grew with the square of the load.
+JITTER = 1e-11  # Covers the rounding where the terms' prior variance dwarfs the noise.
 SUPPORT = np.linspace(0, 1, 25)
 SCORES = np.linspace(-5, 5, 21)  # Where a coefficient's likelihood is integrated.
 
@@ -252,6 +253,7 @@ class LossModel:
         count, freedom, stiffness = len(loss_kwh), priors.DAY_FREEDOM, 2 / log_sds**2
         flat, before = kernels.reshape(len(kernels), -1), -np.inf
         fixed, diagonal = (self._known + terms.T @ terms).ravel(), slice(None, None, count + 1)
+        fixed[diagonal] *= 1 + JITTER
         squares, used = np.empty((2, len(variances)))
 
         for remaining in range(iterations, -1, -1):

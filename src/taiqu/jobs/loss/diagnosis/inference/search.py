@@ -15,7 +15,12 @@ from taiqu.core.arrays import Floats
 from taiqu.jobs.loss.diagnosis.inference import daysets, stops, unmetered
 from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
 from taiqu.jobs.loss.diagnosis.inference.daysets import DaySets, is_scattered
-from taiqu.jobs.loss.diagnosis.inference.hourly import TINY, HourlyRegression, HourlySlopes
+from taiqu.jobs.loss.diagnosis.inference.hourly import (
+    TINY,
+    HourlyRegression,
+    HourlySlopes,
+    log_agreement,
+)
 from taiqu.jobs.loss.diagnosis.inference.model import Fault, Fit, LossModel, Proposal, log_sum
 from taiqu.jobs.loss.diagnosis.inference.records import FaultPrior, MeterRecords
 from taiqu.jobs.loss.diagnosis.inference.scan import METER_CAUSES, MeterOdds, Scan
@@ -29,6 +34,7 @@ DOUBTFUL_LOG_ODDS = -2.5  # With none above this, only misplaced meters are fitt
 FITTED_STOPS, INTERVAL_METERS = 3, 4
 # The screen, in log likelihood: at guessed variances, too little and enough; then at fitted ones.
 DULL_GAIN, CLEAR_GAIN, FITTED_GAIN = 8, 13, 7
+HOURLY_ALLOWANCE = 1  # Of that gain, what curves add by chance.
 SCREEN_SHARE, NOISY_SHARE = 0.002, 0.009  # Of supply: the least change, and unusual noise.
 
 
@@ -117,7 +123,7 @@ class Search:
         supply_kwh, steps = self.model.supply_kwh, self._steps.members
         noisy = not fit.faults and fit.residual_kwh.std() > NOISY_SHARE * supply_kwh
         stopped = any(proposal.log_odds > -1 for proposal in stops.scored(self._stops, fit))
-        if noisy or stopped or self.regression or self.prior.informed:
+        if noisy or stopped or self.prior.informed:
             return np.inf
         ones = np.ones((1, len(steps)))
         shapes = np.vstack([self._kwh, self._balance.sold_kwh, ones])
@@ -125,11 +131,14 @@ class Search:
         information = self._steps.information(shapes, fit)
         least = SCREEN_SHARE * supply_kwh * steps.sum(axis=1) / (np.abs(shapes) @ steps.T + TINY)
         size = np.maximum(np.abs(products) / information, least)
-        started = (size * (2 * np.abs(products) - size * information)).max()
+        started = fit.gain(size * (2 * np.abs(products) - size * information))
         ended = daysets.interval_squares(ones, fit).max()
-        misplaced = (-2 * products[:-2, 0] - information[:-2, 0]).max(initial=0)
+        misplaced = fit.gain(np.maximum(-2 * products[:-2, 0] - information[:-2, 0], 0))
+        if hourly := self._slopes(fit, steps):
+            started[:-2] += (hourly.value**2 / hourly.variance)[:-1] / 2 - HOURLY_ALLOWANCE
+            misplaced += log_agreement(hourly.value[:-1, 0], hourly.variance[:-1, 0], -1)
         # There are more ended intervals than starts. Another area can confirm a misplaced meter.
-        return float((fit.gain(np.array([started, ended, misplaced])) + np.array([0, -2, 4])).max())
+        return float(max(started.max(), fit.gain(ended) - 2, misplaced.max(initial=0) + 4))
 
     def _scan(self, fit: Fit, tried: Sequence[Fit] = ()) -> Scan:
         """On the steps, and the other sets of days that the loss and the `tried` fits suggest."""
