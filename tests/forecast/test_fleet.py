@@ -129,8 +129,8 @@ def test_office_bands_follow_the_correlation_between_areas():
 def test_load_must_last_to_count():
     paths = np.zeros((2, 24))
     paths[0, 5], paths[1, 5:8] = 9, (4, 3, 5)
-    assert sustained(paths, 0).tolist() == [9, 5]
-    assert sustained(paths, 3).tolist() == [0, 3]
+    assert sustained(paths.T, 0).tolist() == [9, 5]
+    assert sustained(paths.T, 3).tolist() == [0, 3]
 
 
 def test_errors_that_never_last_give_a_lower_chance_than_errors_that_do():

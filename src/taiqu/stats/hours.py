@@ -20,8 +20,10 @@ def _overlap(per_day: int) -> Floats:
 def hourly(table: Floats) -> Floats:
     """[day, slot] as [day, hour]: the mean of what is known of each hour."""
     gaps, shares = np.isnan(table), _overlap(table.shape[1])
+    values = table.astype(np.float32)
+    values[gaps] = 0
     with np.errstate(invalid="ignore"):
-        return (np.where(gaps, 0, table).astype(np.float32) @ shares) / (~gaps @ shares)
+        return (values @ shares) / ((~gaps).astype(np.float32) @ shares)
 
 
 @cache
@@ -50,4 +52,9 @@ def lagging(values: Floats, half_life_hours: int) -> Floats:
 
 def level(table: Floats) -> Floats:
     """[day, 1]: each day's mean."""
-    return table.mean(axis=1, keepdims=True)
+    return table @ _even_weights(table.shape[1])  # Far quicker than `mean` over short rows.
+
+
+@cache
+def _even_weights(count: int) -> Floats:
+    return np.full((count, 1), 1 / count, np.float32)

@@ -8,14 +8,16 @@ from typing import TypeAlias
 import numpy as np
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Floats, Ints, Times
+from taiqu.core.arrays import MINUTE, Floats, Ints, Times
 from taiqu.core.calendar import Calendar, Days, Span
 from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.method import Method
 from taiqu.core.weather import Weather
+from taiqu.jobs.forecast.past import filled
 from taiqu.jobs.known_load import uncopied_load
 from taiqu.stats.association import pearson
 
+MINUTE_US = 60_000_000
 ERROR_DAYS = 28
 COVERED_SHARE = 0.75  # Of a day, for a weather column to count as forecast on it.
 
@@ -82,6 +84,12 @@ class LoadHistory:
         calendar_days = self.days.calendar.days(self.days.span.widened(0, -days))
         return replace(self, days=calendar_days, kw=kw, weather=weather)
 
+    def since(self, day: int) -> "LoadHistory":
+        """Without the rows before this one."""
+        weather = {name: table[day:] for name, table in self.weather.items()}
+        days = self.days.calendar.days(self.days.span.widened(-day, 0))
+        return replace(self, days=days, kw=self.kw[day:], weather=weather) if day else self
+
     def wanted_grid(self, timezone: str | None) -> Grid:
         """The intervals to forecast."""
         last = self.days.span.last
@@ -144,17 +152,20 @@ class HistoryBuilder:
     ) -> LoadHistory | None:
         """At the step of the latest reading. None without a reading in the known days."""
         starts = self.grid(60).times[self.grid(60).edges[[0, len(self.known)]]]
-        usable = (times >= starts[0]) & (times < starts[1]) & np.isfinite(kw)
-        if not usable.any():
+        minutes = (times.astype("M8[us]", copy=False).view(int) - starts.view(int)[0]) // MINUTE_US
+        usable = (minutes >= 0) & (minutes < (starts[1] - starts[0]) // MINUTE) & np.isfinite(kw)
+        if not usable.all():
+            minutes, kw, steps_minutes = minutes[usable], kw[usable], steps_minutes[usable]
+        if not len(minutes):
             return None
-        times, kw, steps_minutes = times[usable], kw[usable], steps_minutes[usable]
-        grid = self.grid(int(steps_minutes[times.argmax()]))
+        grid = self.grid(int(steps_minutes[minutes.argmax()]))
         values = np.full(len(grid), np.nan)
-        for step in np.flatnonzero(np.bincount(steps_minutes)):
-            source, at_step = self.grid(int(step)), steps_minutes == step
+        alike = steps_minutes.min() == steps_minutes.max()
+        for step in (steps_minutes[:1] if alike else np.unique(steps_minutes)).tolist():
+            source, at_step = self.grid(step), slice(None) if alike else steps_minutes == step
             placed = np.full(len(source), np.nan)
-            placed[(times[at_step] - starts[0]) // np.timedelta64(step, "m")] = kw[at_step]
-            values = np.where(np.isnan(values), restep(placed, source, grid), values)
+            placed[minutes[at_step] // step] = kw[at_step]
+            values = filled(values, restep(placed, source, grid))
         table = grid.to_days(values)
         return LoadHistory(area, self.days, table, self._weather(weather, grid), self.ahead_days)
 

@@ -1,13 +1,15 @@
 """Averages over earlier days of a [day, slot] table, as each day's origin would have seen them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from taiqu.core.arrays import Floats, Mask
+from taiqu.stats.hours import level
 
 LEAST_WEIGHT = 1e-12  # Keeps a mean defined after a long gap, and clear of slow subnormal floats.
 
@@ -22,7 +24,8 @@ def fading(days: int, half_life_days: float, every_days: int = 1) -> Floats:
 
 def shifted(table: NDArray[np.generic], days: int, fill: float = 0) -> Floats:
     """Each day's row is that of so many days before."""
-    moved = np.full(table.shape, fill, np.float32)
+    moved = np.empty(table.shape, np.float32)
+    moved[:days] = fill
     moved[days:] = table[: max(len(table) - days, 0)]
     return moved
 
@@ -31,10 +34,24 @@ def filled(values: Floats, otherwise: Floats | float) -> Floats:
     return np.where(np.isnan(values), otherwise, values)
 
 
-def squared_distances(rows: Floats) -> Floats:
-    """[day, day]: the mean squared difference of two rows."""
+def as_rows(columns: Sequence[ArrayLike], shape: tuple[int, ...]) -> Floats:
+    """[day, hour, column], from columns that broadcast to [day, hour]."""
+    table = np.empty((len(columns), *shape), np.float32)
+    for row, column in zip(table, columns, strict=True):
+        row[:] = column
+    return table.transpose(1, 2, 0)
+
+
+def last_days(table: Floats, count: int, start: int) -> Floats:
+    """[days back, day from `start` on, slot]: each day's row and those before it, or NaN."""
+    padded = np.concatenate([np.full((count, table.shape[1]), np.nan, table.dtype), table])
+    return padded[np.arange(start, len(table)) + np.arange(count, 0, -1)[:, None]]
+
+
+def squared_distances(rows: Floats, start: int = 0) -> Floats:
+    """[day from `start` on, day]: the mean squared difference of two rows."""
     sizes = (rows * rows).sum(axis=1)
-    return (sizes[:, None] + sizes - 2 * (rows @ rows.T)).clip(0) / rows.shape[1]
+    return np.maximum(sizes[start:, None] + sizes - 2 * (rows[start:] @ rows.T), 0) / rows.shape[1]
 
 
 @dataclass(frozen=True)
@@ -75,13 +92,13 @@ class FadingMeans:
     """Weighted means that pass over gaps."""
 
     def __init__(self, table: Floats) -> None:
-        self.table, self.slots, gaps = table, table.shape[1], np.isnan(table)
-        self._both = np.concatenate([np.where(gaps, 0, table), ~gaps], axis=1, dtype=np.float32)
+        self.table, gaps = table, np.isnan(table)
+        self._values, self._known = table.astype(np.float32), (~gaps).astype(np.float32)
+        self._values[gaps] = 0
 
     def sums(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted sums of the values, and of the weights that met a value."""
-        both = weights @ self._both
-        return both[:, : self.slots], both[:, self.slots :]
+        return weights @ self._values, weights @ self._known
 
     def weighted(self, weights: Floats, prior_days: float = 0) -> Floats:
         """NaN with nothing to go on; or drawn towards 0, as if by `prior_days` of zeros."""
@@ -89,13 +106,18 @@ class FadingMeans:
         with np.errstate(invalid="ignore"):
             return total / (weight + prior_days)
 
-    def mean(self, half_life_days: float, prior_days: float = 0, every_days: int = 1) -> Floats:
-        return self.weighted(fading(len(self.table), half_life_days, every_days), prior_days)
+    def mean(
+        self, half_life_days: float, prior_days: float = 0, every_days: int = 1, start: int = 0
+    ) -> Floats:
+        """For each day from `start` on."""
+        weights = fading(len(self.table), half_life_days, every_days)
+        return self.weighted(weights[start:], prior_days)
 
     def overall(self, half_life_days: float, otherwise: float) -> Floats:
         """[day, 1]: the mean over the slots too."""
-        total, weight = (s.sum(axis=1) for s in self.sums(fading(len(self.table), half_life_days)))
-        return np.divide(total, weight, np.full_like(total, otherwise), where=weight > 0)[:, None]
+        weights = fading(len(self.table), half_life_days)
+        total, weight = weights @ level(self._values), weights @ level(self._known)
+        return np.divide(total, weight, np.full_like(total, otherwise), where=weight > 0)
 
 
 class DayTypeMeans:
@@ -108,5 +130,6 @@ class DayTypeMeans:
             for kind in (self._working, ~self._working)
         ]
 
-    def mean(self, half_life_days: float) -> Floats:
-        return np.where(self._working, *(past.mean(half_life_days) for past in self._pasts))
+    def mean(self, half_life_days: float, start: int = 0) -> Floats:
+        means = (past.mean(half_life_days, start=start) for past in self._pasts)
+        return np.where(self._working[start:], *means)

@@ -12,19 +12,21 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.auto import band, trees
-from taiqu.jobs.forecast.auto.lead import LeadModel, ScaledLoad
+from taiqu.jobs.forecast.auto.lead import RECENT_WEEKS, LeadModel, ScaledLoad
 from taiqu.jobs.forecast.history import ForecastMethod, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.past import Origin
 
 POOLED_DAYS = 100  # The fleet's weight in an area's regression, in days of its own data.
 MOST_LEAD_MODELS = 64  # Areas times days ahead, in one fit.
 MOST_BAND_ROWS = 30_000
+AREA_WEEKS = 250  # With fewer areas to learn from, the regressions go further back.
 
 
 class AutoForecast(ForecastMethod):
     def fit(self, sample: Sequence[LoadHistory]) -> Self:
         ahead_days, seed = self.settings.days, self.settings.seed
-        random, fleet = np.random.default_rng(seed), [ScaledLoad(history) for history in sample]
+        weeks = max(AREA_WEEKS // max(len(sample), 1), RECENT_WEEKS)
+        random, fleet = np.random.default_rng(seed), [ScaledLoad(each, weeks) for each in sample]
         count = min(len(fleet), max(MOST_LEAD_MODELS // ahead_days, 8))
         by_lead, for_trees = [], []
         for ahead in range(ahead_days):
@@ -33,7 +35,7 @@ class AutoForecast(ForecastMethod):
             pooled, for_band = _pooled(lead_models), []
             for lead in lead_models:
                 departures = lead.departures(pooled)
-                rows = trees.inputs(lead, departures, slice(None))
+                rows = trees.inputs(lead, departures)
                 errors: Floats = lead.features.target - departures
                 for_trees.append(
                     _some(rows, errors, trees.MOST_ROWS // count // ahead_days, random)
@@ -41,14 +43,17 @@ class AutoForecast(ForecastMethod):
                 rows, errors = _band_rows(lead, departures, random)
                 for_band.append(_some(rows, errors, MOST_BAND_ROWS // count, random))
             edges = band.fit(*_joined(for_band)) if for_band else band.STARTING
-            by_lead.append({"products": np.asarray(pooled).tolist(), "edges": edges.tolist()})
+            products = np.asarray(pooled).tolist()
+            by_lead.append({"products": products, "edges": edges.tolist(), "weeks": weeks})
         days = [load.training_days for load in fleet]
         text = trees.fit(*_joined(for_trees), days, seed) if fleet else b""
         self.model = {"leads.json": json.dumps(by_lead).encode(), "trees.txt": text}
         return self
 
     def predict(self, history: LoadHistory) -> LoadForecast:
-        load, by_lead = ScaledLoad(history), _leads(self.model["leads.json"])
+        by_lead = _leads(self.model["leads.json"])
+        load = ScaledLoad(history, int(by_lead[0].get("weeks", AREA_WEEKS)))
+        history = load.history
         quantiles, errors = [], []
         for day in history.wanted_days:
             origin = Origin.of(day, load.known_stop, history.per_day)
@@ -57,9 +62,10 @@ class AutoForecast(ForecastMethod):
             # Version 1 stored `pooled`, for other columns. Its trees and band still apply.
             departures = lead.departures(stored.get("products", 0.0))
             curves = lead.curves(trees.corrected(lead, departures, day, self.model["trees.txt"]))
-            low, high = band.margins(lead, curves, day, stored["edges"])
+            past_errors = lead.errors(curves)
+            low, high = band.margins(lead, curves, past_errors, day, stored["edges"])
             quantiles.append([curves[day] + low, curves[day], curves[day] + high])
-            errors.append(history.latest(lead.errors(curves)))
+            errors.append(history.latest(past_errors))
         kw = np.array(quantiles, float).swapaxes(0, 1) * load.scale_kw
         return LoadForecast(kw, np.array(errors) * load.scale_kw)
 
@@ -90,9 +96,10 @@ def _band_rows(
 ) -> tuple[Floats, Floats]:
     """For each hour, the band's inputs and the error of one reading within it."""
     curves = lead.curves(departures)
-    usual, rows = band.inputs(lead, curves)
+    errors = lead.errors(curves)
+    usual, rows = band.inputs(lead, curves, errors)
     slots = (np.arange(24) + random.random(usual.shape)) * curves.shape[1] / 24
-    return rows, np.take_along_axis(lead.errors(curves), slots.astype(int), axis=1) / usual
+    return rows, np.take_along_axis(errors, slots.astype(int), axis=1) / usual
 
 
 def _some(

@@ -3,18 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.calendar import Days
 from taiqu.core.fill import linear
-from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge
+from taiqu.jobs.forecast.auto.ridge import RidgePrior, RollingRidge, memory
 from taiqu.jobs.forecast.history import LoadHistory
-from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
+from taiqu.jobs.forecast.past import FadingMeans, fading, filled, shifted
 from taiqu.stats.hours import HOURS, hourly, lagging, level, smoothing
 
 MEMORY_DAYS = 100
+# Of the older days every so many hours are used: neighbouring hours say much the same.
+OLDER_EVERY_HOURS = 5
 LEAST_NOISE = 0.003  # Of the mean load.
 USUAL_NOISE = 0.07  # Of the mean load: the penalties below are for an area like this.
 LEAST_DIP = 0.1  # Of the mean load: a deeper dip at midday is taken for solar output.
@@ -24,6 +27,11 @@ LAST_YEAR_SHARE = 0.7  # How much of last year's holiday is expected to come aga
 WAVES = [wave(k * np.pi / 12 * HOURS) for k in (1, 2, 3) for wave in (np.cos, np.sin)]
 
 Term = tuple[Floats, float]  # A regressor, and its ridge penalty in days of data.
+
+
+class Regressors(NamedTuple):
+    changes: Floats  # [term, day, hour]: from the day before.
+    penalty_days: Floats  # [term]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,41 +46,66 @@ class DriverEffects:
 
 
 def effects(
-    history: LoadHistory, load: Floats, read_days: int, columns: Sequence[str]
+    history: LoadHistory, load: Floats, recent: slice, columns: Sequence[str]
 ) -> DriverEffects:
-    """Of hourly `load`, with these weather columns."""
+    """Of hourly `load`, with these weather columns. `recent` ends with the last day read."""
     if len(columns) > MOST_COLUMNS:
         columns = list(history.weather_correlations(columns))[:MOST_COLUMNS]
-    change = load - shifted(load, 1, np.nan)
     repeated, matched = _last_year(history.days, load)
-    calendar = [*_changes([(repeated, 0.01)]), *_calendar_changes(history.days, matched.tobytes())]
-    temperature: list[Term] = []
-    sky: list[Term] = []
-    temp_c, sun = None, _sun_path(load, read_days) if columns else None
+    calendar = [_changes([(repeated, 0.01)]), _calendar_changes(history.days, matched.tobytes())]
+    temperature: list[Regressors] = []
+    sky: list[Regressors] = []
+    temp_c, sun = None, _sun_path(load, recent.stop) if columns else None
     for name in columns:
-        whole, changes, clouds = _weather_changes(name, hourly(history.weather[name]).tobytes())
+        whole, both = _weather_changes(name, hourly(history.weather[name]).tobytes())
         if name == "temp_c":
-            temp_c, temperature = whole, changes
-        else:
-            sky += changes
-        if sun is not None:
-            sky += [(values * sun, days) for values, days in clouds]
+            temp_c = whole
+        if both:
+            direct, clouds = both
+            (temperature if name == "temp_c" else sky).append(direct)
+            if sun is not None:
+                sky.append(Regressors(clouds.changes * sun, clouds.penalty_days))
 
-    terms = [*calendar, *temperature, *sky]
-    ridge = RollingRidge([z for z, _ in terms], change, read_days)
-    expected = np.r_[LAST_YEAR_SHARE, np.zeros(len(terms) - 1)]
-    penalties = np.array([days for _, days in terms])
-    rough = ridge.latest(_weights(change)[0], RidgePrior(expected, penalties), MEMORY_DAYS)
-    weights, noise = _weights(change - ridge.fitted(rough))
+    coefficients, overfit = _fit([*calendar, *temperature, *sky], load, recent)
+    by_kind, first = np.zeros((3, *load.shape), np.float32), 0
+    for total, parts in zip(by_kind, (calendar, temperature, sky), strict=True):
+        for changes, _ in parts:
+            own, first = coefficients[first : first + len(changes)], first + len(changes)
+            total += (own @ changes.reshape(len(changes), -1)).reshape(load.shape)
+    by_calendar, by_temperature, by_sky = by_kind.cumsum(axis=1)
+    return DriverEffects(by_calendar, by_temperature + by_sky, by_sky, overfit.cumsum(0), temp_c)
+
+
+def _fit(parts: Sequence[Regressors], load: Floats, recent: slice) -> tuple[Floats, Floats]:
+    """The coefficients, and [day, hour] what each recent week's fit owes to its own days."""
+    start, change = recent.start, load - shifted(load, 1, np.nan)
+    columns = [term for part in parts for term in part.changes[:, start:]]
+    ridge = RollingRidge(columns, change[start:], recent.stop - start)
+    older = slice(0, 24 * start, OLDER_EVERY_HOURS)
+    tables = [*(part.changes for part in parts), filled(change, 0)[None]]
+    older_rows = np.concatenate([table.reshape(len(table), -1)[:, older] for table in tables])
+    ages_days = recent.stop - np.arange(24 * start, dtype=np.float32)[older] / 24
+    older_days = memory(ages_days, MEMORY_DAYS) * OLDER_EVERY_HOURS / 24
+
+    def older_products(weights: Floats) -> Floats:
+        rows = older_rows * np.sqrt(weights.ravel()[older] * older_days)
+        return rows @ rows.T
+
+    penalties = np.concatenate([part.penalty_days for part in parts])
+    expected = np.zeros(len(penalties))
+    expected[0] = LAST_YEAR_SHARE
+    weights, prior = _weights(change)[0], RidgePrior(expected, penalties)
+    rough = ridge.latest(weights[start:], prior, MEMORY_DAYS, older_products(weights))
+    residual = np.full_like(change, np.nan)
+    residual[start:] = change[start:] - ridge.fitted(rough)
+    residual.ravel()[older] = change.ravel()[older] - rough @ older_rows[:-1]
+    weights, noise = _weights(residual)
     # The noisier the load, the more days it takes to tell an effect of a given size.
-    prior = RidgePrior(expected, penalties * (noise[read_days] / USUAL_NOISE) ** 0.7)
-    coefficients = ridge.held_out(weights, prior, MEMORY_DAYS)
-    group = np.repeat(range(3), [len(calendar), len(temperature), len(sky)])
-    by_calendar, by_temperature, by_sky = (
-        ridge.fitted(coefficients[-1] * (group == number)).cumsum(axis=0) for number in range(3)
-    )
-    overfit = ridge.fitted(coefficients[-1] - coefficients).cumsum(axis=0)
-    return DriverEffects(by_calendar, by_temperature + by_sky, by_sky, overfit, temp_c)
+    prior = RidgePrior(expected, penalties * (noise[recent.stop] / USUAL_NOISE) ** 0.7)
+    coefficients = ridge.held_out(weights[start:], prior, MEMORY_DAYS, older_products(weights))
+    overfit = np.zeros_like(change)
+    overfit[start:] = ridge.fitted(coefficients[-1] - coefficients)
+    return coefficients[-1], overfit
 
 
 def _weights(residual: Floats) -> tuple[Floats, Floats]:
@@ -88,35 +121,42 @@ def _sun_path(load: Floats, read_days: int) -> Floats | None:
     Behind solar panels this traces the sun's path as they see it: its hours, season and size.
     None for an area that draws no less by day than by night.
     """
-    usual = filled(FadingMeans(shifted(load, 1, np.nan)).mean(20), 0)
-    if usual[read_days, [4, 21]].mean() - usual[read_days, 9:16].min() < LEAST_DIP:
+    past = FadingMeans(shifted(load, 1, np.nan))
+    lately = filled(past.weighted(fading(len(load), 20)[[read_days]])[0], 0)
+    if lately[[4, 21]].mean() - lately[9:16].min() < LEAST_DIP:
         return None
+    usual = filled(past.mean(20), 0)
     shoulders = np.maximum(level(usual[:, 4:8]), level(usual[:, 17:21]))
     return (shoulders - usual).clip(0) * ((HOURS > 7) & (HOURS < 18))
 
 
-def _changes(terms: Iterable[Term]) -> list[Term]:
-    return [(np.diff(values, axis=0, prepend=values[:1]), days) for values, days in terms]
+def _changes(terms: Iterable[Term]) -> Regressors:
+    columns, penalty_days = zip(*terms, strict=True)
+    changes = np.zeros((len(columns), len(columns[0]), 24), np.float32)
+    for change, values in zip(changes, columns, strict=True):
+        change[1:] = values[1:] - values[:-1]
+    return Regressors(changes, np.array(penalty_days))
 
 
 # Areas mostly share their calendar and weather, so these two are keyed by their arrays' bytes.
 @lru_cache(maxsize=4)
-def _calendar_changes(days: Days, matched: bytes) -> list[Term]:
+def _calendar_changes(days: Days, matched: bytes) -> Regressors:
     return _changes(_calendar_terms(days, np.frombuffer(matched, bool)))
 
 
 @lru_cache(maxsize=2 * MOST_COLUMNS)
-def _weather_changes(name: str, hours: bytes) -> tuple[Floats, list[Term], list[Term]]:
+def _weather_changes(name: str, hours: bytes) -> tuple[Floats, tuple[Regressors, ...]]:
     """The column with its gaps filled from the same hour of other days, and its regressors.
 
-    The second list is for solar output, and has yet to be multiplied by the sun's path.
+    There are none for a constant column. The second set is for solar output, and has yet to be
+    multiplied by the sun's path.
     """
     given = np.frombuffer(hours, np.float32).reshape(-1, 24)
     whole = linear(linear(given.T).T)
     if whole.min() == whole.max():
-        return whole, [], []
+        return whole, ()
     terms = _temperature_terms(whole) if name == "temp_c" else _other_terms(whole)
-    return whole, _changes(terms), _changes(_sky_terms(name, whole))
+    return whole, (_changes(terms), _changes(_sky_terms(name, whole)))
 
 
 def _festival(days: Days) -> Mask:
@@ -124,6 +164,7 @@ def _festival(days: Days) -> Mask:
     return (days.from_festival_days >= first) & (days.from_festival_days <= last)
 
 
+@lru_cache(maxsize=16)
 def unusual(days: Days) -> Mask:
     """Holidays, the days next to them, and the weeks of the Spring Festival."""
     near = np.convolve(days.holiday, np.ones(3))[1:-1]
@@ -157,20 +198,29 @@ def _calendar_terms(days: Days, matched: Mask) -> Iterator[Term]:
 
 def _last_year(days: Days, load: Floats) -> tuple[Floats, Mask]:
     """For unusual days that came a year before too: that day's departure from ordinary ones."""
-    odd, repeated = unusual(days), np.zeros_like(load)
-    before = _year_before(days)
-    festival, other = _festival(days), before.clip(0)
-    alike = (days.holiday == days.holiday[other]) & ~festival[other]
-    matched = odd & (before >= 0) & odd[other] & (festival | alike)
-    if (then := before[matched]).size:
-        apart = np.abs(then[:, None] - np.arange(len(days)))
-        ordinary = ~odd & (days.working == days.working[then, None]) & (apart < 28)
-        departure = load[then] - FadingMeans(load).weighted(0.5 ** (apart / 7) * ordinary)
+    repeated, (matched, weights) = np.zeros_like(load), _last_year_weights(days)
+    if matched.any():
+        then = _year_before(days)[matched]
+        departure = load[then] - FadingMeans(load).weighted(weights)
         repeated[matched] = filled(departure, 0) @ smoothing(1)
+        matched = matched.copy()
         matched[matched] = np.isfinite(departure).any(axis=1)
     return repeated, matched
 
 
+@lru_cache(maxsize=4)
+def _last_year_weights(days: Days) -> tuple[Mask, Floats]:
+    """Those days, and [one of them, day]: weights of the ordinary days around it a year before."""
+    odd, before = unusual(days), _year_before(days)
+    festival, other = _festival(days), before.clip(0)
+    alike = (days.holiday == days.holiday[other]) & ~festival[other]
+    matched = odd & (before >= 0) & odd[other] & (festival | alike)
+    apart = np.abs(before[matched, None] - np.arange(len(days)))
+    ordinary = ~odd & (days.working == days.working[before[matched], None]) & (apart < 28)
+    return matched, (0.5 ** (apart / 7) * ordinary).astype(np.float32)
+
+
+@lru_cache(maxsize=4)
 def _year_before(days: Days) -> Ints:
     """The same date's row, or the same day of the Spring Festival's; negative without one."""
     months = days.dates.astype("datetime64[M]")

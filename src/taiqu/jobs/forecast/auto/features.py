@@ -1,6 +1,8 @@
 """What the days before an origin say of each hour, once calendar and weather are taken out."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from taiqu.jobs.forecast.past import (
     Origin,
     fading,
     filled,
+    last_days,
     shifted,
     squared_distances,
 )
@@ -53,9 +56,18 @@ class HourFeatures:
     recent_levels: Floats  # [3, day, 1]: the last days' levels, had they been the day forecast.
 
 
-def features(
-    load: Floats, effects: DriverEffects, process: DayProcess, days: Days, origin: Origin
-) -> HourFeatures:
+class Baseline(NamedTuple):
+    """[day, hour] each, over the whole history."""
+
+    adjusted: Floats  # The load less the effects of calendar and weather.
+    past: FadingMeans  # Of `adjusted`, as each day's origin has seen it.
+    profile: Floats  # Its mean curve over the last days.
+    outside: Floats  # The effects, as a forecast would have had them.
+    noise: Floats  # [day, 1]
+    target: Floats
+
+
+def _baseline(load: Floats, effects: DriverEffects, origin: Origin) -> Baseline:
     outside = effects.calendar + effects.weather
     adjusted = load - outside
     past = FadingMeans(origin.seen(adjusted))
@@ -66,52 +78,68 @@ def features(
     first_reading = adjusted.flat[np.isfinite(adjusted).argmax()]
     profile = filled(profile, past.overall(PROFILE_DAYS, first_reading))  # For hours never read.
     noise = FadingMeans(origin.seen(np.abs(target))).overall(10, 0.1).clip(LEAST_NOISE)
-    target /= noise
+    return Baseline(adjusted, past, profile, outside, noise, target / noise)
+
+
+def features(
+    load: Floats,
+    effects: DriverEffects,
+    process: DayProcess,
+    days: Days,
+    origin: Origin,
+    start: int,
+) -> HourFeatures:
+    """Of the days from `start` on, which are those of `process`. The rest has every day."""
+    whole = _baseline(load, effects, origin)
+    adjusted, past = whole.adjusted, whole.past
+    profile, noise, sky = whole.profile[start:], whole.noise[start:], effects.sky[start:]
 
     def departure(table: Floats) -> Floats:
         return filled(table - profile, 0) / noise
 
-    week = np.stack([departure(shifted(past.table, back, np.nan)) for back in range(9)])
+    week = departure(last_days(past.table, 9, start))
     latest, kinds = week[0], DayTypeMeans(adjusted, days.working, origin)
     weekly = adjusted - FadingMeans(shifted(adjusted, 1, np.nan)).mean(3)
-    ordinary = np.where(days.holiday[:, None], np.nan, (weekly / noise).clip(-3, 3))
-    weekday = FadingMeans(shifted(ordinary, origin.whole_weeks_days, np.nan)).mean(
-        56, 1, every_days=7
-    )
+    ordinary = np.where(days.holiday[:, None], np.nan, (weekly / whole.noise).clip(-3, 3))
+    weeks_before = FadingMeans(shifted(ordinary, origin.whole_weeks_days, np.nan))
+    weekday = weeks_before.mean(56, 1, every_days=7, start=start) * ~days.holiday[start:, None]
+
+    def of_kind(half_life_days: float) -> Floats:
+        both = (means.mean(half_life_days, start=start) for means in (kinds, past))
+        return filled(np.subtract(*both), 0) / noise
 
     def shift_of(effect: Floats) -> Floats:
-        return (effect - filled(FadingMeans(origin.seen(effect)).mean(4), effect)) / noise
+        before = FadingMeans(origin.seen(effect)).mean(4, start=start)
+        return filled(effect[start:] - before, 0) / noise
 
-    analogue, similar = _from_like_days(
-        load, adjusted, target, latest, noise, effects, days, origin
-    )
+    analogue, similar = _from_like_days(load, whole, effects.temp_c, days, origin, start)
     columns = {
         **_at_three_scales("latest", latest),
-        **_at_three_scales("days", departure(past.mean(2))),
-        **_at_three_scales("month", departure(past.mean(30))),
-        "median": np.sort(week, axis=0)[3:6].mean(axis=0),
-        **_at_two_scales("weekday", weekday * ~days.holiday[:, None]),
-        **_at_two_scales("kind", filled(kinds.mean(20) - past.mean(20), 0) / noise),
-        "kind_lately_smooth": filled(kinds.mean(3) - past.mean(3), 0) / noise @ smoothing(2),
+        **_at_three_scales("days", departure(past.mean(2, start=start))),
+        **_at_three_scales("month", departure(past.mean(30, start=start))),
+        "median": np.sort(week, axis=0)[3:6].sum(axis=0) / 3,
+        **_at_two_scales("weekday", weekday),
+        **_at_two_scales("kind", of_kind(20)),
+        "kind_lately_smooth": of_kind(3) @ smoothing(2),
         "similar": departure(similar),
         **_at_three_scales("weather", shift_of(effects.weather)),
         "calendar": shift_of(effects.calendar),
         "analogue": analogue,
         "drift": np.ones_like(noise),
     }
-    base, cut = profile + outside, origin.cut(24)
-    complete = filled(load, base)
-    expected = process.expected(complete - effects.sky) + effects.sky  # It knows only warmth.
+    base, cut = profile + whole.outside[start:], origin.cut(24)
+    complete = filled(load[start:], base)
+    expected = process.expected(complete - sky) + sky  # It knows only warmth.
     columns |= _at_three_scales("process", (expected - base) / noise)
     ahead_hours = HOURS - 0.5 + 24 * origin.lead_days - cut
     latest_errors = {"last": latest, "process": origin.seen(complete - expected, 0) / noise}
     for name, errors in latest_errors.items():
-        in_order = np.roll(errors, -cut, axis=1)
+        in_order = errors[:, np.arange(cut - 24, cut)]
         for hours, reach in CARRIED_HOURS[name]:
             fade = np.exp(-(ahead_hours / reach).clip(max=20))
             columns[f"{name}_{hours}_for_{reach}"] = level(in_order[:, -hours:]) * fade
     levels = level(base) + noise * week[:3].mean(axis=2, keepdims=True)
-    return HourFeatures(base, noise, columns, target, ahead_hours, levels)
+    return HourFeatures(base, noise, columns, whole.target[start:], ahead_hours, levels)
 
 
 def _at_two_scales(name: str, table: Floats) -> dict[str, Floats]:
@@ -124,26 +152,27 @@ def _at_three_scales(name: str, table: Floats) -> dict[str, Floats]:
 
 
 def _from_like_days(
-    load: Floats,
-    adjusted: Floats,
-    target: Floats,
-    latest: Floats,
-    noise: Floats,
-    effects: DriverEffects,
-    days: Days,
-    origin: Origin,
+    load: Floats, whole: Baseline, temp_c: Floats | None, days: Days, origin: Origin, start: int
 ) -> tuple[Floats, Floats]:
     """What followed departures like the latest one, and the load after days like the latest."""
-    earlier = shifted(fading(len(load), 90), origin.whole_days)
-    earlier *= np.where(days.working[:, None] == days.working, np.float32(1), np.float32(0.3))
-    warmth = 0 if effects.temp_c is None else squared_distances(level(effects.temp_c) / 3.5)
-    evening = np.roll(np.arange(24), -origin.cut(24))[-3:]
-    hours = np.r_[:24, evening, evening]  # The last hours count three times.
+    earlier = _earlier_days(days, origin.whole_days, start)
+    warmth = 0 if temp_c is None else squared_distances(level(temp_c) / 3.5, start)
+    evening = (np.arange(-3, 0) + origin.cut(24)) % 24
+    hours = np.concatenate([np.arange(24), evening, evening])  # The last hours count three times.
 
-    apart = squared_distances((latest @ smoothing(1.5))[:, hours].clip(-4, 4)) + warmth
+    latest = filled(whole.past.table - whole.profile, 0) / whole.noise
+    apart = squared_distances((latest @ smoothing(1.5)[:, hours]).clip(-4, 4), start) + warmth
     weights = earlier * np.exp(-1.5 * apart.clip(max=20))
-    analogue = FadingMeans(target.clip(-3, 3)).weighted(weights, prior_days=1) @ smoothing(1)
+    analogue = FadingMeans(whole.target.clip(-3, 3)).weighted(weights, prior_days=1) @ smoothing(1)
 
-    curves = filled(FadingMeans(origin.seen(load)).mean(0.2), 0) @ smoothing(1)
-    apart = 1 + squared_distances(curves[:, hours]) / noise**2 + warmth
-    return analogue, FadingMeans(adjusted).weighted(earlier / (apart * apart * apart))
+    curves = filled(origin.seen(filled(load, whole.profile + whole.outside)), 0)
+    curves = curves @ smoothing(1)[:, hours]
+    apart = 1 + squared_distances(curves, start) / whole.noise[start:] ** 2 + warmth
+    return analogue, FadingMeans(whole.adjusted).weighted(earlier / (apart * apart * apart))
+
+
+@lru_cache(maxsize=16)
+def _earlier_days(days: Days, lead_days: int, start: int) -> Floats:
+    """[day from `start` on, other day]: the weight of each day that its origin has whole."""
+    alike = np.where(days.working[start:, None] == days.working, np.float32(1), np.float32(0.3))
+    return shifted(fading(len(days), 90), lead_days)[start:] * alike

@@ -1,7 +1,7 @@
 """One area's forecasts at one lead: of the day wanted, and of every day before it."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from taiqu.jobs.forecast.history import LoadHistory
 from taiqu.jobs.forecast.past import DayTypeMeans, FadingMeans, Origin, filled, shifted
 from taiqu.stats.hours import hourly, level, spreading
 
+RECENT_WEEKS = 9
 MEMORY_DAYS = 20
 PRIOR_DAYS = 2  # The weight of the starting weights, one day ahead.
 WARM_UP_DAYS = 7
@@ -23,29 +24,39 @@ LEVEL_SLACK = 0.4  # In units of noise: how far a day's level may lie from all t
 
 
 class ScaledLoad:
-    """An area's load in units of its own mean size, without its outages."""
+    """An area's load in units of its own mean size, without its outages.
 
-    def __init__(self, history: LoadHistory) -> None:
-        self.history = history
-        kw = _without_outages(history.kw)
-        read = np.flatnonzero(~np.isnan(kw))
-        self.known_stop, values = int(read[-1]) + 1, kw.ravel()[read]
-        self.first_day = int(read[0]) // history.per_day
-        self.read_days = -(-self.known_stop // history.per_day)
+    `history` and the tables hold just the last `weeks` that have readings, which bounds the work.
+    They begin at row `start` of `whole`, whose earlier days still enter their features.
+    """
+
+    def __init__(self, whole: LoadHistory, weeks: int = RECENT_WEEKS) -> None:
+        kw = _without_outages(whole.kw.astype(np.float32))
+        hours_kw, read = hourly(kw), ~np.isnan(kw)
+        days = np.flatnonzero(read.any(axis=1))
+        stop = int(days[-1]) + 1
+        # In whole weeks, so that areas with a few days unread share their calendar.
+        start = max(stop - 7 * ceil((stop - days[-7 * weeks :][0]) / 7), 0)
+        self.whole, self.start, self.history = whole, start, whole.since(start)
+        self.first_day, self.read_days = max(int(days[0]) - start, 0), stop - start
+        self.known_stop = self.read_days * whole.per_day - int(read[stop - 1, ::-1].argmax())
+        values = kw[read]
         self.scale_kw = float(np.abs(values).mean())
-        self.fine = (kw / (self.scale_kw or 1)).astype(np.float32)
-        self.least, self.most = (
-            float(v / (self.scale_kw or 1)) for v in (values.min(), values.max())
-        )
+        unit_kw = self.scale_kw or 1
+        self.least, self.most = float(values.min()) / unit_kw, float(values.max()) / unit_kw
         # Errors grow with load, so the model works on a logarithm; a flatter one with feed-in.
         self._offset = 1 - 5 * min(self.least, 0)
-        self.hours = hourly(self.fine)
-        self.training_days = int(np.isfinite(self.hours).sum() // 24)
-        self.warped = self._warp(self.hours)
-        self.effects = cache(self._effects)
+        self.fine, self.hours = kw[start:] / unit_kw, hours_kw[start:] / unit_kw
+        self.training_days = int(np.isfinite(hours_kw).sum() // 24)
+        self.whole_warped = self._warp(hours_kw / unit_kw)
+        self.warped = self.whole_warped[start:]
+        self._effects: dict[tuple[str, ...], DriverEffects] = {}
 
-    def _effects(self, columns: Sequence[str]) -> DriverEffects:
-        return effects(self.history, self.warped, self.read_days, columns)
+    def effects(self, columns: tuple[str, ...]) -> DriverEffects:
+        if columns not in self._effects:
+            recent = slice(self.start, self.start + self.read_days)
+            self._effects[columns] = effects(self.whole, self.whole_warped, recent, columns)
+        return self._effects[columns]
 
     def _warp(self, load: Floats) -> Floats:
         return np.log((load + self._offset) / (1 + self._offset)) * (1 + self._offset)
@@ -73,9 +84,12 @@ class LeadModel:
     def __init__(self, load: ScaledLoad, day: int, origin: Origin) -> None:
         """Uses only the weather forecast for `day`, so that past errors are like its own."""
         history, self.load, self.origin = load.history, load, origin
-        self.effects = load.effects(history.forecast_weather(day))
-        self._process = DayProcess(history.days, self.effects.temp_c, load.first_day, origin)
-        self.features = features(load.warped, self.effects, self._process, history.days, origin)
+        drivers = load.effects(history.forecast_weather(day))
+        self.temp_c = None if drivers.temp_c is None else drivers.temp_c[load.start :]
+        self._process = DayProcess(history.days, self.temp_c, load.first_day, origin)
+        self.features = features(
+            load.whole_warped, drivers, self._process, load.whole.days, origin, load.start
+        )
         columns = self.features.columns
         self._ridge = RollingRidge(
             list(columns.values()), self.features.target, load.read_days, origin.lead_days
@@ -92,6 +106,7 @@ class LeadModel:
         values = self._ridge.values[:-1]
         leverage = np.einsum("fdh,fdh->dh", values, values) / (2 * len(values))
         days = level(np.isfinite(self.features.target)).cumsum(axis=0, dtype=np.float32)
+        days += self.load.start
         return (days / (days + WARM_UP_DAYS)) ** 2 / np.maximum(leverage, 1)
 
     def _weights(self, departures: Floats) -> Floats:
@@ -146,10 +161,9 @@ class LeadModel:
             (usual * (growth - 1).clip(-1, 1), 0.15),
             (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1), 0),
         ]
-        ridge = RollingRidge(
-            [column / noise for column, _ in starting], detail / noise, load.read_days
-        )
+        columns, target = [filled(column, 0) / noise for column, _ in starting], detail / noise
+        ridge = RollingRidge(columns, target, load.read_days)
         prior = RidgePrior(np.array([weight for _, weight in starting]), 0.1)
-        sizes = np.abs(detail / noise - ridge.fitted(prior.coefficients))
+        sizes = np.abs(target - ridge.fitted(prior.coefficients))
         weights = filled(1 / np.maximum(sizes, HUBER_ERROR), 0)
         return ridge.fitted(ridge.coefficients(weights, prior, 100)) * noise

@@ -6,7 +6,7 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.auto.lead import LeadModel
-from taiqu.jobs.forecast.past import FadingMeans, filled, shifted
+from taiqu.jobs.forecast.past import FadingMeans, as_rows, filled, last_days, shifted
 from taiqu.stats.boosting import fit_trees, predict_trees
 from taiqu.stats.hours import HOURS, level
 
@@ -32,14 +32,13 @@ REGRESSION_COLUMNS = (
 )
 
 
-def inputs(lead: LeadModel, departures: Floats, days: slice) -> Floats:
-    """[day, hour, input], with load measured from the regression's forecast in units of noise."""
-    features, origin, scaled = lead.features, lead.origin, lead.load
+def inputs(lead: LeadModel, departures: Floats, start: int = 0) -> Floats:
+    """[day from `start` on, hour, input]. Load is from the regression's forecast, in noise units."""
+    features, origin, scaled, days = lead.features, lead.origin, lead.load, slice(start, None)
     calendar, noise = scaled.history.days, features.noise[days]
-    forecast = (features.base + departures * features.noise)[days]
-    seen = origin.seen(scaled.warped)
+    forecast = features.base[days] + departures[days] * noise
     errors = FadingMeans(origin.seen(features.target - departures))
-    week = np.stack([filled(shifted(seen, back, np.nan)[days], forecast) for back in range(7)])
+    week = filled(last_days(origin.seen(scaled.warped), 7, start), forecast)
     latest, last_errors = week[0], filled(errors.table[days], 0)
     last, least = latest[:, [origin.cut(24) - 1]], week.min(axis=(0, 2))[:, None]
     loads = (
@@ -53,7 +52,7 @@ def inputs(lead: LeadModel, departures: Floats, days: slice) -> Floats:
         latest.max(axis=1, keepdims=True),
         filled(shifted(scaled.warped, origin.whole_weeks_days, np.nan)[days], forecast),
     )
-    temp_c = np.zeros_like(departures) if lead.effects.temp_c is None else lead.effects.temp_c
+    temp_c = np.zeros_like(departures) if lead.temp_c is None else lead.temp_c
     warming = (temp_c - filled(origin.seen(temp_c), temp_c))[days]
     columns = (
         *((load - forecast) / noise for load in loads),
@@ -68,17 +67,14 @@ def inputs(lead: LeadModel, departures: Floats, days: slice) -> Floats:
         last_errors,
         level(last_errors),
         level(np.abs(last_errors)),
-        FadingMeans(np.abs(errors.table)).mean(10, 1)[days],
-        FadingMeans(np.sign(errors.table)).mean(14, 1)[days],
+        FadingMeans(np.abs(errors.table)).mean(10, 1, start=start),
+        FadingMeans(np.sign(errors.table)).mean(14, 1, start=start),
         temp_c[days],
         warming,
         level(warming),
         *(features.columns[name][days] for name in REGRESSION_COLUMNS),
     )
-    table = np.empty((len(columns), *forecast.shape), np.float32)
-    for row, column in zip(table, columns, strict=True):
-        row[:] = column
-    return table.transpose(1, 2, 0)
+    return as_rows(columns, forecast.shape)
 
 
 def fit(rows: Floats, errors: Floats, days: Sequence[int], seed: int) -> bytes:
@@ -96,6 +92,6 @@ def corrected(lead: LeadModel, departures: Floats, day: int, text: bytes) -> Flo
     """`departures`, with the trees' correction on one day: less far ahead, where they overfit."""
     if not text:
         return departures
-    rows, departures = inputs(lead, departures, slice(day, day + 1))[0], departures.copy()
+    rows, departures = inputs(lead, departures, day)[0], departures.copy()
     departures[day] += predict_trees(text, rows) / lead.origin.lead_days**0.5
     return departures
