@@ -58,13 +58,15 @@ def _wanted_span(context: Context) -> Span:
 
 def _histories(batch: Batch, context: Context) -> list[LoadHistory]:
     """Of the batch's areas that have load. Copied days are gaps."""
-    if "load" not in batch.tables or (load := batch.tables["load"].remove("copied")).is_empty():
+    if "load" not in batch.tables or (load := batch.tables["load"]).is_empty():
         return []
     ahead_days = context.settings.days
     builder = HistoryBuilder(known_span(context), ahead_days, context.calendar, context.timezone)
     runs = load.select(pl.col("area").rle()).unnest("area")
     cuts = runs["len"].cum_sum().to_list()[:-1]
-    columns = (np.split(load[name].to_numpy(), cuts) for name in ("time", "kw", "step_minutes"))
+    load_kw = np.where(load["copied"].to_numpy(), np.nan, load["kw"].to_numpy())
+    whole = (load["time"].to_numpy(), load_kw, load["step_minutes"].to_numpy())
+    columns = (np.split(column, cuts) for column in whole)
     return [
         history
         for area, times, kw, steps in zip(runs["value"], *columns, strict=True)
@@ -217,6 +219,7 @@ FORECAST = Step(
     publishes=("forecast", "forecast_peaks", "forecast_offices"),
     after=(LOAD, CLASSIFY_FIRST),
     reads=("load",),
+    days={"load": lambda context: [known_span(context)]},
     settings=(
         *("days", "forecast", "method.forecast"),
         *("loss.operating_hours", "loss.heavy_load_share", "loss.overload_share"),

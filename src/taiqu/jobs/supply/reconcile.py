@@ -10,6 +10,7 @@ from taiqu.jobs.supply.history import SupplyForecast, SupplyHistory
 SOURCES = ("measured", "split", "estimated", "forecast")
 MEASURED, SPLIT, ESTIMATED, FORECAST = range(len(SOURCES))
 MOST_REST = 3  # A total that leaves its unknown days this many times their estimate is at odds.
+PRECISION = 0.001  # Estimates of days are good to a few per cent.
 AGREEMENT = 0.01  # A total may differ by this share from the sum of all its days.
 
 
@@ -48,6 +49,25 @@ def reconcile_days(history: SupplyHistory, estimate_kwh: Floats) -> ReconciledDa
     source = np.where(split, SPLIT, np.where(unknown | history.estimated, ESTIMATED, MEASURED))
     source[unknown & (timeline.month >= timeline.origin)] = FORECAST
     return ReconciledDays(day_kwh, source, np.flatnonzero(at_odds))
+
+
+def rounded_kwh(history: SupplyHistory, day_kwh: Floats) -> Floats:
+    """With the unknown days rounded, so that they take a third of the disk. Months keep their sums.
+
+    Running sums are rounded down, to a power of two that is at most `PRECISION` of a mean day.
+    """
+    days = np.isnan(history.day_kwh)
+    counts = history.unknown_days[history.unknown_days > 0]
+    table = np.zeros((len(counts), 31))  # [month, one of its unknown days]
+    used = np.arange(31) < counts[:, None]
+    table[used] = day_kwh[days]
+    unit_kwh = np.ldexp(0.5, np.frexp(PRECISION * np.abs(table).sum(axis=1) / counts)[1])[:, None]
+    sums_kwh = table.cumsum(axis=1)
+    last = sums_kwh == sums_kwh[:, -1:]
+    sums_kwh = np.where(last, sums_kwh, np.floor(sums_kwh / unit_kwh) * unit_kwh)
+    rounded = day_kwh.copy()
+    rounded[days] = np.diff(sums_kwh, axis=1, prepend=0)[used]
+    return rounded
 
 
 def months_ahead(history: SupplyHistory, forecast: SupplyForecast) -> Floats:

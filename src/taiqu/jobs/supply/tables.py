@@ -13,7 +13,14 @@ from taiqu.core.messages import Message
 from taiqu.core.tables import DATE, NUMBER, TEXT, Schema, Tables
 from taiqu.jobs.supply.history import SupplyHistory, SupplyMethod
 from taiqu.jobs.supply.offices import growth_changes
-from taiqu.jobs.supply.reconcile import SOURCES, SPLIT, ReconciledDays, months_ahead, reconcile_days
+from taiqu.jobs.supply.reconcile import (
+    SOURCES,
+    SPLIT,
+    ReconciledDays,
+    months_ahead,
+    reconcile_days,
+    rounded_kwh,
+)
 
 KWH = dict.fromkeys(("supply_kwh", "supply_kwh_p10", "supply_kwh_p90"), NUMBER)
 SCHEMAS: dict[str, Schema] = {
@@ -62,7 +69,7 @@ def _area_rows(history: SupplyHistory, method: SupplyMethod) -> dict[str, Column
     rows: dict[str, Columns] = {
         "supply_daily": [
             timeline.days.dates[days],
-            reconciled.day_kwh[days],
+            rounded_kwh(history, reconciled.day_kwh)[days],
             reconciled.source[days],
         ],
         "supply_conflicts": [

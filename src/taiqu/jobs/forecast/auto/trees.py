@@ -33,7 +33,7 @@ REGRESSION_COLUMNS = (
 
 
 def inputs(lead: LeadModel, departures: Floats, start: int = 0) -> Floats:
-    """[day from `start` on, hour, input]. Load is from the regression's forecast, in noise units."""
+    """[day from `start` on, hour, input]. Load is less the forecast, in units of noise."""
     features, origin, scaled, days = lead.features, lead.origin, lead.load, slice(start, None)
     calendar, noise = scaled.history.days, features.noise[days]
     forecast = features.base[days] + departures[days] * noise

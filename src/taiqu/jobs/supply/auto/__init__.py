@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import compress
 from typing import Self
 
@@ -11,6 +12,7 @@ from taiqu.core.arrays import Floats
 from taiqu.jobs.supply.auto.design import SPREADS, THERMAL_SEASON, UNSHARED, design_of
 from taiqu.jobs.supply.auto.regression import (
     LEAST_VARIANCE,
+    ROUNDS,
     AreaFit,
     Observations,
     SupplyPrior,
@@ -26,10 +28,13 @@ NOISE_SPREADS = (0.01, 0.025, 0.005)
 # Without a year's weather, its effects fall to these terms and to the noise of totals.
 SPREADS_WITHOUT_WEATHER = SPREADS | {"thermal_season": 0.15, "season": 0.025, "drift": 0.02}
 NOISE_WITHOUT_WEATHER = (0.01, 0.04, 0.025)
-LEAST_FLEET, MOST_FLEET = 5, 48  # Areas that a prior is learned from.
+LEAST_FLEET, MOST_FLEET = 5, 32  # Areas that a prior is learned from.
 INDEPENDENT_AREAS = 16  # Areas share weather and economy, so a fleet counts as at most so many.
 FULL_YEAR_DAYS = 350
 FLEET_ROUNDS = 3
+# The latest days that are seen one by one: in learning the fleet's prior, and given that prior.
+FLEET_DAYS, AREA_DAYS = 365, 60
+ROUNDS_FROM_FLEET = 3  # The fleet's variances are already near an area's own.
 PRIOR_MONTHS = 6
 
 
@@ -40,7 +45,7 @@ class AutoSupply(SupplyMethod):
         for history in sorted(sample, key=lambda history: -len(history.seen_months)):
             design = design_of(history)
             fleet = kinds.setdefault(design.weather, [])
-            if len(fleet) < MOST_FLEET and (seen := observe(history, design)):
+            if len(fleet) < MOST_FLEET and (seen := observe(history, design, FLEET_DAYS)):
                 fleet.append(seen)
         priors = {
             kind: {name: array.tolist() for name, array in vars(_fleet_prior(fleet)).items()}
@@ -52,14 +57,21 @@ class AutoSupply(SupplyMethod):
 
     def predict(self, history: SupplyHistory) -> SupplyForecast:
         timeline, design = history.timeline, design_of(history)
-        if not (seen := observe(history, design)):
+        stored = _stored_priors(self.model[FILE]).get(design.weather)
+        if not (seen := observe(history, design, AREA_DAYS if stored else None)):
             nothing = np.zeros(len(timeline.months) - timeline.origin)
             return SupplyForecast(np.zeros(len(timeline.days)), nothing, nothing)
-        stored = json.loads(self.model[FILE]).get(design.weather)
-        prior = _stored_prior(stored) if stored else _general_prior(design.weather)
-        fitted = fit_area(seen, prior)
+        if stored:
+            fitted = fit_area(seen, stored, ROUNDS_FROM_FLEET)
+        else:
+            fitted = fit_area(seen, _general_prior(design.weather))
         values = fitted.values + _older_level(history, seen, fitted)
         return SupplyForecast(seen.kwh(values), *_band(history, seen, fitted))
+
+
+@lru_cache(maxsize=1)
+def _stored_priors(text: bytes) -> dict[str, SupplyPrior]:
+    return {weather: _stored_prior(stored) for weather, stored in json.loads(text).items()}
 
 
 def _stored_prior(stored: dict[str, list[float]]) -> SupplyPrior:
@@ -92,8 +104,8 @@ def _fleet_prior(fleet: Sequence[Observations]) -> SupplyPrior:
         least_variances[THERMAL_SEASON] = general.variances[THERMAL_SEASON]
     mean = np.zeros(int(np.sum(group < UNSHARED)))
     weight = min(independent / sum(pooled), 1)
-    for _ in range(FLEET_ROUNDS):
-        fits = [fit_area(seen, prior) for seen in fleet]
+    for turn in range(FLEET_ROUNDS):
+        fits = [fit_area(seen, prior, ROUNDS_FROM_FLEET if turn else ROUNDS) for seen in fleet]
         precision = np.diag(1 / general.variances[group[terms]])
         gradient = -precision @ mean[terms]
         for fitted in compress(fits, pooled):

@@ -45,9 +45,9 @@ class Observations:
     most: float  # The bound on estimates, before centring.
     days: Ints
     day_values: Floats
-    months: Ints  # Those whose total says something of their unknown days.
+    months: Ints  # Those with a mean: of their unknown days, by their total, or of older days.
     month_values: Floats
-    month_days: Ints  # Their unknown days, end to end.
+    month_days: Ints  # The days of those means, end to end.
     month_counts: Ints
     month_terms: Floats
 
@@ -73,36 +73,50 @@ class AreaFit:
     noise: Floats
 
 
-def observe(history: SupplyHistory, design: SupplyDesign) -> Observations | None:
-    """None without any supply in the window. Zeros before the first supply are left out."""
+def observe(
+    history: SupplyHistory, design: SupplyDesign, single_days: int | None = None
+) -> Observations | None:
+    """None without any supply in the window. Zeros before the first supply are left out.
+
+    Known days older than the last `single_days` are seen only in means of about a week.
+    """
     timeline, unknown = history.timeline, history.unknown_days.astype(int)
-    day_kwh = history.day_kwh
-    rest_kwh = (history.month_kwh - history.known_kwh) / unknown.clip(1)
-    conflict = (rest_kwh < 0) & (history.known_kwh > 0) & (history.month_kwh >= 0)
+    day_kwh, known_kwh, month = history.day_kwh, history.known_kwh, timeline.month
+    rest_kwh = (history.month_kwh - known_kwh) / unknown.clip(1)
+    conflict = (rest_kwh < 0) & (known_kwh > 0) & (history.month_kwh >= 0)
     useful = ~np.isnan(rest_kwh) & (unknown >= LEAST_UNKNOWN_DAYS) & ~conflict
     useful[: timeline.origin - WINDOW_MONTHS] = False
-    spread_kwh = np.where(
-        np.isnan(day_kwh), np.where(useful, rest_kwh, np.nan)[timeline.month], day_kwh
-    )
+    spread_kwh = np.where(np.isnan(day_kwh), np.where(useful, rest_kwh, np.nan)[month], day_kwh)
     spread_kwh[: timeline.window.start] = np.nan
     if not (supplied := np.abs(spread_kwh) > 0).any():
         return None
-    start = supplied.argmax()
-    useful[: timeline.month[start]] = False
-    days, months = start + np.flatnonzero(~np.isnan(day_kwh[start:])), np.flatnonzero(useful)
+    spread_kwh[: supplied.argmax()] = np.nan
+    in_mean = ~np.isnan(spread_kwh)
+    days = np.flatnonzero(in_mean & ~np.isnan(day_kwh))
+    if single_days and len(days) > single_days:
+        days = days[month[days] >= month[days[-single_days]]]
+    in_mean[days] = False
+    # A month has a mean for each quarter of its older days, and then one for its unknown days.
+    rest = np.flatnonzero(in_mean)
+    quarter = np.minimum((rest - timeline.edges[month[rest]]) * 2 // 15, 3)
+    block = 5 * month[rest] + np.where(np.isnan(day_kwh[rest]), 4, quarter)
+    month_days = rest[np.argsort(block, kind="stable")]
+    counts = np.bincount(block)
+    months, counts = np.flatnonzero(counts) // 5, counts[counts > 0]
+    starts = np.cumsum(counts) - counts
+    means_kwh = np.add.reduceat(spread_kwh[month_days], starts) / counts
     knee_kwh = KNEE_SHARE * float(np.median(np.abs(spread_kwh[supplied])))
     day_values = np.arcsinh(day_kwh[days] / knee_kwh)
-    month_values = np.arcsinh(rest_kwh[months] / knee_kwh)
+    month_values = np.arcsinh(means_kwh / knee_kwh)
     centre = float(np.median(np.r_[day_values, month_values]))
     most = float(np.arcsinh(MOST_TIMES_PEAK * np.abs(spread_kwh[supplied]).max() / knee_kwh))
-    month_days = np.flatnonzero(useful[timeline.month] & np.isnan(day_kwh))
-    month_terms = design.monthly[months]
-    for row in np.flatnonzero(unknown[months] < np.diff(timeline.edges)[months]):
-        its_days = month_days[timeline.month[month_days] == months[row]]
-        month_terms[row] = design.terms[its_days].mean(axis=0)
+    month_terms, partial = design.monthly[months], counts < np.diff(timeline.edges)[months]
+    its_days, sizes = month_days[np.repeat(partial, counts)], counts[partial]
+    sums = np.add.reduceat(design.terms[its_days], np.cumsum(sizes) - sizes)
+    month_terms[partial] = sums / sizes[:, None]
     return Observations(
         design, knee_kwh, centre, most, days, day_values - centre,
-        months, month_values - centre, month_days, unknown[months], month_terms,
+        months, month_values - centre, month_days, counts, month_terms,
     )  # fmt: skip
 
 
@@ -120,7 +134,7 @@ class VarianceUpdate:
     excess: Floats  # The variance to add to each day, month or term that lies far out.
 
 
-def fit_area(seen: Observations, prior: SupplyPrior) -> AreaFit:
+def fit_area(seen: Observations, prior: SupplyPrior, rounds: int = ROUNDS) -> AreaFit:
     terms, group, days = seen.design.terms, seen.design.group, seen.days
     mean = np.pad(prior.mean, (0, len(group) - len(prior.mean)))
     day_terms, month_values = terms[days], seen.month_values
@@ -128,7 +142,7 @@ def fit_area(seen: Observations, prior: SupplyPrior) -> AreaFit:
     steps, variances, noise = _supported_steps(seen, day_terms), prior.variances, prior.noise
     nothing: list[Floats] = [np.zeros(len(of)) for of in (days, seen.months, group)]
     excess_days, excess_months, excess_steps = nothing
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         spreads = np.sqrt(variances[group] + excess_steps)
         month_variance = total_variance(noise, seen.month_counts) + excess_months
         rows = np.column_stack([seen.month_terms, month_values - seen.month_terms @ mean])
@@ -184,7 +198,8 @@ def _supported_steps(seen: Observations, day_terms: Floats) -> Mask:
     terms = seen.design.terms
     done = terms[0] + 0.9 * (terms[-1] - terms[0])
     evidence = (day_terms >= done).sum(axis=0) / STEP_EVIDENCE_DAYS
-    evidence += (seen.month_terms >= done).sum(axis=0) / STEP_EVIDENCE_MONTHS
+    months = (seen.month_counts / LEAST_UNKNOWN_DAYS).clip(max=1) @ (seen.month_terms >= done)
+    evidence += months / STEP_EVIDENCE_MONTHS
     return (seen.design.group == DRIFT) & (evidence >= 1)
 
 
