@@ -34,7 +34,7 @@ FULL_YEAR_DAYS = 350
 FLEET_ROUNDS = 3
 # The latest days that are seen one by one: in learning the fleet's prior, and given that prior.
 FLEET_DAYS, AREA_DAYS = 365, 60
-ROUNDS_FROM_FLEET = 3  # The fleet's variances are already near an area's own.
+ROUNDS_FROM_FLEET = 3  # With days to go by, the fleet's variances soon become an area's own.
 PRIOR_MONTHS = 6
 
 
@@ -61,12 +61,13 @@ class AutoSupply(SupplyMethod):
         if not (seen := observe(history, design, AREA_DAYS if stored else None)):
             nothing = np.zeros(len(timeline.months) - timeline.origin)
             return SupplyForecast(np.zeros(len(timeline.days)), nothing, nothing)
-        if stored:
-            fitted = fit_area(seen, stored, ROUNDS_FROM_FLEET)
-        else:
-            fitted = fit_area(seen, _general_prior(design.weather))
+        fitted = _refit(seen, stored) if stored else fit_area(seen, _general_prior(design.weather))
         values = fitted.values + _older_level(history, seen, fitted)
         return SupplyForecast(seen.kwh(values), *_band(history, seen, fitted))
+
+
+def _refit(seen: Observations, fleet_prior: SupplyPrior) -> AreaFit:
+    return fit_area(seen, fleet_prior, ROUNDS_FROM_FLEET if len(seen.days) else ROUNDS)
 
 
 @lru_cache(maxsize=1)
@@ -105,7 +106,7 @@ def _fleet_prior(fleet: Sequence[Observations]) -> SupplyPrior:
     mean = np.zeros(int(np.sum(group < UNSHARED)))
     weight = min(independent / sum(pooled), 1)
     for turn in range(FLEET_ROUNDS):
-        fits = [fit_area(seen, prior, ROUNDS_FROM_FLEET if turn else ROUNDS) for seen in fleet]
+        fits = [(_refit if turn else fit_area)(seen, prior) for seen in fleet]
         precision = np.diag(1 / general.variances[group[terms]])
         gradient = -precision @ mean[terms]
         for fitted in compress(fits, pooled):
