@@ -63,6 +63,13 @@ def test_the_time_left_follows_the_pace_of_the_outermost_loop(tmp_path, monkeypa
     assert (seen["done"], seen["total"], seen["ends"]) == (2, 5, 1050)
 
 
+def test_a_notice_outlasts_the_stage_that_gave_it(tmp_path):
+    progress = run_process.ProgressFile(path := tmp_path / "status.json")
+    progress.notify(notice := Message("pace.long", what="x", hours=2))
+    list(progress(range(2), Message("fleet.reading"), 2))
+    assert json.loads(path.read_text())["notices"] == [notice.record()]
+
+
 def test_a_read_that_a_commit_overlaps_is_done_again(results, exports):
     limits = []
 

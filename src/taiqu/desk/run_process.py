@@ -10,6 +10,7 @@ from typing import Any
 
 from taiqu import pipeline
 from taiqu.core.messages import InputError, Message
+from taiqu.core.pace import notifier
 from taiqu.core.progress import tracker
 from taiqu.core.questions import Question, QuestionError
 from taiqu.desk.runs import JOB, STATUS
@@ -24,6 +25,13 @@ class ProgressFile:
 
     def __init__(self, path: Path) -> None:
         self.path, self.following = path, False
+        self.status: dict[str, Any] = {}
+        self.notices: list[str] = []
+
+    def notify(self, notice: Message) -> None:
+        """It stays on show for the rest of the run."""
+        self.notices.append(notice.record())
+        self._write(self.status)
 
     def __call__(self, items: Iterable[Any], what: Message, total: int) -> Iterator[Any]:
         if self.following:
@@ -44,8 +52,9 @@ class ProgressFile:
             self._write({})
 
     def _write(self, status: dict[str, Any]) -> None:
+        self.status = status
         with suppress(OSError):  # Not worth stopping a run for.
-            write_json(self.path, status)
+            write_json(self.path, status | {"notices": self.notices})
 
 
 def carry_out(job: dict[str, Any]) -> dict[str, Any]:
@@ -73,5 +82,6 @@ def _plain(asked: Question) -> dict[str, Any]:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    tracker.set(ProgressFile(folder / STATUS))
+    tracker.set(progress := ProgressFile(folder / STATUS))
+    notifier.set(progress.notify)
     write_json(folder / STATUS, carry_out(read_json(folder / JOB)))

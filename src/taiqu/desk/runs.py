@@ -118,5 +118,5 @@ def _worded(status: dict[str, Any], lang: Language) -> dict[str, Any]:
         | {"choices": [choice | {"label": text(choice["label"])} for choice in asked["choices"]]}
         for asked in status.get("questions", ())
     ]
-    lines = [text(record) for record in status.get("lines", ())]
-    return status | {"lines": lines, "questions": questions}
+    texts = {name: list(map(text, status.get(name, ()))) for name in ("lines", "notices")}
+    return status | texts | {"questions": questions}

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from taiqu.core.messages import Message
 from taiqu.core.method import Registry
+from taiqu.core.pace import paced
 from taiqu.core.progress import track
 from taiqu.core.settings import Settings, method_name
 
@@ -47,12 +48,14 @@ def run_backtest(
     named = {method_name(choice): choice for choice in choices}
     trials: dict[tuple[str, str], Trial[Result]] = defaultdict(Trial)
     fits = list(product(folds, named))
-    for fold, name in track(fits, Message("method.testing"), len(fits)):
+    testing = Message("method.testing")
+    for fold, name in paced(track(fits, testing, len(fits)), testing, len(fits)):
         method = registry.create(settings, named[name])
         started = time.process_time()
         method.fit(fold.sample)
         fit_seconds = time.process_time() - started
-        for pattern, tests in fold.tests.items():
+        what, count = Message("pace.testing", name=name), len(fold.tests)
+        for pattern, tests in paced(track(fold.tests.items(), what, count), what, count):
             trial, started = trials[name, pattern], time.process_time()
             trial.results += [apply(method, test) for test in tests]
             trial.predict_seconds += time.process_time() - started

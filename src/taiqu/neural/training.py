@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from taiqu.core.arrays import Floats
 from taiqu.core.messages import Message
+from taiqu.core.pace import paced
 from taiqu.core.progress import track
 
 Net = TypeVar("Net", bound=nn.Module)
@@ -93,7 +94,8 @@ def train(
         )
         best_loss, best_epoch, best_state, epoch = math.inf, 0, None, 0
         what = Message("neural.training", name=name)
-        for epoch in track(range(1, schedule.epochs + 1), what, schedule.epochs):
+        epochs = track(range(1, schedule.epochs + 1), what, schedule.epochs)
+        for epoch in paced(epochs, what, schedule.epochs):
             fall = (1 + math.cos(math.pi * (epoch - 1) / schedule.epochs)) / 2
             optimiser.param_groups[0]["lr"] = schedule.learning_rate * fall
             net.train()

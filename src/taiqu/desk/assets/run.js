@@ -22,7 +22,8 @@ function showProgress() {
   if (!place || run.state !== "running") return;
   const times = [say("elapsed", { time: duration(run.elapsed_s) })];
   if (run.last_took_s) times.push(say("last_took", { time: duration(run.last_took_s) }));
-  place.replaceChildren(progressLine(run), paragraph(times.join(" · "), "note"));
+  const notices = run.notices.map((notice) => paragraph(notice, "fault"));
+  place.replaceChildren(progressLine(run), ...notices, paragraph(times.join(" · "), "note"));
 }
 
 function sampleTable([headers, ...rows], marked) {
