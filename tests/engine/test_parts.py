@@ -28,7 +28,8 @@ def test_an_area_is_read_from_its_own_parts_alone(export, tmp_path, monkeypatch,
     for area in (*whole["area"].unique(), "unknown"):
         assert results.scan("readings", [area]).collect().equals(whole.filter(area=area))
     area, last_days = pl.read_parquet(files[-1])["area"][-1], Span(*[date(2025, 1, 26)] * 2)
-    assert results.files("readings", [area], last_days) == files[-1 - merged :]
+    chosen = parts.table_files(results.folder / "readings.parquet", [area], last_days)
+    assert chosen == [str(file) for file in files[-1 - merged :]]
     for other in files[: len(files) // 2]:
         other.write_text("damaged")
     assert results.scan("readings", [area]).collect().equals(whole.filter(area=area))

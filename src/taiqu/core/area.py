@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, Times
+from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, Times, row_counts
 from taiqu.core.calendar import Days
 from taiqu.core.grid import Grid, grid_of, restep
 from taiqu.core.weather import Weather
@@ -57,7 +57,7 @@ class Curves:
         if self.channel.startswith(("kw", "kvar")):
             return np.zeros(len(self.rows), bool)
         known = ~np.isnan(self.values)
-        few = np.count_nonzero(known, axis=1) <= MOST_SPOT_READINGS * (len(self.grid.edges) - 1)
+        few = row_counts(known) <= MOST_SPOT_READINGS * (len(self.grid.edges) - 1)
         few[few] = self.grid.daily_sum(known[few]).max(axis=1) <= MOST_SPOT_READINGS
         return few
 
@@ -134,7 +134,7 @@ class Area:
         grid = curves.grid
         ends = grid.times + grid.step_minutes * MINUTE
         spanned = (ends > self.first_time) & (grid.times <= self.last_time)
-        due = np.repeat(self.meters.listed[curves.rows], np.diff(grid.edges), axis=1) & spanned
+        due = grid.by_interval(self.meters.listed[curves.rows]) & spanned
         due[curves.spot] &= ~np.isnan(curves.values[curves.spot])
         return due
 

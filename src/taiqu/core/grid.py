@@ -58,6 +58,10 @@ class Grid:
             return days.reshape(*days.shape[:-2], len(self))
         return days[..., self.day, self.slot]
 
+    def by_interval(self, daily: NDArray[Any]) -> NDArray[Any]:
+        """[..., day] repeated as [..., time]."""
+        return np.repeat(daily, np.diff(self.edges), axis=-1)
+
     def daily_sum(self, values: NDArray[Any]) -> Floats:
         """[..., time] summed to [..., day]. A gap makes its day NaN; a mask is counted."""
         if values.dtype == bool and self.even:

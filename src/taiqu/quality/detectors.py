@@ -3,7 +3,7 @@
 import numpy as np
 
 from taiqu.core.area import Curves
-from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
+from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, row_counts, runs
 from taiqu.core.settings.check import CheckSettings
 
 NOTHING_KW = 0.011  # Ten watts are noise, or standby.
@@ -13,30 +13,18 @@ STUCK_CHANCE = 1e-7
 FEWEST_LEVELS = 8  # Different values in a day, for a repeat of it to be no accident.
 
 
-def _may_hold_run(mask: Mask, length: float) -> Mask:
-    """[row]: False where there is surely no run of `length` True cells. Such a run covers whole
-    blocks of cells, and a block of eight is tested at once as one integer."""
-    length = int(length)
-    while length >= 3:
-        size = 8 if length >= 15 else 4 if length >= 7 else 2
-        blocks = np.ascontiguousarray(mask[:, : mask.shape[1] // size * size]).view(f"u{size}")
-        mask, length = blocks == int.from_bytes(b"\1" * size), (length + 1) // size - 1
-    return np.any(mask, axis=1)
-
-
 def lasting(state: Mask, unknown: Mask, length: float) -> Mask:
     """Spells of `state` that last `length` cells or more. Unknown cells do not end a spell, but
     it must be seen on half that length."""
     flagged = np.zeros(state.shape, bool)
-    rows = np.flatnonzero(_may_hold_run(state | unknown, length))
-    for row in rows[2 * np.count_nonzero(state[rows], axis=1) >= length]:
-        cells = np.flatnonzero(state[row])
-        spell = np.cumsum(~(state[row] | unknown[row]))[cells]
-        firsts = np.flatnonzero(np.diff(spell, prepend=-1))
-        seen = np.diff(firsts, append=len(cells))
-        lengths = cells[firsts + seen - 1] - cells[firsts] + 1
-        long = (lengths >= length) & (2 * seen >= length)
-        flagged[row, ranges(cells[firsts[long]], lengths[long])] = True
+    if not len(rows := np.flatnonzero(2 * row_counts(state) >= max(length, 1))):
+        return flagged
+    line, starts, ends = runs(state[rows] | unknown[rows])
+    long = ends - starts >= length
+    for row, start, end in zip(rows[line[long]], starts[long], ends[long], strict=True):
+        seen = start + np.flatnonzero(state[row, start:end])
+        if len(seen) and seen[-1] - seen[0] + 1 >= length and 2 * len(seen) >= length:
+            flagged[row, seen[0] : seen[-1] + 1] = True
     return flagged
 
 
@@ -52,25 +40,24 @@ def usual_peak(values: Floats, per_day: int) -> Floats:
 
 def spikes(kw: Floats, peak_kw: Floats, settings: CheckSettings) -> Mask:
     limit_kw = np.maximum(settings.spike_factor * peak_kw, peak_kw + settings.spike_floor_kw)
-    return np.abs(kw) > limit_kw[:, None]
+    return (kw > limit_kw[:, None]) | (kw < -limit_kw[:, None])
 
 
 def dead(kw: Floats, peak_kw: Floats, length: float) -> Mask:
     """No power for `length` intervals or more. Noise about zero is no power."""
-    nothing = np.abs(kw) <= np.maximum(NOTHING_SHARE * peak_kw, NOTHING_KW)[:, None]
-    return lasting(nothing, np.isnan(kw), length)
+    least_kw = np.maximum(NOTHING_SHARE * peak_kw, NOTHING_KW)[:, None]
+    return lasting((kw <= least_kw) & (kw >= -least_kw), np.isnan(kw), length)
 
 
 def stuck(values: Floats, length: float, floor: float) -> Mask:
     """One value above `floor`, held for `length` intervals, and for longer than is likely given
     how often the meter repeats a value at other times."""
     flagged, length = np.zeros(values.shape, bool), max(length, 4)
-    # A gap compares as neither larger nor smaller, so it does not end a run.
-    changes = (values[:, 1:] < values[:, :-1]) | (values[:, 1:] > values[:, :-1])
-    rows = np.flatnonzero(_may_hold_run(~changes, length - 1))
-    same = (values[rows, 1:] == values[rows, :-1]) & (np.abs(values[rows, 1:]) > floor)
+    same = values[:, 1:] == values[:, :-1]
     repeated = same[:, 2:] & same[:, 1:-1] & same[:, :-2]
-    for row in rows[np.count_nonzero(repeated, axis=1) >= length / 4]:
+    rows = np.flatnonzero(row_counts(repeated) >= length / 4)
+    repeated = repeated[rows] & (np.abs(values[rows, 3:]) > floor)
+    for row in rows[row_counts(repeated) >= length / 4]:
         cells = np.flatnonzero(~np.isnan(values[row]))
         known = values[row, cells]
         high = np.abs(known[1:]) > floor

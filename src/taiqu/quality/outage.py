@@ -1,11 +1,12 @@
 """When a whole area was without supply."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, runs
+from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, row_counts, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.core.tables import quantity_of
 from taiqu.quality.detectors import NOTHING_KW
@@ -19,6 +20,8 @@ DAYLIGHT_HOURS = (7, 18)
 SUNNY_DAYS_SHARE = 0.1  # Daytime zeros on more of the days than this come from solar panels.
 COARSE_DAYS_SHARE = 0.3  # Any zeros on more than this are a load under the last digit.
 
+_KNOWN: WeakKeyDictionary[Area, tuple[Floats, Grid] | None] = WeakKeyDictionary()
+
 
 def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
     """[time]: intervals in which every meter that was read shows no power, and nothing
@@ -28,15 +31,25 @@ def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
     panels covering the load. A time at which nothing was read is a gap, not an outage. With
     `partly`, any part of an interval counts.
     """
+    if area not in _KNOWN:
+        _KNOWN[area] = _dark(area)
+    if (found := _KNOWN[area]) is None:
+        return np.zeros(len(grid), bool)
+    share = restep(*found, grid)
+    return share > 0 if partly else share == 1
+
+
+def _dark(area: Area) -> tuple[Floats, Grid] | None:
+    """1 in an outage and else 0, on the finest grid; None if there is no sign of any."""
     currents = [curves for curves in area.curves if quantity_of(curves.channel) == "amps"]
     flows = area.power() or [c for c in currents if c.channel != "amps_n" and not c.spot.all()]
     if not flows:
-        return np.zeros(len(grid), bool)
+        return None
     fine = min((curves.grid for curves in flows), key=lambda grid: grid.step_minutes)
     largest = _largest(flows, fine)
     quiet = largest <= NOTHING_KW
     if not quiet.any():
-        return np.zeros(len(grid), bool)
+        return None
     volts = _largest([c for c in area.curves if quantity_of(c.channel) == "volts"], fine)
     live = (volts > LIVE_VOLTS) | (_largest(currents, fine) > LIVE_AMPS)
     heads, customers = (_witnesses(area, flows, role, fine) for role in ("head", "customer"))
@@ -62,8 +75,7 @@ def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
         believable = several[seen].any() or (brief and not doubtful)
         if (volts[seen] <= LIVE_VOLTS).any() or (believable and usually_quiet[seen].mean() <= 0.5):
             dark[seen[0] : seen[-1] + 1] = 1
-    share = restep(dark, fine, grid)
-    return share > 0 if partly else share == 1
+    return dark, fine
 
 
 def _dead_head(area: Area, flows: list[Curves], grid: Grid, largest: Floats) -> Mask:
@@ -142,6 +154,6 @@ def _witnesses(area: Area, flows: list[Curves], role: str, grid: Grid) -> Floats
     for curves in flows:
         values = curves.values[area.meters.role[curves.rows] == role]
         read = ~np.isnan(values)
-        active = 2 * (np.abs(values) > NOTHING_KW).sum(axis=1) >= read.sum(axis=1)
+        active = 2 * row_counts(np.abs(values) > NOTHING_KW) >= row_counts(read)
         count += restep(read[active | (role == "head")].sum(axis=0, dtype=float), curves.grid, grid)
     return count

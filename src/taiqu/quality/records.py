@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from taiqu.core.area import Problem
-from taiqu.core.arrays import MINUTE, Ints, Mask, Texts, Times
+from taiqu.core.arrays import MINUTE, Ints, Mask, Texts, Times, row_counts
 
 
 def by_day(
@@ -33,7 +33,7 @@ def by_meter(code: str, ids: Texts, flagged: Mask, bounds: Times, **values: Any)
         return []
     flagged = flagged[rows]
     starts, ends = flagged.argmax(axis=1), flagged.shape[1] - flagged[:, ::-1].argmax(axis=1)
-    counts = np.count_nonzero(flagged, axis=1)
+    counts = row_counts(flagged)
     return _problems(code, ids[rows], bounds[starts], bounds[ends], counts, rows, values)
 
 

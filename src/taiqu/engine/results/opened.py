@@ -9,7 +9,7 @@ import polars as pl
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError, Language, Message
 from taiqu.engine.results.manifest import current_files, read_manifest
-from taiqu.engine.results.parts import scan_table, table_files
+from taiqu.engine.results.parts import scan_table
 
 
 class StoredResults(Mapping[str, pl.DataFrame | pl.LazyFrame]):
@@ -31,12 +31,6 @@ class StoredResults(Mapping[str, pl.DataFrame | pl.LazyFrame]):
         if name not in self:
             raise KeyError(name)
         return scan_table(self.folder / f"{name}.parquet", areas, days)
-
-    def files(
-        self, name: str, areas: Collection[str] | None = None, days: Span | None = None
-    ) -> list[Path]:
-        """The Parquet files that `scan` would open."""
-        return list(map(Path, table_files(self.folder / f"{name}.parquet", areas, days)))
 
     def read(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()

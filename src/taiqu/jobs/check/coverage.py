@@ -37,7 +37,7 @@ def coverage(inspection: Inspection, today: date, first_register: np.datetime64)
         gaps = area.expected(curves) & ~known & ~inspection.outages[grid.step_minutes]
         read_daily = grid.daily_sum(known)
         if (coarse := _coarser_days(curves, known, read_daily)).any():
-            gaps &= ~coarse[:, grid.day]
+            gaps &= ~grid.by_interval(coarse)
             flagged = np.zeros(due.shape, bool)
             flagged[curves.rows] = coarse
             problems += inspection.in_days("step_change", flagged, step_minutes=grid.step_minutes)
@@ -69,7 +69,7 @@ def coverage(inspection: Inspection, today: date, first_register: np.datetime64)
     problems += inspection.in_days("silent_meter", silent & ~off_line)
     for curves, gaps in zip(area.curves, missing, strict=True):
         if silent[curves.rows].any():
-            gaps &= ~silent[curves.rows][:, curves.grid.day]
+            gaps &= ~curves.grid.by_interval(silent[curves.rows])
         problems += inspection.in_curves("gaps", curves, gaps)
     unread = (
         (by_register | listed & goes_on) & ~closed & ~silent & closed.any(axis=1, keepdims=True)
@@ -93,7 +93,9 @@ def _coarser_days(curves: Curves, known: Mask, read_daily: Floats) -> Mask:
     grid, coarse = curves.grid, np.zeros(read_daily.shape, bool)
     for stride in range(2, 60 // grid.step_minutes + 1):
         if grid.per_day % stride == 0 and (fits := read_daily == grid.per_day // stride).any():
-            coarse |= fits & (grid.daily_sum(known & (grid.slot % stride == 0)) == read_daily)
+            rows = fits.any(axis=1)
+            on_step = grid.daily_sum(known[rows] & (grid.slot % stride == 0))
+            coarse[rows] |= fits[rows] & (on_step == read_daily[rows])
     return coarse
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from taiqu.core.area import Curves, Problem
-from taiqu.core.arrays import Floats, runs
+from taiqu.core.arrays import Floats, Mask, runs
 from taiqu.core.grid import restep
 from taiqu.core.tables import quantity_of
 from taiqu.jobs.check.idle import SOME_KWH, idle_problems
@@ -153,31 +153,37 @@ def _clocks(inspection: Inspection) -> list[Problem]:
     area, problems = inspection.area, []
     heads, customers = (_of_role(inspection, role) for role in ("head", "customer"))
     if heads and customers:
-        steps = [curves.grid.step_minutes for curves in heads + customers]
+        steps = [curves.grid.step_minutes for curves, _ in heads + customers]
         grid = area.grid(int(np.lcm.reduce(steps)))
-        total_kw = sum(restep(_total(curves.values), curves.grid, grid) for curves in customers)
-        for head in heads:
-            head = Curves("kw", grid, head.rows, restep(head.values, head.grid, grid))
+        total_kw = sum(restep(_total(inspection, *each), each[0].grid, grid) for each in customers)
+        for curves, chosen in heads:
+            kw = restep(curves.values[chosen], curves.grid, grid)
+            head = Curves("kw", grid, curves.rows[chosen], kw)
             problems += _lagging(inspection, head, np.asarray(total_kw))
     for curves in area.curves:
         if quantity_of(curves.channel) == "volts" and np.count_nonzero(~curves.spot) >= 4:
-            volts = np.where(curves.values > LIVE_VOLTS, curves.values, np.nan)
-            problems += _lagging(inspection, replace(curves, values=volts), _total(volts))
+            live = replace(
+                curves, values=np.where(curves.values > LIVE_VOLTS, curves.values, np.nan)
+            )
+            problems += _lagging(inspection, live, _total(inspection, live, slice(None)))
     return problems
 
 
-def _of_role(inspection: Inspection, role: str) -> list[Curves]:
+def _of_role(inspection: Inspection, role: str) -> list[tuple[Curves, Mask]]:
     return [
-        Curves("kw", curves.grid, curves.rows[chosen], curves.values[chosen])
+        (curves, chosen)
         for curves in inspection.power
         if (chosen := inspection.area.meters.role[curves.rows] == role).any()
     ]
 
 
-def _total(values: Floats) -> Floats:
-    """[time]: a series that changes as the sum of the meters read on both sides of each change."""
-    changes = np.diff(values, axis=1)
-    return np.r_[0, changes.sum(axis=0, where=~np.isnan(changes)).cumsum()]
+def _total(inspection: Inspection, curves: Curves, rows: Mask | slice) -> Floats:
+    """[time]: in the period, it changes as the sum of the rows read on both sides of a change."""
+    times, total = curves.grid.index(inspection.period), np.zeros(len(curves.grid))
+    changes = np.diff(curves.values[rows, times], axis=1)
+    changes[np.isnan(changes)] = 0
+    total[times][1:] = changes.sum(axis=0).cumsum()
+    return total
 
 
 def _lagging(inspection: Inspection, curves: Curves, reference: Floats) -> list[Problem]:
