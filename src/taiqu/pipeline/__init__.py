@@ -203,7 +203,7 @@ def _present(
         return {}
     from taiqu.reporting import write_reports
 
-    return write_reports(new, settings, folder, workers)
+    return write_reports(new, settings, folder, workers, long_tables=False)
 
 
 def _commit(folder: Folder, manifest: Manifest, notes: list[Message], out: Path) -> Results:
