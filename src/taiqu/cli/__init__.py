@@ -14,6 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 from taiqu import api
 from taiqu._version import __version__
 from taiqu.cli.options import VERBS, parameters
+from taiqu.core.extras import collect_garbage_seldom
 from taiqu.core.messages import InputError, Language, Message, locale_language
 
 UNUSABLE_INPUT, SOME_AREAS_FAILED = 2, 3
@@ -87,6 +88,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # A console may lack Chinese, or × and ±.
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `one_thread` has it; idle ones spin.
+    collect_garbage_seldom()
     named = [verb for verb in sys.argv[1:2] if verb in VERBS]
     try:
         build_app(locale_language(), named or VERBS)(prog_name="taiqu")

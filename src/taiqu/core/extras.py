@@ -14,6 +14,11 @@ EXTRAS = {
 }
 
 
+def collect_garbage_seldom() -> None:
+    """For a process of our own. By default each full collection walks all that was imported."""
+    gc.set_threshold(50_000)
+
+
 def import_needed(module: str) -> Any:
     collecting = gc.isenabled()
     gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of their time.

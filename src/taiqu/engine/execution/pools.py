@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import loky
 import psutil
 
-from taiqu.core.extras import import_needed
+from taiqu.core.extras import collect_garbage_seldom, import_needed
 from taiqu.core.messages import InputError, Message
 
 IDLE_S = 120  # After which the workers of a killed run leave.
@@ -57,7 +57,9 @@ class ProcessPool:
 
     def _executor(self) -> Any:
         threads = dict.fromkeys(THREAD_VARIABLES, str(max(loky.cpu_count() // self.size, 1)))
-        return loky.ProcessPoolExecutor(self.size, timeout=IDLE_S, env=threads | ALLOCATOR)
+        return loky.ProcessPoolExecutor(
+            self.size, timeout=IDLE_S, env=threads | ALLOCATOR, initializer=collect_garbage_seldom
+        )
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:

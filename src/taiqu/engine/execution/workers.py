@@ -1,5 +1,6 @@
 """Where calls run: here, in local processes, or on a Dask cluster. The calls are the same."""
 
+import gc
 import sys
 import time
 from collections import deque
@@ -46,6 +47,7 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 def _import(modules: Sequence[str]) -> None:
     for name in modules:
         import_needed(name)
+    gc.freeze()
 
 
 class Workers:
