@@ -21,6 +21,7 @@ from taiqu.engine.execution.loading import earlier_tables, halves, load_batch, o
 from taiqu.engine.execution.models import Models, fitting_facts, stored_models, write_models
 from taiqu.engine.execution.pieces import Piece, read_piece
 from taiqu.engine.execution.tasks import Task, Work
+from taiqu.engine.execution.trial import announce_slow_methods
 from taiqu.engine.execution.workers import Workers, one_thread
 from taiqu.engine.failures import Failures, contained, failure, is_disk_error
 from taiqu.engine.store.digests import Digests
@@ -110,6 +111,7 @@ class Runner:
 
     def _attempt(self, tasks: list[Task], what: Message) -> None:
         tasks.sort(key=lambda task: -task.size)  # So that the workers end together.
+        announce_slow_methods(tasks, self.workers)
         errors = dict(self.workers.attempt(tasks, what))
         for position, task in enumerate(tasks):
             if (error := errors.get(position)) and is_disk_error(error):
@@ -172,10 +174,7 @@ class Runner:
         if not due:
             return []
         store, context = self.fleet.store.part(slots), self.fleet.context
-        return [
-            Task(store.during(window) if window else store, context, window, self.folder, work)
-            for window, work in due.items()
-        ]
+        return [Task(store, context, window, self.folder, work) for window, work in due.items()]
 
     @staticmethod
     def _periods(step: Step, context: Context) -> Sequence[tuple[Span, Span | None]]:

@@ -41,7 +41,7 @@ class Task:
     @property
     def size(self) -> int:
         """A rough measure of its time."""
-        return int(self.store.index["rows"].cast(int).sum()) * len(self.work)
+        return len(self.store.meters) * sum(len(work.period) for work in self.work)
 
     def __call__(self) -> None:
         reads = {name for work in self.work for name in work.step.reads}

@@ -4,6 +4,7 @@ Results are staged under `.taiqu/staged`. Writing their manifest there commits t
 holds the lock finishes moving them into place. Only files that a manifest lists are replaced.
 """
 
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -94,8 +95,8 @@ class Folder:
         names, owned, notes = [path.name for path in self.staged.iterdir()], self.owned, []
         self.claim([*names, MANIFEST])
         outgoing = [path for name in names if (path := self.path / name).exists()]
-        for path in outgoing:
-            for file in _files_of(path):
+        for path in (path for path in outgoing if path.is_file() or path.suffix != ".parquet"):
+            for file in [path] if path.is_file() else (path / name for name, _ in _sizes(path)):
                 retry_while_locked(partial(_require_closed, file))
         for path in outgoing:
             if _signature(path) != owned[path.name]["sha256"]:
@@ -178,9 +179,13 @@ def open_results(path: Path) -> StoredResults:
     return StoredResults(path)
 
 
-def _files_of(path: Path) -> list[Path]:
-    """A file, or the parts in a folder."""
-    return [path] if path.is_file() else [part for part in path.rglob("*") if part.is_file()]
+def _sizes(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, int]]:
+    """Each file's place within the folder, and its bytes."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir():
+            yield from _sizes(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry.stat().st_size
 
 
 def _require_closed(file: Path) -> None:
@@ -190,9 +195,4 @@ def _require_closed(file: Path) -> None:
 
 def _signature(path: Path) -> str:
     """A file's hash. A folder of parts is too large to hash, so its names and sizes stand in."""
-    if path.is_file():
-        return file_sha256(path)
-    parts = _files_of(path)
-    return digest(
-        sorted((part.relative_to(path).as_posix(), part.stat().st_size) for part in parts)
-    )
+    return file_sha256(path) if path.is_file() else digest(sorted(_sizes(path)))
