@@ -33,7 +33,7 @@ def stored_areas(
     share = readings.runs["series"].to_numpy() % (readings.lengths[marked].sum() // PIECE_ROWS + 1)
     parts, other_side = [_only(readings, ~marked)], []
     for number in range(int(share.max(initial=0)) + 1):
-        chosen = _only(readings, marked & (share == number))
+        chosen = readings.picked(np.flatnonzero(marked & (share == number)))
         rows = chosen.rows("series", "time") if len(chosen) else pl.DataFrame(schema=NO_READINGS)
         given = tables | {"readings": rows.filter(store.within("readings", days.span))}
         applied = apply(given, settings, store.timezone)
@@ -54,14 +54,8 @@ def _marked(readings: Packed, meters: pl.DataFrame) -> Mask:
 
 
 def _only(readings: Packed, chosen: Mask) -> Packed:
-    if chosen.all():
-        return readings
-    return Packed(
-        readings.runs.filter(chosen), readings.values.filter(chosen.repeat(readings.lengths))
-    )
+    return readings if chosen.all() else readings.picked(np.flatnonzero(chosen))
 
 
 def _packed(rows: pl.DataFrame) -> Packed:
-    owner = rows["series"].rle_id()
-    owners = rows.select("series").filter(owner.is_first_distinct())
-    return Packed.of(rows.drop("series", "time"), rows["time"], owners, owner.to_numpy())
+    return Packed.of(rows.drop("series", "time"), rows["time"], rows["series"])
