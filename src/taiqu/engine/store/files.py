@@ -63,7 +63,7 @@ def _numbers(tables: Sequence[pa.Table], name: str) -> pl.Series:
             values[end : (end := end + len(table))], has_nulls = np.nan, True
             continue
         scale = float((table.field(name).metadata or {}).get(SCALE, 1))
-        stored = pl.Series(table[name])  # Arrow's own `to_numpy` would import pandas.
+        stored = pl.DataFrame(table.select([name])).to_series()  # Other ways import more.
         np.divide(stored.to_numpy(), scale, out=values[end : (end := end + len(table))])
         has_nulls |= stored.has_nulls()
     return pl.Series(name, values, nan_to_null=has_nulls)
