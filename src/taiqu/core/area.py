@@ -1,7 +1,7 @@
 """One transformer area over a window of days, as meters × time arrays."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,7 @@ class Curves:
         """[row, day]: equal for days with the same values and gaps."""
         days = np.ascontiguousarray(self.grid.to_days(self.values), np.float64)
         bits = days.view(np.uint64)
-        weights = np.random.default_rng(0).integers(2**63, size=days.shape[2], dtype=np.uint64)
-        return np.einsum("rdt,t->rd", bits ^ (bits >> 32), 2 * weights + 1)
+        return np.einsum("rdt,t->rd", bits ^ (bits >> 32), _odd_weights(days.shape[2]))
 
     @cached_property
     def spot(self) -> Mask:
@@ -60,6 +59,11 @@ class Curves:
         few = row_counts(known) <= MOST_SPOT_READINGS * (len(self.grid.edges) - 1)
         few[few] = self.grid.daily_sum(known[few]).max(axis=1) <= MOST_SPOT_READINGS
         return few
+
+
+@cache
+def _odd_weights(count: int) -> NDArray[np.uint64]:
+    return 2 * np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64) + 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.arrays import Floats, Mask, ratio, row_counts
 from taiqu.core.fill import by_rules
 from taiqu.core.grid import Grid, restep
+from taiqu.core.stacking import stacked
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, TIME, Tables
 from taiqu.quality.detectors import copied_days
@@ -16,20 +17,14 @@ from taiqu.quality.head_curve import false_values
 
 MOST_ESTIMATED_SHARE = 0.5  # With more of the customers' usual load unread, the sum is a gap.
 CURVE = {
-    "area": TEXT,
     "time": TIME,
     "kw": NUMBER,
     "estimated": pl.Boolean(),
     "step_minutes": pl.UInt8(),
     "copied": pl.Boolean(),
 }
-DAILY = {
-    "area": TEXT,
-    "date": DATE,
-    "supply_kwh": NUMBER,
-    "estimated": pl.Boolean(),
-    "copied": pl.Boolean(),
-}
+DAY = {"date": DATE, "supply_kwh": NUMBER, "estimated": pl.Boolean(), "copied": pl.Boolean()}
+DAILY = {"area": TEXT} | DAY
 
 
 def area_load(area: Area) -> tuple[Grid, Floats, Mask] | None:
@@ -67,18 +62,17 @@ def copied_load(area: Area) -> Mask:
         copied_kw, usual_kw = np.zeros(len(area.days)), 0.0
         for curves in area.power():
             if (chosen := area.meters.role[curves.rows] == role).any():
-                part = Curves("kw", curves.grid, curves.rows[chosen], curves.values[chosen])
-                copied_kw += (each_kw := _usual_kw(part)) @ copied_days(part)
+                each_kw = _usual_kw(curves.values[chosen])
+                copied_kw += each_kw @ copied_days(curves)[chosen]
                 usual_kw += each_kw.sum()
         if usual_kw:
             return copied_kw > least_share * usual_kw
     return np.zeros(len(area.days), bool)
 
 
-def _usual_kw(curves: Curves) -> Floats:
+def _usual_kw(kw: Floats) -> Floats:
     """[row]: the mean size of each meter's power, as a weight that is never quite 0."""
-    read = np.count_nonzero(~np.isnan(curves.values), axis=1)
-    return ratio(np.nansum(np.abs(curves.values), axis=1), read, 0) + 1e-9
+    return np.fmax(np.abs(kw), 0).sum(axis=1) / row_counts(~np.isnan(kw)).clip(1) + 1e-9
 
 
 def _sums(area: Area, curves: Curves, estimate: bool) -> tuple[Floats, Floats, Floats]:
@@ -86,7 +80,7 @@ def _sums(area: Area, curves: Curves, estimate: bool) -> tuple[Floats, Floats, F
     gaps = np.isnan(curves.values)
     due = area.expected(curves) | ~gaps
     values = by_rules(curves.values, curves.grid, area.days) if estimate else curves.values
-    usual_kw = _usual_kw(curves)
+    usual_kw = _usual_kw(curves.values)
     if estimate:
         values = np.nan_to_num(values)  # A meter that was never read has no usual load.
     return np.where(due, values, 0).sum(axis=0), usual_kw @ due, usual_kw @ (due & gaps)
@@ -101,9 +95,8 @@ def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Fl
     if load:
         grid, kw, partly_estimated = load
         gaps = np.isnan(kw)
-        supply_kwh = (
-            grid.daily_sum(by_rules(kw[None], grid, area.days)[0].clip(0)) * grid.step_hours
-        )
+        filled = by_rules(kw[None], grid, area.days)[0] if gaps.any() else kw
+        supply_kwh = grid.daily_sum(filled.clip(0)) * grid.step_hours
         supply_kwh[grid.daily_sum(gaps) > grid.per_day / 4] = np.nan
         estimated = grid.daily_sum(gaps | partly_estimated) > 0
     heads, customers = area.meters.role == "head", area.meters.role == "customer"
@@ -123,31 +116,24 @@ def daily_supply(area: Area, load: tuple[Grid, Floats, Mask] | None) -> tuple[Fl
 
 
 def _run(batch: Batch, model: Model, context: Context) -> Tables:
-    curves, days = [pl.DataFrame(schema=CURVE)], [pl.DataFrame(schema=DAILY)]
+    curves, days = [], []
     for area in batch.areas:
         period, load = area.days.index(batch.period), area_load(area)
         copied = copied_load(area)
         if load:
             grid, kw, estimated = load
-            keep = ~np.isnan(kw) & (grid.day >= period.start) & (grid.day < period.stop)
-            columns = (
-                area.id,
-                grid.times[keep],
-                kw[keep],
-                estimated[keep],
-                grid.step_minutes,
-                copied[grid.day[keep]],
-            )
-            curves.append(pl.DataFrame(dict(zip(CURVE, columns, strict=True)), CURVE))
+            times = grid.index(period)
+            keep = times.start + np.flatnonzero(~np.isnan(kw[times]))
+            step = np.full(len(keep), grid.step_minutes, np.uint8)
+            columns = (grid.times[keep], kw[keep], estimated[keep], step, copied[grid.day[keep]])
+            curves.append((area.id, dict(zip(CURVE, columns, strict=True))))
         supply_kwh, estimated = daily_supply(area, load)
         if area.imported:  # Then the day's supply is not the curve's.
             copied = copied & np.isnan(area.imported.daily_kwh).all(axis=0)
-        totals = (
-            area.id,
-            *(each[period] for each in (area.days.dates, supply_kwh, estimated, copied)),
-        )
-        days.append(pl.DataFrame(dict(zip(DAILY, totals, strict=True)), DAILY))
-    return {"load": pl.concat(curves), "load_daily": pl.concat(days).drop_nans("supply_kwh")}
+        totals = (each[period] for each in (area.days.dates, supply_kwh, estimated, copied))
+        days.append((area.id, dict(zip(DAY, totals, strict=True))))
+    daily = stacked(days, DAY).drop_nulls("supply_kwh")
+    return {"load": stacked(curves, CURVE, enum=True), "load_daily": daily}
 
 
 LOAD = Step(

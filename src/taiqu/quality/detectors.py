@@ -79,9 +79,10 @@ def copied_days(curves: Curves) -> Mask:
     days, hashes = curves.grid.to_days(curves.values), curves.day_hashes
     order = np.argsort(hashes, axis=1, kind="stable")
     rows, places = np.nonzero(np.diff(np.take_along_axis(hashes, order, axis=1)) == 0)
-    later = order[rows, places + 1]
+    copied, later = np.zeros(hashes.shape, bool), order[rows, places + 1]
+    if not len(rows):
+        return copied
     varied = np.count_nonzero(np.diff(np.sort(days[rows, later])) > 0, axis=1) >= FEWEST_LEVELS
-    copied = np.zeros(hashes.shape, bool)
     copied[rows[varied], later[varied]] = True
     rows = np.flatnonzero(copied.any(axis=1))
     read = np.count_nonzero(~np.isnan(days[rows]).all(axis=2), axis=1)
