@@ -60,7 +60,7 @@ def build_app(lang: Language, verbs: Sequence[str] = VERBS) -> typer.Typer:
 
 def _command(verb: str, help_lang: Language) -> Callable[..., None]:
     def command(**options: Any) -> None:
-        from taiqu.cli.bars import progress_bars
+        from taiqu.cli.bars import notices, progress_bars
         from taiqu.options import language_for
 
         inputs = options.pop("inputs", None) or ()
@@ -70,7 +70,7 @@ def _command(verb: str, help_lang: Language) -> Callable[..., None]:
             if verb == "desk":
                 api.desk(*inputs, **given)
                 return
-            with progress_bars(lang):
+            with notices(lang), progress_bars(lang):
                 results = getattr(api, verb)(*inputs, **given)
         except InputError as error:
             print(*error.lines(lang), sep="\n", file=sys.stderr)
@@ -88,6 +88,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # A console may lack Chinese, or × and ±.
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As `one_thread` has it; idle ones spin.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every package.
     collect_garbage_seldom()
     named = [verb for verb in sys.argv[1:2] if verb in VERBS]
     try:

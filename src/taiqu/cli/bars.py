@@ -1,4 +1,4 @@
-"""Progress bars on a terminal. They leave nothing behind, and nothing in a log."""
+"""Progress on standard error: notices, and on a terminal bars that leave nothing behind."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from taiqu.core.messages import Language, Message
+from taiqu.core.pace import notifier
 from taiqu.core.progress import tracker
+
+
+@contextmanager
+def notices(lang: Language) -> Iterator[None]:
+    token = notifier.set(lambda notice: print(notice.text(lang), file=sys.stderr, flush=True))
+    try:
+        yield
+    finally:
+        notifier.reset(token)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from taiqu.core.extras import import_needed
 from taiqu.core.messages import InputError, Message
+from taiqu.core.pace import paced
 from taiqu.core.progress import track
 from taiqu.core.settings import Settings
 
@@ -114,7 +115,8 @@ class Workers:
         return [values[position] for position in range(len(calls))]
 
     def _tracked(self, calls: Sequence[Call], what: Message) -> Iterator[Ended]:
-        for position, outcome in track(self._ended(calls), what, len(calls)) if calls else ():
+        ended = track(self._ended(calls), what, len(calls)) if calls else ()
+        for position, outcome in paced(ended, what, len(calls), self.running):
             fatal = isinstance(outcome, BaseException) and not isinstance(outcome, Exception)
             if fatal or isinstance(outcome, InputError):
                 raise outcome

@@ -12,21 +12,23 @@ import numpy as np
 
 from taiqu.core.arrays import Floats
 from taiqu.jobs.forecast.auto import band, trees
-from taiqu.jobs.forecast.auto.lead import RECENT_WEEKS, LeadModel, ScaledLoad
+from taiqu.jobs.forecast.auto.lead import LeadModel, ScaledLoad
 from taiqu.jobs.forecast.history import ForecastMethod, LoadForecast, LoadHistory
 from taiqu.jobs.forecast.past import Origin
 
 POOLED_DAYS = 100  # The fleet's weight in an area's regression, in days of its own data.
 MOST_LEAD_MODELS = 64  # Areas times days ahead, in one fit.
 MOST_BAND_ROWS = 30_000
-AREA_WEEKS = 250  # With fewer areas to learn from, the regressions go further back.
+# An area's own regressions cover its recent weeks. The fleet's, fitted on whole histories, stand
+# in for the rest, so with fewer areas to learn from it goes further back.
+RECENT_WEEKS, AREA_WEEKS = 13, 250
 
 
 class AutoForecast(ForecastMethod):
     def fit(self, sample: Sequence[LoadHistory]) -> Self:
         ahead_days, seed = self.settings.days, self.settings.seed
         weeks = max(AREA_WEEKS // max(len(sample), 1), RECENT_WEEKS)
-        random, fleet = np.random.default_rng(seed), [ScaledLoad(each, weeks) for each in sample]
+        random, fleet = np.random.default_rng(seed), [ScaledLoad(history) for history in sample]
         count = min(len(fleet), max(MOST_LEAD_MODELS // ahead_days, 8))
         by_lead, for_trees = [], []
         for ahead in range(ahead_days):
@@ -38,7 +40,7 @@ class AutoForecast(ForecastMethod):
                 rows = trees.inputs(lead, departures)
                 errors: Floats = lead.features.target - departures
                 for_trees.append(
-                    _some(rows, errors, trees.MOST_ROWS // count // ahead_days, random)
+                    _some(rows, errors, trees.most_rows(count) // count // ahead_days, random)
                 )
                 rows, errors = _band_rows(lead, departures, random)
                 for_band.append(_some(rows, errors, MOST_BAND_ROWS // count, random))
@@ -52,7 +54,7 @@ class AutoForecast(ForecastMethod):
 
     def predict(self, history: LoadHistory) -> LoadForecast:
         by_lead = _leads(self.model["leads.json"])
-        load = ScaledLoad(history, int(by_lead[0].get("weeks", AREA_WEEKS)))
+        load = ScaledLoad(history, int(by_lead[0].get("weeks", 0)))
         history = load.history
         quantiles, errors = [], []
         for day in history.wanted_days:

@@ -16,7 +16,7 @@ PRIOR_SPELLS = 4
 LEAST_ERROR = 1e-4
 # Per input, for P10 and P90. For normal errors P90 is 1.6 times the mean error.
 STARTING = np.array([[-1.6, 0, 0, 0, 0, 0, 0, -0.4, -1.5, 0], [1.6, 0, 0, 0, 0, 0, 0, 0.4, 1.5, 0]])
-ROUNDS = 40
+ROUNDS = 25
 STARTING_PENALTY = 20  # About the weight of 100 rows.
 
 

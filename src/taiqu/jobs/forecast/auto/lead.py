@@ -14,7 +14,6 @@ from taiqu.jobs.forecast.history import LoadHistory
 from taiqu.jobs.forecast.past import DayTypeMeans, FadingMeans, Origin, filled, shifted
 from taiqu.stats.hours import hourly, level, spreading
 
-RECENT_WEEKS = 9
 MEMORY_DAYS = 20
 PRIOR_DAYS = 2  # The weight of the starting weights, one day ahead.
 WARM_UP_DAYS = 7
@@ -26,11 +25,11 @@ LEVEL_SLACK = 0.4  # In units of noise: how far a day's level may lie from all t
 class ScaledLoad:
     """An area's load in units of its own mean size, without its outages.
 
-    `history` and the tables hold just the last `weeks` that have readings, which bounds the work.
-    They begin at row `start` of `whole`, whose earlier days still enter their features.
+    Given `weeks`, `history` and the tables hold just so many last weeks with readings. They begin
+    at row `start` of `whole`, whose earlier days still enter their features.
     """
 
-    def __init__(self, whole: LoadHistory, weeks: int = RECENT_WEEKS) -> None:
+    def __init__(self, whole: LoadHistory, weeks: int = 0) -> None:
         kw = _without_outages(whole.kw.astype(np.float32))
         hours_kw, read = hourly(kw), ~np.isnan(kw)
         days = np.flatnonzero(read.any(axis=1))

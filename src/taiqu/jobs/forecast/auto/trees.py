@@ -10,7 +10,7 @@ from taiqu.jobs.forecast.past import FadingMeans, as_rows, filled, last_days, sh
 from taiqu.stats.boosting import fit_trees, predict_trees
 from taiqu.stats.hours import HOURS, level
 
-MOST_ROWS = 40_000
+ROWS_PER_AREA, ROWS = 1250, (12_000, 40_000)  # More add little, as nearby hours' errors are alike.
 FEWEST_DAYS = 35
 FEWEST_AREA_DAYS = 120
 MOST_ROUNDS = 60
@@ -23,13 +23,18 @@ PARAMETERS = {
     "feature_fraction": 0.4,
     "extra_trees": True,
     "max_bin": 31,
-    "bin_construct_sample_cnt": 5000,
+    "bin_construct_sample_cnt": 2000,
 }
 REGRESSION_COLUMNS = (
     *("latest_level", "latest_smooth", "days_level", "month", "month_level", "weekday", "kind"),
     *("kind_lately_smooth", "calendar", "weather", "weather_level", "similar", "last_1_for_24"),
     "last_8_for_100",
 )
+
+
+def most_rows(areas: int) -> int:
+    """How many hours of a sample of areas to learn from."""
+    return int(np.clip(ROWS_PER_AREA * areas, *ROWS))
 
 
 def inputs(lead: LeadModel, departures: Floats, start: int = 0) -> Floats:
