@@ -11,16 +11,16 @@ SIZES = {"small": 20, "medium": 500, "large": 10_000}
 FAULTY_EVERY = 8  # One area in so many has a fault; a city's share of abnormal areas is about that.
 
 
-def write_inputs(folder: Path, size: int) -> None:
+def write_inputs(folder: Path, size: int, days: int = 60, meters: int = 100) -> None:
     from taiqu.simulate import FAULTS, Scenario, stream
 
     faults = [f for cause in FAULTS if cause for f in (cause, *[None] * (FAULTY_EVERY - 1))]
     scenario = Scenario(
         areas=size,
-        meters=100,
-        days=60,
+        meters=meters,
+        days=days,
         step_minutes=60,
-        months=2,
+        months=days // 28 + 1,
         curves=False,
         voltages=False,
         faults=tuple(faults),

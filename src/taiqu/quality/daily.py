@@ -14,7 +14,7 @@ def has_export_register(area: Area) -> Mask:
     """[meter]"""
     if not area.exported:
         return np.zeros(len(area.meters), bool)
-    return np.count_nonzero(~np.isnan(area.exported.total_kwh), axis=1) > 0
+    return np.asarray(~np.isnan(area.exported.total_kwh).all(axis=1))
 
 
 def register_kwh(area: Area) -> Floats:
@@ -32,10 +32,10 @@ def curve_kwh(area: Area, power: Iterable[Curves] | None = None) -> Floats:
     net_kwh = np.full(area.meters.listed.shape, np.nan)
     for curves in area.power() if power is None else power:
         grid, gaps = curves.grid, np.isnan(curves.values)
-        kw = np.where(gaps, 0, curves.values)
+        kw, back = np.fmax(curves.values, 0), np.fmin.reduce(curves.values, axis=1) < 0
         if area.imported:  # An import register alone does not see what flows back.
-            lowest = np.where(has_export_register(area)[curves.rows], -np.inf, 0)
-            np.maximum(kw, lowest[:, None], out=kw)
+            back &= has_export_register(area)[curves.rows]
+        kw[back] += np.fmin(curves.values[back], 0)
         read = 1 - grid.daily_sum(gaps) / np.diff(grid.edges)
         kwh = ratio(grid.daily_sum(kw) * grid.step_hours, read)
         net_kwh[curves.rows] = np.where(read >= MOSTLY_READ, kwh, np.nan)

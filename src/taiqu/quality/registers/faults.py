@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taiqu.core.arrays import DAY, Floats, Ints, Mask, Times
+from taiqu.core.arrays import DAY, DAY_US, Floats, Ints, Mask, Times
 from taiqu.core.messages import Message
 
 ROUNDING_KWH = 0.011  # A fall of one last digit is rounding.
@@ -127,7 +127,7 @@ class RegisterSeries:
 
 def per_day(times: Times, kwh: Floats) -> Floats:
     """Each step in kWh a day. A step of under a day counts as a whole day's."""
-    return np.diff(kwh) / np.maximum(np.diff(times) / DAY, 1)
+    return np.diff(kwh) / np.maximum(np.diff(times.view(np.int64)) / DAY_US, 1)
 
 
 def _median_rise(daily_kwh: Floats) -> float:

@@ -16,7 +16,7 @@ def at_midnights(
     the meter's own curve, if that has no gap there. A meter that is always read at some other
     hour keeps that hour for its day's end. No reading is made up by interpolation.
     """
-    after = np.searchsorted(edges, times).clip(max=len(edges) - 1)
+    after = np.searchsorted(edges[:-1].view(np.int64), times.view(np.int64))
     exact = edges[after] == times
     if exact.all():
         return np.arange(len(rows)), after, np.zeros(len(rows)), []

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from taiqu.core.area import Area, Curves
-from taiqu.core.arrays import HOUR, MINUTE, Floats, Ints
+from taiqu.core.arrays import MINUTE, MINUTE_US, Floats, Ints
 from taiqu.core.grid import Grid
 from taiqu.quality.intervals import steps_of
 from taiqu.quality.registers.energy import CheckedReadings
@@ -25,8 +25,10 @@ def with_register_power(
     """
     if imported is None:
         return area
-    rows, waits = imported.rows, np.diff(imported.times)
-    brief = (rows[1:] == rows[:-1]) & (waits > MINUTE / 2) & (waits <= HOUR * (1 + SLACK_SHARE))
+    rows, minutes = imported.rows, np.diff(imported.times.view(np.int64)) / MINUTE_US
+    brief = (rows[1:] == rows[:-1]) & (minutes > 0.5) & (minutes <= 60 * (1 + SLACK_SHARE))
+    if not brief.any():
+        return area
     wanted = np.bincount(rows[1:][brief], minlength=len(area.meters)) >= FEWEST_INTERVALS
     empty_days = np.ones(area.meters.listed.shape, bool)
     for curves in area.power() if wanted.any() else ():

@@ -17,7 +17,8 @@ def months_of_days(area: Area) -> Times:
         return months
     read = ~np.isnan(area.imported.total_kwh)
     head, customer = (area.meters.role == role for role in ("head", "customer"))
-    listed = np.pad(area.meters.listed[customer].sum(axis=0), (0, 1), "edge")
+    listed = area.meters.listed[customer].sum(axis=0)
+    listed = np.append(listed, listed[-1])
     midnights = np.flatnonzero(read[head].any(axis=0) & (2 * read[customer].sum(axis=0) > listed))
     for number in np.flatnonzero(np.diff(midnights) >= SHORTEST_PERIOD_DAYS):
         first, end = midnights[number : number + 2]

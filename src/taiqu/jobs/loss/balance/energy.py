@@ -16,6 +16,7 @@ from taiqu.quality.detectors import copied_days
 
 SOURCES = ("register", "curve", "split", "estimated", "missing")  # From best to worst.
 REGISTER, CURVE, SPLIT, ESTIMATED, MISSING = range(len(SOURCES))
+KWH_DIGITS = 6  # Drops the float error of differencing large registers.
 # Beside an import register alone, a smaller share of reverse flow in a curve is its noise.
 LEAST_REVERSE_SHARE = 0.01
 
@@ -48,86 +49,87 @@ class MeterDays:
 
 @once_per_area
 def meter_days(area: Area) -> MeterDays:
-    exports = _ever_read(area, area.exported)
-    noise_share = LEAST_REVERSE_SHARE * _ever_read(area, area.imported)
+    """Both directions are worked out together, as [direction, meter, day] with import first."""
+    listed, shape = area.meters.listed, (2, len(area.meters), len(area.days) + 1)
+    registers = Energy(np.full(shape, np.nan), np.zeros(shape, np.int64))
+    for direction, energy in enumerate((area.imported, area.exported)):
+        if energy:
+            registers.total_kwh[direction] = energy.total_kwh
+            registers.segment[direction] = energy.segment
+    due = np.array([listed, listed & _exports(area, registers)[:, None]])
+    kwh = np.where(due, registers.daily_kwh, 0.0)
+    source, first, end = np.zeros((3, *due.shape), np.int16)
+    both = Flow(kwh, np.zeros(due.shape), source, first, end)
+    if (rows := np.isnan(kwh).any(axis=2)).any():
+        _estimate(both, rows, area, registers, due[rows])
+    parts = (kwh, both.estimated_kwh, source, first, end)
+    return MeterDays(*(Flow(*flow) for flow in zip(*parts, strict=True)))
+
+
+def _exports(area: Area, registers: Energy) -> Mask:
+    """[meter]: those with an export register, or with reverse flow in their curve."""
+    imports, exports = ~np.isnan(registers.total_kwh).all(axis=2)
     for curves in area.power():
+        if exports[curves.rows].all():
+            continue
         reverse = np.flatnonzero(~exports[curves.rows] & (curves.values < 0).any(axis=1))
         kw, rows = curves.values[reverse], curves.rows[reverse]
         back, forth = np.fmax(-kw, 0).sum(axis=1), np.fmax(kw, 0).sum(axis=1)
-        exports[rows] = back > noise_share[rows] * (back + forth)
-    listed = area.meters.listed
-    return MeterDays(
-        _flow(area, area.imported, 1, listed),
-        _flow(area, area.exported, -1, listed & exports[:, None]),
-    )
+        exports[rows] = back > LEAST_REVERSE_SHARE * imports[rows] * (back + forth)
+    return np.asarray(exports)
 
 
-def _ever_read(area: Area, energy: Energy | None) -> Mask:
-    total_kwh = energy.total_kwh if energy else np.zeros((len(area.meters), 0))
-    return ~np.isnan(total_kwh).all(axis=1)
-
-
-def _flow(area: Area, energy: Energy | None, sign: int, due: Mask) -> Flow:
-    kwh = np.where(due, energy.daily_kwh if energy else np.nan, 0.0)
-    source, first, end = np.zeros((3, *due.shape), np.int16)
-    flow = Flow(kwh, np.zeros(due.shape), source, first, end)
-    if len(rows := np.flatnonzero(np.isnan(kwh).any(axis=1))):
-        _estimate(flow, rows, area, energy, sign, due[rows])
-    return flow
-
-
-def _estimate(
-    flow: Flow, rows: Ints, area: Area, energy: Energy | None, sign: int, due: Mask
-) -> None:
-    """Fill in the days of these meters that their registers do not give."""
-    unread = np.isnan(flow.kwh[rows])
-    measured, kwh, whole = _from_curves(area, rows, sign, unread | ~due)
-    kwh = np.where(unread, kwh, np.where(due, flow.kwh[rows], np.nan))
+def _estimate(flow: Flow, rows: Mask, area: Area, registers: Energy, due: Mask) -> None:
+    """Fill in the days that the registers do not give. `rows` is [direction, meter]."""
+    read_kwh = flow.kwh[rows]
+    unread, wanted = np.isnan(read_kwh), np.zeros(flow.kwh.shape, bool)
+    wanted[rows] = unread | ~due
+    measured, kwh, whole = (part[rows] for part in _from_curves(area, wanted[0] | wanted[1]))
+    kwh = np.where(unread, kwh, np.where(due, read_kwh, np.nan))
     weights = like_day_weights(area.days)
     kwh = _like_days(kwh, weights)
     source = np.where(whole, CURVE, ESTIMATED)
-    if energy:
-        first, end, between_kwh = _brackets(energy, rows)
-        split = unread & ~np.isnan(between_kwh)
+    first, end, between_kwh = _brackets(registers.total_kwh[rows], registers.segment[rows])
+    if (split := unread & ~np.isnan(between_kwh)).any():
         kwh[split] = _shared(between_kwh, first, end, measured, kwh, split)
         kwh = _like_days(kwh, weights)  # A meter that is read monthly has only split days to go by.
         source[split] = SPLIT
         flow.first[rows], flow.end[rows] = first, end
     missing = np.isnan(kwh)
     source[missing], kwh[missing] = MISSING, 0
-    flow.kwh[rows] = np.where(unread, kwh, flow.kwh[rows])
+    flow.kwh[rows] = np.where(unread, kwh, read_kwh)
     flow.estimated_kwh[rows] = unread * np.minimum(np.abs(kwh - measured), kwh)
     flow.source[rows] = unread * source
 
 
-def _from_curves(area: Area, rows: Ints, sign: int, wanted: Mask) -> tuple[Floats, Floats, Mask]:
-    """[row, day]: the measured kWh, that with its gaps filled, and whether it had no gap.
-
-    Only the `wanted` days are looked at.
-    """
-    shape = wanted.shape
+def _from_curves(area: Area, wanted: Mask) -> tuple[Floats, Floats, Mask]:
+    """[direction, meter, day]: the measured kWh, that with its gaps filled, and whether it had no
+    gap. Only the `wanted` days, [meter, day], are looked at."""
+    shape = (2, *wanted.shape)
     measured, filled, whole = np.zeros(shape), np.full(shape, np.nan), np.zeros(shape, bool)
     for curves in area.power():
-        own = np.searchsorted(curves.rows, rows).clip(max=len(curves.rows) - 1)
-        if not len(at := np.flatnonzero(curves.rows[own] == rows)):
+        if not len(own := np.flatnonzero(wanted[curves.rows].any(axis=1))):
             continue
-        grid, kw = curves.grid, curves.values[own[at]]
+        grid, kw, rows = curves.grid, curves.values[own], curves.rows[own]
         # A day that the collection system copied from another was not measured.
-        if (copied := copied_days(curves)[own[at]]).any():
-            kw[copied[:, grid.day]] = np.nan
-        mended = by_rules(kw, grid, area.days, wanted[at])
-        row, day = np.nonzero(wanted[at])
+        if (copied := copied_days(curves)[own]).any():
+            kw[grid.by_interval(copied)] = np.nan
+        mended = by_rules(kw, grid, area.days, wanted[rows])
+        row, day = np.nonzero(wanted[rows])
         lengths = np.diff(grid.edges)[day]
-        if len(day) < wanted[at].size:
+        if len(day) < len(own) * len(area.days):
             cells = ranges(row * len(grid) + grid.edges[day], lengths)
             kw, mended = kw.take(cells), mended.take(cells)
-        parts = (np.isnan(kw), np.fmax(sign * kw, 0), np.maximum(sign * mended, 0))
-        gaps, read_kw, mended_kw = (
-            np.add.reduceat(part.ravel(), lengths.cumsum() - lengths, dtype=float) for part in parts
-        )
-        days = at[row], day
-        measured[days], whole[days] = read_kw * grid.step_hours, gaps == 0
-        filled[days] = np.where(gaps < lengths, mended_kw * grid.step_hours, np.nan)
+        kw, mended, starts = kw.ravel(), mended.ravel(), lengths.cumsum() - lengths
+        gaps = np.add.reduceat(np.isnan(kw), starts, dtype=np.int64)
+        whole[:, rows[row], day] = gaps == 0
+        for direction, sign in enumerate((1, -1)):
+            read_kwh, mended_kwh = (
+                np.add.reduceat(np.fmax(sign * each, 0), starts, dtype=float) * grid.step_hours
+                for each in (kw, mended)
+            )
+            measured[direction, rows[row], day] = read_kwh
+            filled[direction, rows[row], day] = np.where(gaps < lengths, mended_kwh, np.nan)
     return measured, filled, whole
 
 
@@ -137,16 +139,16 @@ def _like_days(kwh: Floats, weights: Floats) -> Floats:
     return np.where(known, kwh, ratio(np.where(known, kwh, 0) @ weights, known @ weights))
 
 
-def _brackets(energy: Energy, rows: Ints) -> tuple[Ints, Ints, Floats]:
+def _brackets(total_kwh: Floats, segment: Ints) -> tuple[Ints, Ints, Floats]:
     """[row, day]: the nearest read midnights before and after, and the kWh between them."""
-    total, segment = energy.total_kwh[rows], energy.segment[rows]
-    read, midnight = ~np.isnan(total), np.arange(total.shape[1])
+    read, midnight = ~np.isnan(total_kwh), np.arange(total_kwh.shape[1])
     first = np.maximum.accumulate(np.where(read, midnight, 0), axis=1)[:, :-1]
     backwards = np.where(read, midnight, midnight[-1])[:, ::-1]
     end = np.minimum.accumulate(backwards, axis=1)[:, -2::-1]
-    row = np.arange(len(rows))[:, None]
-    same_meter = segment[row, first] == segment[row, end]
-    return first, end, np.where(same_meter, total[row, end] - total[row, first], np.nan)
+    offsets = np.arange(0, total_kwh.size, len(midnight))[:, None]
+    before, after = offsets + first, offsets + end
+    between_kwh = total_kwh.take(after) - total_kwh.take(before)
+    return first, end, np.where(segment.take(before) == segment.take(after), between_kwh, np.nan)
 
 
 def _shared(

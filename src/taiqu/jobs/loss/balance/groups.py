@@ -10,7 +10,8 @@ import polars as pl
 from taiqu.core.messages import Message
 from taiqu.core.tables import TEXT
 from taiqu.jobs.loss.balance.classes import ABNORMAL, CLASSES
-from taiqu.jobs.loss.balance.step import COUNT, KWH_DIGITS
+from taiqu.jobs.loss.balance.energy import KWH_DIGITS
+from taiqu.jobs.loss.balance.step import COUNT
 
 DATE, SUPPLY, CLASS = pl.col("date"), pl.col("supply_kwh"), pl.col("loss_class")
 ENERGIES = ("supply_kwh", "sales_kwh", "estimated_sales_kwh", "loss_kwh")
@@ -77,15 +78,19 @@ def _totals(
     more: Sequence[pl.Expr] = (),
 ) -> pl.DataFrame:
     """A row per group and date. An area that is due and has no row is late."""
-    rows = rows.join(areas.select("area", *keys), on="area")
+    groups = areas.select("area", *keys)
     computable = pl.col("loss_kwh").is_not_null()
-    sums = rows.group_by(*keys, "date").agg(
-        *(pl.when(computable).then(name).sum().round(KWH_DIGITS) for name in ENERGIES),
-        *(CLASS.eq(name).sum().cast(COUNT).alias(f"{name}_areas") for name in CLASSES),
-        *more,
+    sums = (
+        rows.join(groups, on="area")
+        .group_by(*keys, "date")
+        .agg(
+            *(pl.when(computable).then(name).sum().round(KWH_DIGITS) for name in ENERGIES),
+            *(CLASS.eq(name).sum().cast(COUNT).alias(f"{name}_areas") for name in CLASSES),
+            *more,
+        )
     )
     totals = sums.collect(engine="streaming")
-    due = _areas_due(rows, keys, totals["date"].unique(), period)
+    due = _areas_due(rows, groups, keys, totals["date"].unique(), period)
     classes = pl.col(f"{name}_areas" for name in CLASSES).fill_null(0)
     return due.join(totals, on=[*keys, "date"], how="left", nulls_equal=True).select(
         *keys,
@@ -101,11 +106,13 @@ def _totals(
 
 
 def _areas_due(
-    rows: pl.LazyFrame, keys: Sequence[str], dates: pl.Series, period: str
+    rows: pl.LazyFrame, groups: pl.LazyFrame, keys: Sequence[str], dates: pl.Series, period: str
 ) -> pl.DataFrame:
     """How many `areas` of each group are in service on each date."""
-    last = pl.when(pl.col("basis") == "totals").then(DATE.dt.offset_by(STILL_DUE[period]))
-    spans = rows.group_by("area", *keys).agg(first=DATE.min(), last=last.otherwise(DATE).max())
+    ready = pl.when(pl.col("basis") == "totals").then(DATE)
+    spans = rows.group_by("area").agg(first=DATE.min(), last=DATE.max(), ready=ready.max())
+    last = pl.max_horizontal("last", pl.col("ready").dt.offset_by(STILL_DUE[period]))
+    spans = spans.with_columns(last=last).join(groups, on="area")
     alike = spans.group_by(*keys, "first", "last").len().collect(engine="streaming")
     due = alike.join_where(dates.to_frame(), pl.col("first") <= DATE, pl.col("last") >= DATE)
     return due.group_by(*keys, "date").agg(areas=pl.sum("len").cast(COUNT))

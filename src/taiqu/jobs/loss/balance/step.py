@@ -4,7 +4,8 @@ Supply is the head's import and the customers' export. Sales are the customers' 
 head's reverse flow. Gross generation meters stay out.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,6 @@ from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.readers.faults import lost_meter_reason
 
 COUNT = pl.Int32()
-KWH_DIGITS = 6  # Drops the float error of differencing large registers.
 REGISTER_RESOLUTION_KWH = 0.01
 ENERGIES = ("supply_kwh", "sales_kwh", "estimated_supply_kwh", "estimated_sales_kwh")
 FIGURES = dict.fromkeys(ENERGIES, NUMBER) | {
@@ -54,7 +54,7 @@ class Sums:
     without_multiplier: Ints
     multipliers: Floats  # Their sum. Each register's last digit is worth its multiplier.
 
-    @property
+    @cached_property
     def has_head(self) -> Mask:
         return (self.heads > 0) & (self.missing_heads == 0) & (self.without_multiplier == 0)
 
@@ -62,7 +62,7 @@ class Sums:
         most_kwh = settings.most_estimated_head_share * self.head_kwh
         return self.has_head & (self.estimated_head_kwh <= most_kwh)
 
-    @property
+    @cached_property
     def estimated_share(self) -> Floats:
         """Of sales or of supply. A customer with no estimate counts as an average one."""
         known = ratio(self.customers - self.missing_customers, self.customers, 0)
@@ -85,23 +85,16 @@ class Sums:
         return ~np.logical_or.reduce(list(self.obstacles(settings).values()))
 
 
-def daily_sums(area: Area, energy: MeterDays, month: Ints | None = None) -> Sums:
-    """With `month` labelling the days, energy that is only split within a month is no estimate."""
-    head, customer = (area.meters.role == role for role in ("head", "customer"))
-    roles, listed, source = np.array([head, customer], float), area.meters.listed, energy.source
+def daily_sums(area: Area, energy: MeterDays) -> Sums:
+    roles, listed, source = _roles(area), area.meters.listed, energy.source
     head_in, bought = roles @ energy.imported.kwh
     head_out, fed_in = roles @ energy.exported.kwh
-    guess_in, guess_bought = roles @ _estimated_kwh(energy.imported, month)
-    guess_out, guess_fed_in = roles @ _estimated_kwh(energy.exported, month)
     heads, customers = roles @ listed
     missing_heads, missing_customers = roles @ (source == MISSING)
     return Sums(
         supply_kwh=head_in + fed_in,
         sales_kwh=bought + head_out,
-        estimated_supply_kwh=guess_in + guess_fed_in,
-        estimated_sales_kwh=guess_bought + guess_out,
         head_kwh=head_in + head_out,
-        estimated_head_kwh=guess_in + guess_out,
         heads=heads,
         missing_heads=missing_heads,
         customers=customers,
@@ -109,16 +102,34 @@ def daily_sums(area: Area, energy: MeterDays, month: Ints | None = None) -> Sums
         missing_customers=missing_customers,
         without_multiplier=roles.sum(axis=0) @ (listed & np.isnan(area.meters.multiplier)),
         multipliers=roles.sum(axis=0) @ np.where(listed, area.meters.multiplier, 0),
+        **_estimates(area, energy),
     )
 
 
+def _roles(area: Area) -> Floats:
+    """[2, meter]: 1 for the heads, then for the customers."""
+    return np.array([area.meters.role == "head", area.meters.role == "customer"], float)
+
+
+def _estimates(area: Area, energy: MeterDays, month: Ints | None = None) -> Columns:
+    """With `month` labelling the days, energy that is only split within a month is no estimate."""
+    roles = _roles(area)
+    head_in, bought = roles @ _estimated_kwh(energy.imported, month)
+    head_out, fed_in = roles @ _estimated_kwh(energy.exported, month)
+    return {
+        "estimated_supply_kwh": head_in + fed_in,
+        "estimated_sales_kwh": bought + head_out,
+        "estimated_head_kwh": head_in + head_out,
+    }
+
+
 def _estimated_kwh(flow: Flow, month: Ints | None) -> Floats:
-    if month is None:
+    if month is None or not flow.estimated_kwh.any():
         return flow.estimated_kwh
-    rows, days = np.nonzero(flow.source == SPLIT)
-    within = month[flow.first[rows, days]] == month[flow.end[rows, days] - 1]
+    split = np.flatnonzero(flow.source == SPLIT)
+    within = month[flow.first.take(split)] == month[flow.end.take(split) - 1]
     estimated_kwh = flow.estimated_kwh.copy()
-    estimated_kwh[rows[within], days[within]] = 0
+    estimated_kwh.put(split[within], 0)
     return estimated_kwh
 
 
@@ -131,10 +142,11 @@ def _monthly(
     between = (energy.source[is_head] <= SPLIT).all(axis=0)
     counted = daily.head_read(settings) | (daily.has_head & between)
     # A day that is left out parts its month, so that no register difference reaches across it.
-    part = np.cumsum(np.r_[True, (months[1:] != months[:-1]) | (counted[1:] != counted[:-1])])
-    each = daily_sums(area, energy, part)
+    part = np.append(0, np.cumsum((months[1:] != months[:-1]) | (counted[1:] != counted[:-1])))
+    each = replace(daily, **_estimates(area, energy, part))
     in_service = daily.heads + daily.customers > 0
-    wanted = np.intersect1d(dates[period].astype("datetime64[M]"), months[in_service])
+    first, last = dates[[period.start, period.stop - 1]].astype("datetime64[M]")
+    wanted = np.unique(months[in_service & (months >= first) & (months <= last)])
     member = wanted[:, None] == months
     usable = member & counted
     used = np.where(usable.any(axis=1, keepdims=True), usable, member)
@@ -154,14 +166,15 @@ def _monthly(
     return keys | _figures(area, Sums(**totals), settings)
 
 
-def _figures(area: Area, sums: Sums, settings: LossSettings) -> Columns:
+def _figures(area: Area, sums: Sums, settings: LossSettings, wanted: Mask | bool = True) -> Columns:
+    """Only the `wanted` days get a reason."""
     obstacles, share = sums.obstacles(settings), sums.estimated_share
     head_read = ~obstacles["head_unread"]
     has_sales = ~(obstacles["customers_unread"] | obstacles["no_multiplier"])
     remarks = obstacles | {"some_missing": sums.missing_customers > 0}
     applies = np.array(list(remarks.values()))
     reasons, codes = np.full(len(share), None), list(remarks)
-    for index in np.flatnonzero(applies.any(axis=0)).tolist():
+    for index in np.flatnonzero(applies.any(axis=0) & wanted).tolist():
         code = codes[applies[:, index].argmax()]
         reasons[index] = _reason(code, area, sums, index, share[index], settings).record()
     return {
@@ -198,9 +211,10 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     days, months = [], []
     for area, energy in zip(batch.areas, energies, strict=True):
         period, sums = area.days.index(batch.period), daily_sums(area, energy)
-        in_service = (sums.heads + sums.customers)[period] > 0
-        columns = {"date": area.days.dates} | _figures(area, sums, settings)
-        days.append((area.id, {name: a[period][in_service] for name, a in columns.items()}))
+        wanted = np.zeros(len(area.days), bool)
+        wanted[period] = (sums.heads + sums.customers)[period] > 0
+        columns = {"date": area.days.dates} | _figures(area, sums, settings, wanted)
+        days.append((area.id, {name: a[wanted] for name, a in columns.items()}))
         months.append((area.id, _monthly(area, energy, sums, period, settings)))
     return {
         "balance": stacked(days, DAILY),

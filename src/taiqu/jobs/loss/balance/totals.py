@@ -10,13 +10,13 @@ from taiqu.core.settings.loss import LossSettings
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, Tables, conform
 from taiqu.jobs.loss.balance.classes import ABNORMAL, CLASSES, LIMIT_COLUMNS, LIMIT_KEYS, loss_class
+from taiqu.jobs.loss.balance.energy import KWH_DIGITS
 from taiqu.jobs.loss.balance.groups import by_office, latest, monthly_report
 from taiqu.jobs.loss.balance.step import (
     BALANCE,
     COUNT,
     DAILY,
     ENERGIES,
-    KWH_DIGITS,
     MONTHLY,
     lacks_meters,
 )

@@ -10,7 +10,7 @@ from taiqu.core.arrays import DAY_US, Floats
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.tables import DATE, NUMBER, TEXT
-from taiqu.jobs.loss.balance.energy import MISSING, SOURCES, MeterDays
+from taiqu.jobs.loss.balance.energy import KWH_DIGITS, MISSING, SOURCES, MeterDays
 from taiqu.jobs.loss.frames import Columns, stacked
 
 NEAR_MIDNIGHT = DAY_US // 4
@@ -46,36 +46,42 @@ def trace(areas: Sequence[Area], energies: Sequence[MeterDays], period: Span) ->
 
 
 def _columns(area: Area, energy: MeterDays, period: slice, first_row: int) -> Columns:
-    source, registers = energy.source, area.registers
-    imports, exports = (_face(area, r) for r in (registers.import_kwh, registers.export_kwh))
-    columns = {
-        "source": source,
-        "import_kwh": np.where(energy.imported.source == MISSING, np.nan, energy.imported.kwh),
-        "export_kwh": np.where(energy.exported.source == MISSING, np.nan, energy.exported.kwh),
-        "estimated_kwh": energy.estimated_kwh,
-        "multiplier": area.meters.multiplier,
-        "import_start": imports[:, :-1],
-        "import_end": imports[:, 1:],
-        "export_start": exports[:, :-1],
-        "export_end": exports[:, 1:],
-    }
+    imports, exports = _faces(area, period)
+    flows = (energy.imported, energy.exported)
+    # Differences of registers carry float noise, which would not compress.
+    kwh = np.round(
+        [*(flow.kwh[:, period] for flow in flows), energy.estimated_kwh[:, period]], KWH_DIGITS
+    )
+    for direction, flow in enumerate(flows):
+        kwh[direction, flow.source[:, period] == MISSING] = np.nan
     listed, dates = area.meters.listed[:, period], area.days.dates[period].astype(np.int32)
     rows = np.arange(first_row, first_row + len(listed), dtype=np.uint32)
-    flat = {"row": np.repeat(rows, len(dates)), "date": np.tile(dates, len(rows))}
-    flat |= {name: values[:, period].ravel() for name, values in columns.items()}
+    columns = (
+        *(rows.repeat(len(dates)), np.tile(dates, len(rows)), energy.source[:, period]),
+        *(*kwh, area.meters.multiplier[:, period]),
+        *(imports[:, :-1], imports[:, 1:], exports[:, :-1], exports[:, 1:]),
+    )
+    flat = {name: values.ravel() for name, values in zip(SCHEMA, columns, strict=True)}
     return flat if listed.all() else {name: a[listed.ravel()] for name, a in flat.items()}
 
 
-def _face(area: Area, register: Floats) -> Floats:
-    """[meter, day + 1]: what the register showed nearest to each midnight, as it came."""
-    edges = midnights(area.days.span, area.timezone).view(np.int64)
-    shown = np.full((len(area.meters), len(edges)), np.nan)
-    read = np.flatnonzero(~np.isnan(register))
-    micros = area.registers.times.view(np.int64)[read]
-    day = np.rint((micros - edges[0]) / DAY_US).astype(np.int64).clip(0, len(edges) - 1)
-    apart = np.abs(micros - edges[day])
+def _faces(area: Area, period: slice) -> Floats:
+    """[direction, meter, day + 1]: the reading nearest to each midnight, as it came."""
+    edges = midnights(area.days.span, area.timezone).view(np.int64)[period.start : period.stop + 1]
+    registers, shown = area.registers, np.full((2, len(area.meters) * len(edges)), np.nan)
+    micros = registers.times.view(np.int64)
+    near = np.flatnonzero(
+        (micros >= edges[0] - NEAR_MIDNIGHT) & (micros <= edges[-1] + NEAR_MIDNIGHT)
+    )
+    day = ((micros[near] - edges[0] + DAY_US // 2) // DAY_US).clip(0, len(edges) - 1)
+    apart = np.abs(micros[near] - edges[day])
     if apart.any():  # The nearest is written last.
         order = np.argsort(-apart, kind="stable")[np.count_nonzero(apart > NEAR_MIDNIGHT) :]
-        read, day = read[order], day[order]
-    shown[area.registers.rows[read], day] = register[read]
-    return shown
+        near, day = near[order], day[order]
+    cells = registers.rows[near] * len(edges) + day
+    for face, kwh in zip(
+        shown, (registers.import_kwh[near], registers.export_kwh[near]), strict=True
+    ):
+        read = ~np.isnan(kwh)
+        face[cells[read]] = kwh[read]
+    return shown.reshape(2, len(area.meters), len(edges))

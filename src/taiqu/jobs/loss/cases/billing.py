@@ -91,7 +91,9 @@ def _readings(rows: pl.DataFrame, meter_days: pl.LazyFrame | None) -> pl.DataFra
     def shown(name: str) -> pl.Expr:
         return pl.when(REVERSED).then(f"export_{name}").otherwise(f"import_{name}")
 
-    days = meter_days.filter(pl.col("meter").is_in(named["meter"].implode()))
+    # The dates spare a city the files of the other months.
+    dated = pl.col("date").is_between(*named.select(FIRST.min(), LAST.max()).row(0))
+    days = meter_days.filter(dated, pl.col("meter").is_in(named["meter"].implode()))
     days = days.join(named.lazy(), on=["area", "meter"]).filter(
         pl.col("date").is_between(FIRST, LAST), shown("kwh").is_not_null()
     )
@@ -107,7 +109,7 @@ def _readings(rows: pl.DataFrame, meter_days: pl.LazyFrame | None) -> pl.DataFra
             multiplier=pl.when(multiplier.n_unique() == 1).then(multiplier.first()),
             metered_kwh=shown("kwh").sum().round(2),
         )
-        .collect()
+        .collect(engine="streaming")
     )
 
 

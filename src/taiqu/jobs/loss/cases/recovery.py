@@ -24,7 +24,7 @@ BEFORE_REPAIR = pl.when(FIXED_ON > SINCE).then(FIXED_ON - DAY)
 
 def judged(rows: pl.DataFrame, loss: pl.LazyFrame, day: date, last_review: date) -> pl.DataFrame:
     """The cases, each beside its finding if it has one, with their status and figures on `day`."""
-    totals = _running_totals(loss, rows["area"])
+    totals = _running_totals(loss, rows, min(day, last_review))
     last_seen = pl.when(FOUND).then(day).otherwise(last_review)
     last_faulty = pl.min_horizontal(pl.coalesce(UNTIL, BEFORE_REPAIR), last_seen)
     first_compared = pl.max_horizontal(SINCE, last_faulty - (COMPARED_DAYS - 1) * DAY)
@@ -92,9 +92,11 @@ def _with_status(
     )
 
 
-def _running_totals(loss: pl.LazyFrame, areas: pl.Series) -> pl.DataFrame:
-    """For these areas, sums over the computable days up to each `date`."""
-    days = loss.filter(pl.col("area").is_in(areas.implode()), pl.col("loss_kwh").is_not_null())
+def _running_totals(loss: pl.LazyFrame, cases: pl.DataFrame, reviewed: date) -> pl.DataFrame:
+    """Sums up to each `date`, over the computable days that these cases can be judged by."""
+    first = pl.min_horizontal(UNTIL, BEFORE_REPAIR, reviewed).min() - COMPARED_DAYS * DAY
+    days = loss.join(cases.group_by("area").agg(first=first).lazy(), on="area")
+    days = days.filter(pl.col("date") >= pl.col("first"), pl.col("loss_kwh").is_not_null())
     days = days.select(
         "area",
         "date",
@@ -104,7 +106,7 @@ def _running_totals(loss: pl.LazyFrame, areas: pl.Series) -> pl.DataFrame:
         normal_days=(pl.col("loss_class") == "normal").cast(WHOLE),
     )
     summed = pl.exclude("area", "date").cum_sum().over("area")
-    return days.sort("area", "date").with_columns(summed).collect()
+    return days.collect(engine="streaming").sort("area", "date").with_columns(summed)
 
 
 def _with_rate(

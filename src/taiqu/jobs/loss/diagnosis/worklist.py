@@ -9,7 +9,7 @@ from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.step import Context, Outcome, Scope, Step
 from taiqu.core.tables import TEXT
-from taiqu.jobs.loss.balance.step import KWH_DIGITS
+from taiqu.jobs.loss.balance.energy import KWH_DIGITS
 from taiqu.jobs.loss.balance.totals import LOSS, lacks_totals
 from taiqu.jobs.loss.diagnosis.partners import matches
 from taiqu.jobs.loss.diagnosis.step import DIAGNOSIS, FINDINGS, SETTING_KEYS, UNBILLED, from_totals
@@ -80,7 +80,7 @@ def _replaced(findings: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
     return both.select(replaced.fill_null(False)).to_series()
 
 
-def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.LazyFrame:
     """Where a moved meter's use was taken for technical loss, it becomes excess."""
     fed = pairs.lazy().select("area", date="dates", kwh="daily_kwh").explode("date", "kwh")
     fed = (
@@ -90,17 +90,17 @@ def _rebased(baseline: pl.LazyFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     )
     missed = (pl.col("kwh") - pl.col("excess_kwh")).mean().over("area").clip(0)
     shifts = (
-        fed.join(baseline, on=["area", "date"])
+        baseline.filter(pl.col("area").is_in(pairs["area"].implode()))
+        .join(fed, on=["area", "date"])
         .sort("area", "date")
         .select("area", "date", shift=missed)
+        .collect(engine="streaming")
     )
     moved = pl.min_horizontal(pl.col("shift").fill_null(0), "baseline_kwh")
     return (
-        baseline.join(shifts, on=["area", "date"], how="left")
+        baseline.join(shifts.lazy(), on=["area", "date"], how="left", maintain_order="left")
         .select("area", "date", pl.col("baseline_kwh") - moved, pl.col("excess_kwh") + moved)
         .with_columns(pl.col("baseline_kwh", "excess_kwh").round(KWH_DIGITS))
-        .sort("area", "date")
-        .collect()
     )
 
 
@@ -131,7 +131,8 @@ def _without_misreadings(findings: pl.DataFrame, areas: int) -> tuple[pl.DataFra
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
     if "area_findings" not in tables:
         return Outcome()
-    settings, results = context.settings.loss, {}
+    settings = context.settings.loss
+    results: dict[str, pl.DataFrame | pl.LazyFrame] = {}
     offices = tables["areas"].select("area", "office").collect()
     findings = tables["area_findings"].select(*FINDINGS).collect()
     findings = findings.with_columns(partner_area=pl.lit(None, TEXT), **DATED)
@@ -139,7 +140,7 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         findings = pl.concat([findings.remove(_replaced(findings, pairs)), pairs], how="diagonal")
         results["baseline"] = _rebased(tables["baseline"], pairs)
     examined = pl.concat(tables[name].select("area") for name in ("baseline", "area_findings"))
-    areas = examined.select(pl.n_unique("area")).collect().item()
+    areas = examined.select(pl.n_unique("area")).collect(engine="streaming").item()
     findings, notes = _without_misreadings(findings, areas)
     findings = findings.join(offices, on="area").with_columns(pl.col("confidence").round(3))
     findings = findings.sort("area", "since", "cause", "meter", KWH.abs())
@@ -169,6 +170,7 @@ WORKLIST = Step(
     publishes=("findings", "finding_days", "worklist", "baseline", "loss_problems"),
     after=(LOSS, DIAGNOSIS),
     reads=("loss",),
+    days={"loss": lambda context: [context.span] if "daily" in context.tables else []},
     settings=SETTING_KEYS,
     lacks=lacks_totals,
     finish=_finish,

@@ -70,13 +70,13 @@ def _archive_changes(
     dated = (day.is_between(today - OLDEST_AUDIT, today) for day in (installed, removed))
     lately = lines.filter(pl.any_horizontal(dated)).join(tables["failed_areas"], "area", "anti")
     in_service = (installed <= today).fill_null(True) & (removed > today).fill_null(True)
-    changed = lines.join(lately, KEYS, "semi").group_by(KEYS).agg(here=in_service.any()).collect()
-    if changed.is_empty():
-        return changed.select(KEYS), changed.select(KEYS)
-    audited = errors.select(KEYS).join(changed.lazy(), KEYS).collect(engine="streaming")
-    return changed.filter("here").join(audited, KEYS, "anti").select(KEYS), audited.remove(
-        "here"
-    ).select(KEYS)
+    if (meters := lately.select(KEYS).collect(engine="streaming")).is_empty():
+        return meters, meters
+    changed = lines.join(meters.lazy(), KEYS, "semi").group_by(KEYS).agg(here=in_service.any())
+    here, listed = changed.collect(engine="streaming"), errors.join(meters.lazy(), KEYS, "semi")
+    audited = listed.select(KEYS).collect(engine="streaming")
+    come = here.filter("here").select(KEYS).join(audited, KEYS, "anti")
+    return come, audited.join(here.filter("here"), KEYS, "anti")
 
 
 def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:

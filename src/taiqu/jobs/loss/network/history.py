@@ -121,16 +121,21 @@ def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
 
 def errors_by_area(packed: pl.DataFrame, span: Span) -> Iterator[tuple[str, MeterErrors]]:
     """From the rows of `packed_days`, over the last `MOST_DAYS` of the span."""
-    for (area,), rows in packed.group_by("area", maintain_order=True):
-        meters, row = np.unique(rows["meter"].to_numpy().astype(str), return_inverse=True)
-        head = np.isin(meters, rows.filter("head")["meter"].to_list())
-        lengths = rows["kwh"].list.len().cast(pl.Int64).to_numpy()
-        firsts = (rows["first"].to_numpy() - span.dates[0]).astype(int)
+    packed = packed.sort("area", maintain_order=True)
+    areas = packed["area"].rle().struct.unnest().iter_rows()
+    ids, heads = packed["meter"].to_numpy().astype(str), packed["head"].to_numpy()
+    lengths = packed["kwh"].list.len().cast(pl.Int64).to_numpy()
+    firsts = (packed["first"].to_numpy() - span.dates[0]).astype(int)
+    values = [packed[name].explode().to_numpy() for name in ("kwh", "estimated_kwh")]
+    edges, end = np.append(0, lengths.cumsum()), 0
+    for count, area in areas:
+        rows = slice(end, end := end + count)
+        meters, row = np.unique(ids[rows], return_inverse=True)
+        head = np.bincount(row, heads[rows]) > 0
         kwh, estimated_kwh = np.zeros((2, len(meters), len(span)))
-        at = row.repeat(lengths), ranges(firsts, lengths)
-        kwh[at], estimated_kwh[at] = (
-            rows[n].explode().to_numpy() for n in ("kwh", "estimated_kwh")
-        )
+        cells = ranges(row * len(span) + firsts[rows], lengths[rows])
+        for table, days in zip((kwh, estimated_kwh), values, strict=True):
+            table.put(cells, days[edges[rows.start] : edges[rows.stop]])
         kwh, estimated_kwh = kwh[:, -MOST_DAYS:], estimated_kwh[:, -MOST_DAYS:]
         head_kwh = np.where(kwh[head].any(axis=0), kwh[head].sum(axis=0), np.nan)
         used = ~head & kwh.any(axis=1)
