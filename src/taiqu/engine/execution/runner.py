@@ -52,6 +52,7 @@ class Runner:
     studies: dict[Step, Outcome] = field(default_factory=dict)
     failures: Failures = field(default_factory=dict)
     notes: list[Message] = field(default_factory=list)
+    _remade: set[str] = field(default_factory=set)  # The pieces that this run makes.
 
     @property
     def folder(self) -> Path:
@@ -169,8 +170,11 @@ class Runner:
             failed = [piece and list(piece.failures) for piece in finished]
             name = digest(work.piece, rows, earlier, failed)
             self.names[step].append((slots, name))
-            if not (piece := self._found(name)) or piece.failures:
-                due[window].append(replace(work, earlier=earlier, piece=name))
+            piece = self._found(name)
+            if not piece or piece.failures or not self._remade.isdisjoint(earlier):
+                self._remade.add(name)
+                setup = digest(work.setup, slots)
+                due[window].append(replace(work, setup=setup, earlier=earlier, piece=name))
         if not due:
             return []
         store, context = self.fleet.store.part(slots), self.fleet.context

@@ -25,7 +25,7 @@ class Work:
     model: Model
     period: Span
     segments: Sequence[Span]  # Of the period, for a segmented step.
-    setup: str  # The code, settings and model, as a hash.
+    setup: str  # The code, settings, model and slots, as a hash.
     earlier: Sequence[str]  # The pieces of earlier steps for these areas.
     piece: str
 
@@ -50,8 +50,6 @@ class Task:
             earlier = [piece for name in work.earlier if (piece := read_piece(self.folder, name))]
             tables = earlier_tables(earlier, self.folder, work.step, work.context, batch)
             given, failures = replace(batch, tables=batch.tables | tables), dict(unbuilt)
-            for piece in earlier if self.window else ():  # So that both are tried again.
-                failures |= piece.failures
             if isinstance(run := work.step.run, Segmented):
                 names = self._segments(work, run, given, failures)
                 self._write(work.piece, work.period, [], failures, names)
