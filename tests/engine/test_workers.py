@@ -11,6 +11,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import polars as pl
 import psutil
 import pytest
 from support import assert_same_results
@@ -206,13 +207,35 @@ def test_one_poisoned_area_fails_alone_and_is_tried_again(export, tmp_path, monk
     assert list(results.failed) == ["area3"]
     assert results.manifest["areas"]["area3"] == "failed"
     assert "Area area3 failed in check: ZeroDivisionError" in results.summary()
+    kept, whole = results.read("unread"), taiqu.check(inputs, out=out)
+    assert not whole.failed
+    assert kept.equals(whole.read("unread").remove(area="area3"))
+
+
+def test_an_area_that_fails_in_one_pentad_costs_no_other_area_a_row(export, tmp_path, monkeypatch):
+    inputs, out, tables = export(), tmp_path / "out", check.readings_tables
+
+    def poisoned(areas, periods, channels):
+        for period, table in zip(periods, tables(areas, periods, channels), strict=True):
+            if period.first.day == 16 and any(area.id == "area3" for area in areas):
+                raise ZeroDivisionError
+            yield table
+
+    with monkeypatch.context() as patch:
+        patch.setattr(check, "readings_tables", poisoned)
+        results = taiqu.check(inputs, out=out, workers=1)
+    assert list(results.failed) == ["area3"]
     kept, whole = results.read("readings"), taiqu.check(inputs, out=out)
     assert not whole.failed
-    assert kept.equals(whole.read("readings").remove(area="area3"))
+    lost = (pl.col("area") == "area3") & (pl.col("time").dt.day() >= 16)
+    assert kept.equals(whole.read("readings").remove(lost))
+    assert (
+        len(whole.read("readings")) == pl.read_parquet(inputs / "readings-0.parquet")["kw"].count()
+    )
 
 
 def test_a_fault_in_the_reports_costs_no_table(export, monkeypatch):
-    def halfway(results, settings, folder, workers):
+    def halfway(results, settings, folder, workers, long_tables):
         (folder / "report.html").write_text("<html>")
         raise ZeroDivisionError
 
