@@ -14,7 +14,7 @@ from taiqu.stats.hours import level
 LEAST_WEIGHT = 1e-12  # Keeps a mean defined after a long gap, and clear of slow subnormal floats.
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def fading(days: int, half_life_days: float, every_days: int = 1) -> Floats:
     """[day, other day]: 1 for the day itself, halving with age, and 0 for later days."""
     age = np.subtract.outer(np.arange(days), np.arange(days))

@@ -78,7 +78,8 @@ def observe(
 ) -> Observations | None:
     """None without any supply in the window. Zeros before the first supply are left out.
 
-    Known days older than the last `single_days` are seen only in means of about a week.
+    Known days older than the last `single_days` are seen only in means: of about a week for
+    a year before those, and then of a month.
     """
     timeline, unknown = history.timeline, history.unknown_days.astype(int)
     day_kwh, known_kwh, month = history.day_kwh, history.known_kwh, timeline.month
@@ -99,6 +100,8 @@ def observe(
     # A month has a mean for each quarter of its older days, and then one for its unknown days.
     rest = np.flatnonzero(in_mean)
     quarter = np.minimum((rest - timeline.edges[month[rest]]) * 2 // 15, 3)
+    if len(days):
+        quarter[month[rest] < month[days[0]] - 12] = 0
     block = 5 * month[rest] + np.where(np.isnan(day_kwh[rest]), 4, quarter)
     month_days = rest[np.argsort(block, kind="stable")]
     counts = np.bincount(block)
