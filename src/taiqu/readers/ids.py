@@ -3,6 +3,7 @@
 import polars as pl
 
 from taiqu.readers.headers.glossary import CELLS
+from taiqu.readers.stamps import FEW_ROWS
 
 TOTAL = "\0total"  # Stands for the label of a totals row.
 RUINED = "\0ruined"  # Stands for an id that a spreadsheet has rounded, such as 3.33E+21.
@@ -16,8 +17,10 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
         cells = cells.fill_nan(None).cast(pl.Float64).cast(pl.String)
         cells = cells.set(rounded.fill_null(False), "1E+99")
     cells = cells.cast(pl.String)
-    hashes = cells.hash()
-    distinct = cells.filter(hashes.ne_missing(hashes.shift()))
+    distinct = cells
+    if len(cells) > FEW_ROWS:
+        hashes = cells.hash()
+        distinct = cells.filter(hashes.ne_missing(hashes.shift()))
     if distinct.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all():
         return cells
     distinct = distinct.unique().drop_nulls()
@@ -34,6 +37,10 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
 def usable_ids(cells: pl.Series) -> pl.Series:
     """For ids that a row can do without: null where ruined."""
     return clean_ids(cells, totals=False).replace(RUINED, None)
+
+
+def has_marks(ids: pl.Series) -> bool:
+    return any((ids == mark).any() for mark in MARKS)
 
 
 def in_runs(ids: pl.Series) -> bool:

@@ -27,8 +27,9 @@ def is_blank(tidied: pl.Series) -> pl.Series:
 
 def decimal_shown(cells: pl.Series) -> str | None:
     """The decimal mark that most of these cells prove, if any does."""
-    commas, points = cells.str.contains(_COMMA_SHOWN).sum(), cells.str.contains(_POINT_SHOWN)
-    if commas > (points & ~cells.str.contains(_THOUSANDS_POINTS)).sum():
+    points = cells.str.contains(_POINT_SHOWN)
+    commas = cells.str.contains(",", literal=True).any() and cells.str.contains(_COMMA_SHOWN).sum()
+    if commas and commas > (points & ~cells.str.contains(_THOUSANDS_POINTS)).sum():
         return ","
     return "." if points.any() else None
 

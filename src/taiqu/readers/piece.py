@@ -7,7 +7,7 @@ import polars as pl
 
 from taiqu.core.messages import Message
 
-PIECE_ROWS = 4_000_000  # Readers keep pieces near this size, to bound memory.
+PIECE_ROWS = 1_000_000  # Readers keep pieces near this size, to bound memory.
 
 # Boolean columns that leave a decision to `quality`, which sees all files together.
 SIDE_UNKNOWN = "side_unknown"  # On readings: a utility's curve, perhaps before the multiplier.

@@ -1,5 +1,6 @@
 """Dates and times as people and programs write them."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import polars as pl
@@ -8,6 +9,7 @@ from taiqu.core.tables import TIME
 from taiqu.readers.headers.slots import EXCEL_DAY
 from taiqu.readers.numbers import tidy
 
+FEW_ROWS = 200  # Looking for repeats among so few costs more than it saves.
 ORDERS = ("dmy", "mdy", "ymd")
 OFFSET = "#offset"  # Minutes ahead of UTC, where the stamp says so.
 LATE = "#late"  # Written as 24:00.
@@ -31,7 +33,6 @@ _REWRITES = {
     rf"^{_YEAR}{_MONTH}{_DAY}[ t]?([0-2]\d)(\d\d)?(\d\d)?(z?)$": "$1-$2-$3 $4:$5:$6$7",
 }
 _YEAR_FIRST = r"^[12][0-9]{3}[-/][0-9]+[-/][0-9]+([ T][0-9]+:[0-5][0-9](:[0-5][0-9])?)?$"
-_PADDING = {0: " 00:00:00", 1: ":00", 2: ""}  # By the number of colons.
 _STAMP = (
     r"^(?<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?<b>\d{1,4}|[a-z]{3,9})(?: ?[-/., ] ?(?<c>\d{1,4}))?"
     r"(?:(?:,? |[t_])(?<hour>\d\d?)(?:[:.](?<minute>\d\d?)?(?:[:.](?<second>\d\d?(?:\.\d+)?)?)?)?"
@@ -42,6 +43,8 @@ _STAMP = (
 
 def by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
     """Parse each different cell once: a column repeats its stamps for every meter."""
+    if len(cells) <= FEW_ROWS:
+        return parse(cells)
     distinct = cells.unique()
     places = cells.replace_strict(
         distinct, pl.int_range(len(distinct), eager=True, dtype=pl.get_index_type())
@@ -50,18 +53,15 @@ def by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) ->
 
 
 def year_first_stamps(cells: pl.Series) -> pl.DataFrame | None:
-    """As `parse_stamps`, but faster, for the commonest spellings. None for others."""
-    if not cells.str.contains(_YEAR_FIRST).all():
+    """As `parse_stamps`, but faster, for the commonest spellings, and only `time`. None for
+    others, and for a mix."""
+    first = next(filter(None, cells.head(FEW_ROWS).to_list()), "")
+    if not re.fullmatch(_YEAR_FIRST, first) or not cells.str.contains(_YEAR_FIRST).all():
         return None
-    text = pl.first().str.replace_many(["T", "/"], [" ", "-"])
-    padding = text.str.count_matches(":", literal=True).replace_strict(_PADDING, default=None)
-    text = (text + padding).alias("time")
-    parsed = cells.to_frame().select(
-        text.str.to_datetime("%F %T", time_unit="us", strict=False),
-        pl.lit(None, pl.Int16).alias(OFFSET),
-        pl.lit(False).alias(LATE),
-    )
-    return parsed if parsed["time"].count() == cells.count() else None
+    clock = ("T" if "T" in first else " ") + "%H:%M" + ":%S" * (first.count(":") - 1)
+    spelling = first[4].join(("%Y", "%m", "%d")) + clock * (":" in first)
+    times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    return times.to_frame("time") if times.null_count() == cells.null_count() else None
 
 
 def stamp_parts(cells: pl.Series) -> pl.DataFrame:

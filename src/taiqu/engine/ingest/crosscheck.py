@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 from taiqu.core.area import NO_AREA, Area
@@ -15,11 +16,11 @@ from taiqu.core.settings import Settings
 from taiqu.core.tables import PROBLEMS, TEXT, TIME, WHEN, conform
 from taiqu.engine.execution.plan import batches, sample_slots
 from taiqu.engine.slots import SLOTS
-from taiqu.engine.store.index import METERED
+from taiqu.engine.store.areas import stored_areas
+from taiqu.engine.store.index import METERED, NAME
 from taiqu.engine.store.tables import FILE_FACTOR, FILE_SIDE, TOTALS, Store
-from taiqu.quality.assemble import area_builders
 from taiqu.quality.clean import clean
-from taiqu.quality.conventions import Settled, apply, heads, settle, supply
+from taiqu.quality.conventions import Settled, heads, settle, supply
 from taiqu.quality.limits.totals import impossible_totals
 
 SAMPLE_AREAS, SAMPLE_FILES, SAMPLE_ROWS = 24, 400, 1_500_000
@@ -27,6 +28,8 @@ METERS_PER_FILE, UNDATED_LINES = 40, 3
 REGISTER_DAYS, CURVE_DAYS = 70, 7
 TOTALS_ROWS = 4_000_000
 SLOT, TABLE, ROWS = pl.col("slot"), pl.col("table"), pl.col("rows")
+SERIES, MULTIPLIER = pl.col("series"), pl.col("multiplier")
+PLACE = pl.col("month").cast(pl.Int64) * SLOTS + SLOT  # A month and a slot as one number.
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def crosscheck(
 
     `balanced` says whether the run compares head meters with their customers.
     """
-    files = store.index.filter(table="readings")["file"].unique()
+    files = store.index["file"].filter(store.index["table"] == "readings").unique()
     factors = {
         file: by for file in files if (by := settings.check.curve_factor(file)) not in (None, 1)
     }
@@ -75,56 +78,60 @@ def crosscheck(
 
 def _settled(store: Store, settings: Settings, span: Span) -> Settled:
     """From a few areas and months of each file of curves, and the registers of those."""
-    until = span.last + timedelta(1)
-    index = store.index.filter(TABLE.is_in(METERED), pl.col("first").dt.date() <= until)
+    index = store.index.lazy().filter(pl.col("first").dt.date() <= span.last + timedelta(1))
     registers = index.filter(table="registers")
-    with_ratio = store.meters.filter(pl.col("multiplier") != 1)
+    with_ratio = store.meters.select("series", "slot", "multiplier").filter(MULTIPLIER != 1)
     curves = _curve_lines(index.filter(table="readings"), registers, with_ratio["slot"])
     # Registers with only a date are sampled in any case, so that their question is not missed.
     undated = registers.filter("marked").top_k(UNDATED_LINES, by=["rows", "month", "slot"])
-    if curves.is_empty() and undated.is_empty():
+    places = pl.concat([curves, undated.collect()]).select("slot", "month").unique()
+    if places.is_empty():
         return Settled(settings)
     months = pl.concat(  # A month's first or last day needs a register from the month beside it.
-        pl.concat([curves, undated]).select("slot", pl.col("month").dt.offset_by(by))
-        for by in ("-1mo", "0mo", "1mo")
+        places.with_columns(pl.col("month").dt.offset_by(by)) for by in ("-1mo", "0mo", "1mo")
     )
-    chosen = pl.concat([curves, registers.join(months, on=["slot", "month"], how="semi")])
-    sample = replace(store, index=chosen)
-    readings = conform(sample.read("readings", with_file=True), {"file": TEXT})
-    # Meters with a ratio show the side. A few of the others are enough for the day and the unit.
-    meters = readings.select("series", "file").filter(
-        pl.col("series").ne_missing(pl.col("series").shift())
-    )
-    few = meters.filter(pl.col("series").rank("dense").over("file") <= METERS_PER_FILE)
-    wanted = pl.concat([few["series"], with_ratio["series"]])
+    near = registers.filter(PLACE.is_in(months.select(PLACE).to_series().implode())).collect()
+    sample = replace(store, index=pl.concat([curves, near]))
     tables = {
-        "readings": readings.filter(pl.col("series").is_in(wanted.implode())),
+        "readings": _telling_curves(sample, with_ratio["series"]),
         "registers": sample.read("registers"),
-        "meters": store.meters.filter(SLOT.is_in(chosen["slot"].implode())),
+        "meters": store.meters.filter(SLOT.is_in(places["slot"].implode())),
     }
     return settle(tables, settings, store.timezone)
 
 
+def _telling_curves(sample: Store, with_ratio: pl.Series) -> pl.DataFrame:
+    """Meters with a ratio show the side. A few others are enough for the day and the unit."""
+    rows = sample.packed("readings", with_file=True)
+    if not len(rows):
+        return conform(sample.read("readings"), {"file": NAME})
+    meters = rows.runs.select("series", file=rows.values["file"][rows.starts])
+    distinct = meters.unique()
+    few = distinct.filter(SERIES.rank("dense").over("file") <= METERS_PER_FILE)["series"]
+    wanted = meters["series"].is_in(pl.concat([few, with_ratio]).implode()).to_numpy()
+    return rows.picked(np.flatnonzero(wanted)).rows("series", "time")
+
+
 def _curve_lines(
-    lines: pl.DataFrame, registers: pl.DataFrame, ratio_slots: pl.Series
+    lines: pl.LazyFrame, registers: pl.LazyFrame, ratio_slots: pl.Series
 ) -> pl.DataFrame:
     """Each file's most telling index lines: those with registers, a ratio and many days."""
-    place = pl.struct("slot", "month")
     merits = {
-        "registers": place.is_in(registers.select(place).to_series().implode()),
-        "ratio": SLOT.is_in(ratio_slots.implode()),
+        "registers": PLACE.is_in(registers.select(PLACE.unique()).collect().to_series().implode()),
+        "ratio": SLOT.is_in(ratio_slots.unique().implode()),
         "days": (pl.col("last") - pl.col("first")).dt.total_days().clip(0, CURVE_DAYS),
     }
     lines = lines.with_columns(**merits)
     lines = lines.filter(pl.col("registers") | (pl.col("ratio") & pl.col("marked")))
     newest = lines.group_by("file").agg(pl.max("last")).top_k(SAMPLE_FILES, by=["last", "file"])
-    lines = lines.join(newest, on="file", how="semi").sort(
-        *merits, "month", "slot", "part", descending=[True] * 4 + [False] * 2
-    )
-    within_rows = (ROWS.cum_sum() - ROWS).over("file") < SAMPLE_ROWS / max(len(newest), 1)
-    return lines.filter(within_rows, pl.int_range(pl.len()).over("file") < SAMPLE_AREAS).drop(
-        merits
-    )
+    files = newest.collect()["file"]
+    # One number sorts several times faster than its parts. The index is in order of slot.
+    merit = 16 * pl.col("registers") + 8 * pl.col("ratio") + pl.col("days")
+    order = -(merit.cast(pl.Int64) * 2**20 + pl.col("month").cast(pl.Int64))
+    lines = lines.filter(pl.col("file").is_in(files.implode())).sort(order, maintain_order=True)
+    lines = lines.group_by("file").head(SAMPLE_AREAS)
+    within_rows = (ROWS.cum_sum() - ROWS).over("file") < SAMPLE_ROWS / max(len(files), 1)
+    return lines.filter(within_rows).select(registers.collect_schema().names()).collect()
 
 
 def _other_sides(settled: Settled) -> pl.DataFrame:
@@ -140,8 +147,7 @@ def _other_sides(settled: Settled) -> pl.DataFrame:
 def _areas(store: Store, settings: Settings, window: Span) -> Iterator[Area]:
     """Cleaned areas. One that cannot be built is left for its batch to report."""
     with suppress(QuestionError):
-        tables = apply(store.during(window).meter_tables(window), settings, store.timezone)
-        for area, build in area_builders(tables, Calendar().days(window), store.timezone):
+        for area, build in stored_areas(store.during(window), Calendar().days(window), settings)[0]:
             with suppress(InputError, ValueError):
                 if area != NO_AREA:
                     yield clean(build(), settings.check, settings.sentinels)

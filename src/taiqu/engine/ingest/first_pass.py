@@ -15,7 +15,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.questions import Question, QuestionError
 from taiqu.core.tables import TEXT, TIME, WHEN, conform
 from taiqu.engine.ingest.accounts import Account, Contents
-from taiqu.engine.store.packed import Packed, changes
+from taiqu.engine.store.packed import LATEST, Packed, changes
 from taiqu.quality.limits.weather import impossible_weather
 from taiqu.readers.ahead import ahead
 from taiqu.readers.faults import ProblemRow, problem_pieces
@@ -33,14 +33,15 @@ from taiqu.readers.questions import UnrecognisedError
 KEYS = {"area": TEXT, "meter": TEXT}
 SOURCE = "#source"  # The number of a row's source within its intake.
 MEASURED = ("readings", "registers", "daily", "monthly")
-LEAST_ROWS = PIECE_ROWS // 8  # Smaller pieces of one table and columns are written together.
+LEAST_ROWS = PIECE_ROWS // 2  # Smaller pieces of one table and columns are written together.
 
 # By table and columns: frames that are not written yet, each with the number of its source.
 Held = dict[tuple[Any, ...], list[tuple[int, pl.DataFrame]]]
 
 
 def rows_file(folder: Path, number: int) -> Path:
-    """A piece. A dated table's is `Packed`, and its runs have a `key`."""
+    """A piece. A dated table's is `Packed`, and its runs have a `key`, which counts on
+    from the table's piece before."""
     return folder / f"{number}.parquet"
 
 
@@ -117,7 +118,24 @@ class PieceWriter:
                 del held[kind]
                 source = pl.Series(SOURCE, np.array(sources, np.uint16).repeat(lengths))
                 rows = pl.concat(frames, rechunk=len(frames) > 8).hstack([source])
-                self._pieces.append(_write(kind[0], rows, self._folder, len(self._pieces)))
+                self._pieces.append(self._write(kind[0], rows))
+
+    def _write(self, table: str, rows: pl.DataFrame) -> dict[str, Any]:
+        path = rows_file(self._folder, number := len(self._pieces))
+        if table not in WHEN:
+            rows.write_parquet(path, compression="lz4", statistics=False)
+            return {"table": table}
+        first_key = sum(piece["keys"] for piece in self._pieces if piece["table"] == table)
+        packed, keys = _packed(rows, WHEN[table], first_key)
+        packed.write(path, compressed=False)
+        keys.write_parquet(keys_file(self._folder, number), compression_level=1, statistics=False)
+        return {
+            "table": table,
+            "keys": len(keys),
+            "cells": len(rows) * packed.values.width + len(packed.runs) * packed.runs.width,
+            "last_day": str(packed.runs.select(LATEST.max()).item())[:10],
+            "scaled": _is_scaled(table, rows),
+        }
 
     def _remove_from(self, first: int) -> None:
         for number in range(first, len(self._pieces)):
@@ -190,34 +208,22 @@ def _in_utc(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.cast(dict.fromkeys(zoned, TIME)) if zoned else frame
 
 
-def _write(table: str, rows: pl.DataFrame, folder: Path, number: int) -> dict[str, Any]:
-    if table not in WHEN:
-        rows.write_parquet(rows_file(folder, number), compression="lz4", statistics=False)
-        return {"table": table}
-    packed, keys = _packed(rows, WHEN[table])
-    packed.write(rows_file(folder, number), compressed=False)
-    keys.write_parquet(keys_file(folder, number), compression_level=1, statistics=False)
-    return {
-        "table": table,
-        "cells": len(rows) * packed.values.width + len(packed.runs) * packed.runs.width,
-        "last_day": str(rows[WHEN[table]].max())[:10],
-        "scaled": _is_scaled(table, rows),
-    }
-
-
-def _packed(rows: pl.DataFrame, when: str) -> tuple[Packed, pl.DataFrame]:
+def _packed(rows: pl.DataFrame, when: str, first_key: int) -> tuple[Packed, pl.DataFrame]:
     """The rows as runs, and the keys. A meter whose rows come in several blocks has several."""
     names = [name for name in KEYS if name in rows.columns] + [SOURCE]
-    ids, values, stamps = rows.select(names), rows.drop(*names, when), rows[when]
-    several = ids[SOURCE][0] != ids[SOURCE][-1]
-    owner = ids.select(names if several or len(names) == 1 else names[:-1]).hash_rows()
+    ids, values, stamps = rows[names], rows.drop(*names, when), rows[when]
+    if len(names) == 2 and ids[SOURCE][0] == ids[SOURCE][-1]:
+        owner = ids[names[0]].hash().rechunk()
+    else:
+        owner = ids.hash_rows().rechunk()
     if (order := _order_by_owner(owner.to_numpy())) is not None:
         values, stamps, owner = values.rechunk()[order], stamps.rechunk()[order], owner[order]
     packed = Packed.of(values, stamps, owner.alias("key"))
     opens = changes(packed.runs["key"].to_numpy())
-    runs = packed.runs.with_columns(key=np.cumsum(opens, dtype=np.uint32) - 1)
+    runs = packed.runs.with_columns(key=np.cumsum(opens) + (first_key - 1))
     firsts = packed.starts[opens] if order is None else order[packed.starts[opens]]
-    return Packed(runs, values), conform(ids[firsts], KEYS)
+    keys = ids if len(firsts) == len(ids) and order is None else ids[firsts]
+    return Packed(runs, values), conform(keys, KEYS)
 
 
 def _order_by_owner(hashes: Ints) -> Ints | None:

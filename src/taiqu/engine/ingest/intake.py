@@ -21,8 +21,8 @@ from taiqu.engine.store.index import NAME
 from taiqu.readers import read_file, read_frame
 from taiqu.readers.piece import InputPart
 
-SMALL_BYTES = 250_000  # A folder of its own would cost a smaller file more than its rows do.
-BUNDLE_BYTES, BUNDLE_SOURCES = 4_000_000, 256  # If one file changes, its bundle is read again.
+SMALL_BYTES = 1_000_000  # A folder of its own would cost a smaller file more than its rows do.
+BUNDLE_BYTES, BUNDLE_SOURCES = 8_000_000, 256  # If one file changes, its bundle is read again.
 ABOUT = "about.json"
 
 

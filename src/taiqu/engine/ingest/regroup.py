@@ -20,7 +20,7 @@ from taiqu.engine.ingest.pairs import numbers_file
 from taiqu.engine.ingest.routing import Router
 from taiqu.engine.ingest.threads import in_threads
 from taiqu.engine.store.index import INDEX, METERED, NAME, read_rows
-from taiqu.engine.store.packed import Packed, changes, remove_packed
+from taiqu.engine.store.packed import EARLIEST, LATEST, Packed, changes, remove_packed
 from taiqu.readers.piece import DAY_UNKNOWN, SECONDARY, SIDE_UNKNOWN
 
 SORTED_CELLS = 24_000_000  # Values and runs' cells that are sorted in memory. More are merged.
@@ -34,10 +34,7 @@ SPANS = {
     "first_time": TIME,
     "last_time": TIME,
 }
-FIRST = pl.col("first")
-ENDS = (FIRST, FIRST + (pl.col("step_us") * (pl.col("rows") - 1)).cast(pl.Duration("us")))
-EARLIEST, LATEST = pl.min_horizontal(ENDS), pl.max_horizontal(ENDS)  # Of a run.
-MONTH = FIRST.dt.date().dt.month_start().alias("month")
+MONTH = pl.col("first").dt.date().dt.month_start().alias("month")
 
 
 def regroup(intake: Intake, router: Router, folder: Path) -> None:
@@ -84,7 +81,7 @@ class _Sorter:
         """What describes each part."""
         loads = list(self._loads())
         if len(loads) == 1:
-            rows = self._routed(loads[0])
+            rows = self.router.routed(self.intake, loads[0])
             yield from in_threads(partial(self._write_pick, rows), self._picks(rows))
         elif loads:
             spilled = pl.concat(in_threads(self._spill, loads))
@@ -108,9 +105,6 @@ class _Sorter:
             cells += more
         if load:
             yield load
-
-    def _routed(self, load: Sequence[int]) -> Packed:
-        return Packed.joined(self.router.routed(self.intake, load))
 
     def _order(self, rows: Packed) -> tuple[Ints, Ints]:
         """The runs' order by month, slot, source and owner, and in that order the number of each
@@ -144,7 +138,7 @@ class _Sorter:
 
     def _spill(self, load: Sequence[int]) -> pl.DataFrame:
         """Write some pieces in order. Gives the place of each month and slot in them."""
-        rows, name = self._routed(load), f"sorted-{load[0]}.parquet"
+        rows, name = self.router.routed(self.intake, load), f"sorted-{load[0]}.parquet"
         order, group = self._order(rows)
         rows = rows.picked(order)
         rows.write(self.scratch / name, compressed=False)

@@ -97,54 +97,43 @@ class Router:
         routes.write_parquet(scratch := self.path.with_suffix(".tmp"), compression="lz4")
         rename(scratch, self.path)
 
-    def routed(self, intake: Intake, numbers: Sequence[int]) -> list[Packed]:
+    def routed(self, intake: Intake, numbers: Sequence[int]) -> Packed:
         """Pieces of one table, whose runs have their `slot` and `SOURCE`, and their `series` and
         `home` or their `area`."""
-        table = intake.pieces[numbers[0]]["table"]
-        routes = scan(self.path).collect() if table in METERED else None
-        pieces = []
-        for number in numbers:
-            piece = Packed.read(intake.rows(number))
-            if routes is None:
-                keys = scan(intake.keys(number)).collect()
-                areas = keys["area"].unique()
-                slots = keys["area"].replace_strict(areas, slots_of(areas, self.seed)["slot"])
-                pieces.append(piece.with_owners("key", keys.select("area", SOURCE, slot=slots)))
-            else:
-                keys = scan(numbers_file(intake, number)).collect()
-                pieces += self._by_pair(piece.with_owners("key", keys), routes, table)
-        return pieces
+        table, rows = intake.pieces[numbers[0]]["table"], Packed.read(*map(intake.rows, numbers))
+        key = rows.runs["key"].to_numpy()
+        rows = Packed(rows.runs.with_columns(key=key - key[0]), rows.values)
+        if table in METERED:
+            keys = scan(*(numbers_file(intake, number) for number in numbers)).collect()
+            return self._by_pair(rows.with_owners("key", keys), table)
+        keys = scan(*map(intake.keys, numbers)).collect()
+        slots = slots_of(keys["area"].unique(), self.seed)
+        slot = pl.col("area").replace_strict(slots["id"], slots["slot"])
+        return rows.with_owners("key", keys.select("area", SOURCE, slot=slot))
 
-    def _by_pair(self, piece: Packed, routes: pl.DataFrame, table: str) -> Iterator[Packed]:
-        """The rows of the meters with one route, and then those of the others."""
-        counts, pair = np.bincount(routes["pair"]), piece.runs["pair"].to_numpy()
-        line = (np.cumsum(counts) - counts)[pair].astype(np.uint32)
-        piece = Packed(piece.runs.drop("pair").with_columns(line=line), piece.values)
-        several, parts = counts[pair] > 1, [piece]
-        if several.any():
-            moved = piece.picked(np.flatnonzero(several))
-            parts = [
-                piece.picked(np.flatnonzero(~several)),
-                *self._parted(moved, counts[pair[several]], routes, table),
-            ]
-        for part in parts:
-            if len(part.runs):
-                yield part.with_owners("line", routes.select("slot", "series", "home"))
+    def _by_pair(self, rows: Packed, table: str) -> Packed:
+        routes, pair = scan(self.path).collect().rechunk(), rows.runs["pair"].to_numpy()
+        counts = np.bincount(routes["pair"])
+        line = (np.cumsum(counts) - counts).astype(np.uint32)[pair]
+        rows = Packed(rows.runs.drop("pair").with_columns(line=line), rows.values)
+        if (several := (counts > 1)[pair]).any():
+            moved = rows.picked(np.flatnonzero(several))
+            moved = self._parted(moved, counts[pair[several]], routes, table)
+            rows = Packed.joined([rows.picked(np.flatnonzero(~several)), moved])
+        return rows.with_owners("line", routes.select("slot", "series", "home"))
 
-    def _parted(
-        self, piece: Packed, counts: Ints, routes: pl.DataFrame, table: str
-    ) -> Iterator[Packed]:
+    def _parted(self, piece: Packed, counts: Ints, routes: pl.DataFrame, table: str) -> Packed:
         """Each run once for each of its `counts` routes from `line` on, with only the rows that
         go there."""
         each = piece.picked(np.arange(len(counts)).repeat(counts))
         lines = ranges(piece.runs["line"].to_numpy().astype(np.int64), counts)
-        owners = pl.DataFrame({SOURCE: each.runs[SOURCE], "line": lines})
+        owners = pl.DataFrame({SOURCE: each.runs[SOURCE], "line": lines.astype(np.uint32)})
         run = pl.Series("run", np.arange(len(lines)).repeat(each.lengths))
         dates = routes.select("since", "until")[lines][run].with_columns(time=each.stamps())
         day = local_clock(pl.col("time"), self.timezone).dt.date()
         outside = (day < pl.col("since")) | (day >= pl.col("until"))
         if table == "registers":  # Both areas need the reading at the move, or those around it.
             outside = day + REGISTER_LEAD < pl.col("since")
-        if (kept := dates.select(~outside.fill_null(False)).to_series()).any():
-            rows = Packed.of(each.values.filter(kept), dates["time"].filter(kept), run.filter(kept))
-            yield rows.with_owners("run", owners)
+        kept = dates.select(~outside.fill_null(False)).to_series()
+        rows = Packed.of(each.values.filter(kept), dates["time"].filter(kept), run.filter(kept))
+        return rows.with_owners("run", owners)

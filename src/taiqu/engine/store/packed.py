@@ -19,6 +19,8 @@ from taiqu.engine.store.files import as_frame, read_file, write_file
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
 SHORT_RUN_ROWS = 16
+_LAST = pl.col("first") + (pl.col("step_us") * (pl.col("rows") - 1)).cast(pl.Duration("us"))
+EARLIEST, LATEST = pl.min_horizontal("first", _LAST), pl.max_horizontal("first", _LAST)  # Of a run.
 Slice = tuple[Path, int, int, int, int]  # A file; its first row and rows; its first run and runs.
 
 
@@ -50,8 +52,9 @@ class Packed:
         return Packed(pl.concat([part.runs for part in parts]).rechunk(), values.rechunk())
 
     @staticmethod
-    def read(path: Path) -> "Packed":
-        return Packed(as_frame([read_file(_runs_file(path))]), as_frame([read_file(path)]))
+    def read(*paths: Path) -> "Packed":
+        runs = as_frame([read_file(_runs_file(path)) for path in paths])
+        return Packed(runs.rechunk(), as_frame(list(map(read_file, paths))).rechunk())
 
     @staticmethod
     def read_slices(slices: Iterable[Slice]) -> "Packed":
@@ -62,8 +65,10 @@ class Packed:
         return Packed(as_frame(runs), as_frame(values))
 
     def write(self, path: Path, compressed: bool = True) -> None:
+        """Not `compressed`, it is quicker to write and to read whole."""
         write_file(self.values, path, GROUP_ROWS, compressed)
-        write_file(self.runs, _runs_file(path), GROUP_RUNS, compressed=True)
+        group_runs = GROUP_RUNS if compressed else GROUP_ROWS
+        write_file(self.runs, _runs_file(path), group_runs, compressed=True)
 
     def __len__(self) -> int:
         return len(self.values)

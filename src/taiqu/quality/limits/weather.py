@@ -25,19 +25,23 @@ def impossible_weather(rows: pl.DataFrame) -> pl.DataFrame:
     A column with many values out of range, other than placeholders, is in another unit, such as
     tenths of a degree. Then none of it is believed.
     """
-    flags = {}
-    for name in rows.select(cs.float()).columns:
-        value = pl.col(name).cast(pl.Float64).round(4)
-        low, high = LIMITS.get(name, (-1e30, 1e30))
-        # 999990 to 999999 are all codes of China's weather service.
-        placeholder = is_placeholder(value, fewest_digits=2) | value.is_between(999_000, 1e6)
-        others = value.filter(~placeholder & value.is_not_nan())
-        far = value.abs() > TIMES_HIGH * others.abs().quantile(0.99).fill_null(0).clip(100)
-        outside = ~value.is_between(low, high) & value.is_not_nan()
-        if LIMITS.get(name) == TEMPERATURE_C:
-            coldest, hottest = (others.quantile(share, "nearest") for share in (0.02, 0.98))
-            leap = pl.max_horizontal(coldest - value, value - hottest)
-            outside |= (leap > TEMPERATURE_LEAP_C) & value.is_not_nan()
-        wrong_unit = (~others.is_between(low, high)).mean() > WRONG_UNIT_SHARE
-        flags[name] = (outside | (placeholder & far) | wrong_unit) & value.is_not_null()
-    return rows.select(**flags).fill_null(False)
+    return pl.DataFrame([_impossible(column) for column in rows.select(cs.float())])
+
+
+def _impossible(cells: pl.Series) -> pl.Series:
+    values, (low, high) = cells.cast(pl.Float64).round(4), LIMITS.get(cells.name, (-1e30, 1e30))
+    value = pl.col(cells.name)
+    # 999990 to 999999 are all codes of China's weather service.
+    coded = is_placeholder(value, fewest_digits=2) | value.is_between(999_000, 1e6)
+    placeholder = values.is_in(values.unique().to_frame().filter(coded).to_series().implode())
+    others = values.filter(~placeholder & values.is_not_nan())
+    if (~others.is_between(low, high)).sum() > WRONG_UNIT_SHARE * len(others):
+        return cells.is_not_null()
+    if (low, high) == TEMPERATURE_C and len(others):
+        coldest, hottest = (others.quantile(share, "nearest") or 0 for share in (0.02, 0.98))
+        low, high = max(low, coldest - TEMPERATURE_LEAP_C), min(high, hottest + TEMPERATURE_LEAP_C)
+    impossible = ~values.is_between(low, high) & values.is_not_nan()
+    if placeholder.any():
+        usual = max(others.abs().quantile(0.99) or 0, 100)
+        impossible |= placeholder & (values.abs() > TIMES_HIGH * usual)
+    return impossible.fill_null(False)

@@ -26,6 +26,7 @@ from taiqu.readers.sheet import (
 )
 
 BLOCK_CHARS = 24_000_000
+WHOLE_LINES = 4 * TOP_ROWS
 SEPARATORS = "\t;|,"  # On a tie the rarer wins: commas also occur within numbers.
 QUICK_NULLS = ["NULL", "null", "-", "--", "FFFFFF"]  # Others take the slower path.
 
@@ -44,11 +45,18 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputShee
         if 2 * sum(regular) <= len(regular):  # Prose that happens to hold a known word.
             return None
 
+    # A short, regular file has been split already.
+    is_whole = 0 < len(rows) == len(top) - skipped and len(top) < WHOLE_LINES
+    is_whole &= all(len(row) == width for row in rows) and '"' not in "".join(top[skipped:])
     nulls = sorted(set(QUICK_NULLS).intersection(chain.from_iterable(rows)))
 
     def chunks(
         columns: Collection[int], numbers: Collection[int]
     ) -> Iterator[tuple[str, pl.DataFrame]]:
+        if is_whole:
+            cells = [_as_numbers(c) if n in numbers else c for n, c in enumerate(sample)]
+            yield text.file.place, pl.DataFrame(cells).with_row_index(ROW, skipped + 1)
+            return
         schema = {str(n): pl.Float64 if n in numbers else pl.String for n in range(width)}
         used, row = [*map(str, sorted({*columns, *numbers})), OVERFLOW], skipped + 1
         frames = _frames(text, separator, skipped, schema | {OVERFLOW: pl.String}, used, nulls)
@@ -56,11 +64,19 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputShee
             yield text.file.place, frame.with_row_index(ROW, row)
             row += len(frame)
 
-    cells = [[cell or None for cell in (row + [""] * width)[:width]] for row in rows]
-    sample = pl.DataFrame(cells, dict.fromkeys(map(str, range(width)), pl.String), orient="row")
+    padded = [row + [""] * (width - len(row)) for row in rows]
+    sample = pl.DataFrame(
+        [pl.Series(str(n), [row[n] or None for row in padded], pl.String) for n in range(width)]
+    )
     place, name = text.file.place, text.file.name.stem
     titles = {place: f"{heading.titles} {footnotes(rows)}"}
     return InputSheet(place, name, heading.headers, chunks, sample, titles, "text")
+
+
+def _as_numbers(cells: pl.Series) -> pl.Series:
+    """If all of them are clean."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers if numbers.null_count() == cells.null_count() else cells
 
 
 def top_lines(text: Text) -> list[str]:

@@ -260,6 +260,8 @@ def option_meaning(name: str) -> Meaning | None:
 
 def units_in(titles: str) -> dict[str, Unit]:
     """By kind, the units of power and energy that a title or a footnote states."""
+    if not titles.strip():
+        return {}
     text = re.sub(r"(?<=[w瓦])[.·* ](?=[h时](?![a-z]))", "", folded(titles))
     label = r"(?:单位(?:均?[为是])?|\bunits?\b|\buom\b|\bin\b)\s*:?\s*"
     listings = re.findall(

@@ -56,8 +56,10 @@ def check_ids(table: Table, values: Sequence[Column]) -> None:
                     raise table.question("ask_meter", column_choices(column.header, names), column)
     if not meter and not labels and (first := table.first_rows(values)) is not None:
         keyed = [*columns.ids, "time"]
-        first = first.head(200_000).unique([*keyed, *(column.key for column in values)])
-        if len(first) >= 4 and first.n_unique(keyed) < 0.6 * len(first):
+        distinct = (first := first.head(200_000)).select(keyed).hash_rows().n_unique()
+        if distinct < 0.6 * len(first):  # Rows that only repeat others do not count.
+            first = first.unique([*keyed, *(column.key for column in values)])
+        if len(first) >= 4 and distinct < 0.6 * len(first):
             raise table.refusal("several_per_time", columns=listed(columns.all))
 
 

@@ -20,7 +20,7 @@ from taiqu.readers.headers.glossary import (
     key_of,
     unit_of,
 )
-from taiqu.readers.headers.slots import slots_of
+from taiqu.readers.headers.slots import EXCEL_DAY, slots_of
 from taiqu.readers.numbers import is_blank, parse_numbers, tidy
 from taiqu.readers.sheet import COMPACT_DATE, InputSheet, is_date
 from taiqu.readers.stamps import clock_text
@@ -29,6 +29,7 @@ STAMPS = ("start", "time", "end", "date", "month", "clock")  # In order of prefe
 # Found only in the tables of Chinese utilities' own systems.
 CODED_HEADERS = {"phaseflag", "datapointflag", "datawholeflag", "datadate", "papr", "tppq", "lllr"}
 SAMPLE_ROWS, SAMPLE_COLUMNS = 5, 8
+_DIGITS = re.compile(r"[0-9][0-9 :./-]*[0-9]")  # Most stamps and numbers, which need no tidying.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class When:
 class Columns:
     def __init__(self, sheet: InputSheet, options: ReadingOptions) -> None:
         self.sheet = sheet
+        self._cells: dict[int, pl.Series] = {}
         self.all = columns_of(sheet.headers, sheet.titles, sheet.meanings, options)
         self.coded = bool(CODED_HEADERS & set(map(key_of, sheet.headers)))
         self.chinese = self.coded or bool(re.search("[一-鿿]", "".join(sheet.headers)))
@@ -102,8 +104,12 @@ class Columns:
 
     def cells(self, column: Column) -> pl.Series:
         """The first cells that are not blank, as tidy text."""
-        text = tidy(self.sheet.sample[column.key])
-        return text.filter(~is_blank(text))
+        if column.index not in self._cells:
+            text = self.sheet.sample[column.key].cast(pl.String)
+            if not all(cell and _DIGITS.fullmatch(cell) for cell in text.to_list()):
+                text = (text := tidy(text)).filter(~is_blank(text))
+            self._cells[column.index] = text
+        return self._cells[column.index]
 
     def is_numeric(self, column: Column) -> bool:
         """Judged by the first rows; a column that starts empty may hold numbers later."""
@@ -117,8 +123,8 @@ class Columns:
         return 2 * max(counts) >= len(cells)
 
     def mostly(self, column: Column, pattern: str) -> bool:
-        cells = self.cells(column)
-        return 2 * cells.str.contains(pattern).sum() > len(cells)
+        cells = self.cells(column).to_list()
+        return 2 * sum(map(bool, map(re.compile(pattern).search, cells))) > len(cells)
 
     def has_times_of_day(self) -> bool:
         return bool(self.when and self.mostly(self.when.columns[-1], r"[1-9]\d?:\d\d|:[1-5]\d"))
@@ -176,7 +182,7 @@ class Columns:
         main, before = stamps[0], self._before(stamps[0])
         # Excel and databases add 00:00 to any date.
         clock = r"[ t](0?[1-9]|[12]\d):" if main.name == "date" else ":"
-        if main.name == "month" or self.cells(main).str.contains(clock).any():
+        if main.name == "month" or any(map(re.compile(clock).search, self.cells(main).to_list())):
             return When(main, before)
         after = clocks[:1] or self._unnamed_clock([*before, main])
         if after and (minute := self.get("minute")) and not self.mostly(after[0], ":"):
@@ -214,6 +220,8 @@ class Columns:
         kind = self.sheet.sample[column.key].dtype
         if kind.is_temporal():
             return kind == pl.Time
+        if self.mostly(column, rf"^(?!{EXCEL_DAY})\d{{4}}[-/]\d\d?[-/]"):
+            return False
         cells = clock_text(self.cells(column))
         return 2 * cells.str.contains(r"^(上午|下午)? ?\d\d?([:时点]|\.0$|$)").sum() > len(cells)
 

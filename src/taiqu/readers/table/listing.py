@@ -50,6 +50,8 @@ class Listing:
 
     def collect(self, rows: pl.DataFrame) -> None:
         """`rows` has the ids, `time`, `numbers` and `dates` by name, and other columns by key."""
+        if not self.columns and not self._lists_meters:
+            return
         texts = [c for c in self._named if c not in self.numbers and c not in self.dates]
         rows = rows.with_columns(
             *(_text(column).alias(str(column.name)) for column in texts), *map(_text, self._roles)

@@ -66,15 +66,16 @@ class Quantities:
             frame = frame.with_columns(
                 values.slice(n * size, size).alias(column.key) for n, column in enumerate(group)
             )
-        frame = frame.cast(dict.fromkeys(keys, pl.Float64))
+        if any(schema[key] != pl.Float64 for key in keys):
+            frame = frame.cast(dict.fromkeys(keys, pl.Float64))
         factors = {unit: self._factor(frame, unit) for unit in set(map(_unit, columns))}
         changes = []
-        for column, total in zip(columns, frame.select(pl.sum(*keys)).row(0), strict=True):
+        for column in columns:
             value, unit = pl.col(column.key), _unit(column)
             if (factor := factors[unit]) is not None:
                 converted = value * factor + (unit.offset if unit else 0)
                 value = unless_sentinel(value, converted, self._sentinels)
-            if factor is not None or not isfinite(total):
+            if factor is not None or not isfinite(frame[column.key].sum()):
                 changes.append(pl.when(value.is_finite()).then(value))
         return frame.with_columns(changes) if changes else frame
 

@@ -31,8 +31,8 @@ SLOT_WORDS = ("period", "interval", "时段", "hh")  # These may also head other
 _DAY = r"(?:\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?|\d{8})"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:z|[-+]\d\d:\d\d)?(?: ?[ap]m)?"
 _PERIOD = (
-    rf"(?i)^\s*(?<start>{_DAY}(?:[ t]{_CLOCK})?)\s*(?:to|--|[-~～至到–—/])\s*"
-    rf"(?<end>{_DAY}(?:[ t]{_CLOCK})?|{_CLOCK})\s*$"
+    rf"(?i)^\s*(?P<start>{_DAY}(?:[ t]{_CLOCK})?)\s*(?:to|--|[-~～至到–—/])\s*"
+    rf"(?P<end>{_DAY}(?:[ t]{_CLOCK})?|{_CLOCK})\s*$"
 )
 
 
@@ -91,9 +91,8 @@ def _periods_split(columns: Columns) -> InputSheet | None:
     """A cell such as `2025-01-01 00:00 to 00:30` gives a start and an end."""
     sheet = columns.sheet
     texts = (c for c in columns.all[:20] if sheet.sample[c.key].dtype == pl.String)
-    period = next(
-        (c for c in texts if sheet.sample[c.key].head(5).str.contains(_PERIOD).any()), None
-    )
+    tops = {c: sheet.sample[c.key].head(5).to_list() for c in texts}
+    period = next((c for c in tops if any(re.search(_PERIOD, t or "") for t in tops[c])), None)
     if period is None or not columns.mostly(period, _PERIOD):
         return None
     # A contract's term in an archive, or a billing period beside each day's own date.

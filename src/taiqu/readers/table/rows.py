@@ -1,6 +1,6 @@
 """A sheet's rows with their ids, stamps and numbers read, for any layout to arrange."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from taiqu.core.tables import TIME
 from taiqu.readers.faults import Faults, shown
 from taiqu.readers.headers.column import Column
 from taiqu.readers.headers.glossary import PERSONAL, RATIOS, WEATHER
-from taiqu.readers.ids import RUINED, TOTAL, clean_ids, is_total
+from taiqu.readers.ids import RUINED, TOTAL, clean_ids, has_marks, is_total
 from taiqu.readers.numbers import is_blank, tidy
 from taiqu.readers.questions import question
 from taiqu.readers.sheet import OVERFLOW, ROW, SOURCE_ROWS, UNUSED
@@ -105,14 +105,14 @@ class Table:
         wanted = {column.index for column in (*texts, *cells)}
         for chunk, (place, raw) in enumerate(self.sheet.chunks(wanted, numbers)):
             keys = [clean_ids(raw[column.key]).alias(name) for name, column in ids.items()]
-            frame = raw.with_columns(*keys, *(self._stamps(raw) if when else ()))
+            frame = raw.hstack([*keys, *(self._stamps(raw) if when else ())])
             self.place = place
             frame, set_aside = self._usable(frame, cells)
             self.count(chunk, _source_rows(frame), _source_rows(set_aside))
             if len(frame):
                 frame = quantities.read(frame, values, place)
                 frame = quantities.read(frame, listing.numbers, place)
-                frame = frame.with_columns(self._listed(frame))
+                frame = frame.hstack(self._listed(frame))
                 listing.collect(frame)
                 yield frame
 
@@ -123,7 +123,8 @@ class Table:
         """A quicker pass, over the stamps alone."""
         wanted = [column.index for column in self.columns.when.columns] if self.columns.when else []
         chunks = self.sheet.chunks(wanted, ())
-        return (self._stamps(raw).drop(ABSURD, strict=False) for _, raw in chunks)
+        parsed = (self._stamps(raw) for _, raw in chunks)
+        return (each.drop(ABSURD) if ABSURD in each.columns else each for each in parsed)
 
     def parsed_stamps(self, cells: pl.Series) -> pl.DataFrame:
         if isinstance(cells.dtype, pl.Datetime):
@@ -156,12 +157,11 @@ class Table:
         if when.before or when.after:
             days = [raw[column.key] for column in (*when.before, when.main)]
             cells = joined_stamps(days, [raw[column.key] for column in when.after])
-        stamps, sane = (
-            self.parsed_stamps(cells),
-            pl.col("time").to_physical().is_between(EARLIEST_US, LATEST_US),
-        )
-        if stamps.select(sane.all()).item():
+        stamps = self.parsed_stamps(cells)
+        micros = stamps["time"].to_physical()
+        if not micros.count() or EARLIEST_US <= micros.min() <= micros.max() <= LATEST_US:  # type: ignore[operator]
             return stamps
+        sane = pl.col("time").to_physical().is_between(EARLIEST_US, LATEST_US)
         return stamps.with_columns((~sane).alias(ABSURD), pl.when(sane).then("time"))
 
     @cached_property
@@ -195,7 +195,10 @@ class Table:
         self, frame: pl.DataFrame, values: Sequence[Column]
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The rows to use, and those set aside. Totals, footers and empty rows are in neither."""
-        ids, checks = self.columns.ids, self._checks(frame)
+        ids = self.columns.ids
+        if self.columns.when and _is_sound(frame, ids):
+            return frame, frame.clear()
+        checks = self._checks(frame)
         if len(ids) == 2 and (ruined := frame["area"].eq_missing(RUINED)).any():
             # A meter's row is of use without its area, which another sheet may give.
             self._report("ruined_id", frame.filter(ruined), ids["area"])
@@ -285,6 +288,17 @@ class Table:
         """The archive's numbers and dates, under their names."""
         numbers = [frame[column.key].alias(str(column.name)) for column in self.listing.numbers]
         return numbers + [self.dates(frame, c).alias(str(c.name)) for c in self.listing.dates]
+
+
+def _is_sound(frame: pl.DataFrame, ids: Iterable[str]) -> bool:
+    """Whether no check of a dated table could find anything."""
+    names = frame.columns
+    return not (
+        UNUSED in names
+        or (OVERFLOW in names and frame[OVERFLOW].count())
+        or frame["time"].has_nulls()
+        or any(frame[name].has_nulls() or has_marks(frame[name]) for name in ids)
+    )
 
 
 def _source_rows(frame: pl.DataFrame) -> float:

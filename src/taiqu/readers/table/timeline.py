@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from taiqu.core.arrays import MINUTE_US, Ints
 from taiqu.core.grid import STEPS_MINUTES
 from taiqu.core.tables import QUANTITIES
 from taiqu.readers.headers.column import Column
 from taiqu.readers.questions import zone_choices
-from taiqu.readers.stamps import LATE, OFFSET
+from taiqu.readers.stamps import FEW_ROWS, LATE, OFFSET
 from taiqu.readers.table.rows import Table
 from taiqu.readers.table.zones import Localiser, clock_change, in_zone, zone_of_offsets
 
 STEP = "#step"  # In minutes.
-MOST_EXACT_STAMPS = 10_000
 TIME = pl.col("time")
 
 
@@ -28,15 +29,16 @@ class Timeline:
         self._zoned = self._offsets or getattr(counts["time"].dtype, "time_zone", None) is not None
         if self._zoned:
             counts = self._converted(counts).with_columns(TIME.dt.replace_time_zone(None))
-        self._counts = counts.group_by(TIME.dt.round("1m")).agg(pl.sum("len")).sort("time")
+        self._minutes, self._rows = _by_minute(counts)
         # Stamps that few meters share have drifted, and say nothing of the step.
-        self._usual = self._counts.filter(pl.col("len") >= pl.max("len") / 4)["time"]
-        waits = self._usual.diff().dt.total_minutes().drop_nulls()
-        self.step_minutes: int | None = waits.mode().min() if len(waits) else None  # type: ignore[assignment]
-        self._regular = 2 * (waits == self.step_minutes).sum() > len(waits) if len(waits) else False
-        self.dates_only = (self._counts["time"].dt.time().cast(pl.Int64) == 0).all()
-        self.first_days = self.dates_only and (self._counts["time"].dt.day() == 1).all()
-        self.count = len(self._counts)
+        self._usual = self._minutes[4 * self._rows >= self._rows.max()]
+        waits, repeats = np.unique(np.diff(self._usual), return_counts=True)
+        self.step_minutes = int(waits[repeats.argmax()]) if len(waits) else None
+        self._regular = bool(2 * repeats.max(initial=0) > repeats.sum())
+        self.dates_only = not (self._minutes % 1440).any()
+        days = (self._minutes // 1440).astype("datetime64[D]")
+        self.first_days = self.dates_only and bool((days == days.astype("datetime64[M]")).all())
+        self.count = len(self._minutes)
 
     @property
     def within_hour(self) -> bool:
@@ -46,6 +48,12 @@ class Timeline:
     def is_curve(self) -> bool:
         """Whether the stamps keep a step, unlike those of a log."""
         return self.within_hour and self._regular
+
+    @cached_property
+    def _counts(self) -> pl.DataFrame:
+        """The `len` of rows at each `time`, in order."""
+        times = (self._minutes * MINUTE_US).view("datetime64[us]")
+        return pl.DataFrame([pl.Series("time", times), pl.Series("len", self._rows)])
 
     @cached_property
     def ends(self) -> bool:
@@ -58,8 +66,8 @@ class Timeline:
             return given == "end"
         if named & {"start", "end"} or not self.within_hour:
             return "end" in named
-        first, last = (60 * time.hour + time.minute for time in self._usual[[0, -1]])
-        if self._usual[0].replace(hour=0, minute=0) in self._counts["time"]:
+        first, last = (self._usual[[0, -1]] % 1440).tolist()
+        if self._usual[0] - first in self._minutes:
             return False
         # A plain table names starts, so it must show both edges of whole days to say otherwise.
         columns = self._table.columns
@@ -102,26 +110,18 @@ class Timeline:
     def _survey(self) -> tuple[pl.DataFrame, bool, bool]:
         """How many rows have each stamp, whether the newest come first, and whether each day's
         closing midnight is written under that day's own date."""
-        counts, falls, rises, wraps = (
-            [pl.DataFrame(schema={"len": pl.get_index_type()})],
-            0,
-            0,
-            False,
-        )
+        counts, newest_first, wraps = [], False, False
         for number, stamps in enumerate(self._table.stamps()):
-            stamps = stamps.drop_nulls("time")
+            stamps = stamps.drop_nulls("time") if stamps["time"].has_nulls() else stamps
             if number == 0:
-                waits = stamps["time"].head(10_000).diff().to_physical()
-                falls, rises = int((waits < 0).sum()), int((waits > 0).sum())
-                top = stamps.head(10_000).with_columns(closes=_closes_day())
-                midnights = top.filter(TIME.dt.hour() == 0, TIME.dt.minute() == 0)["closes"]
-                wraps = self._table.sheet.origin != "typed" and 2 * midnights.sum() > len(midnights)
+                micros = _micros(stamps["time"].head(10_000))
+                newest_first = bool(np.sign(np.diff(micros)).sum() < 0)
+                wraps = self._table.sheet.origin != "typed" and _closes_days(micros)
             counts.append(_counted(_unwrapped(stamps) if wraps else stamps))
-        counted = pl.concat(counts, how="diagonal")
-        if not len(counted):
+        if not sum(map(len, counts)):
             self._table.first_rows(self._table.columns.all[-1:])  # Names a row, if there is one.
             raise self._table.no_rows()
-        return counted, falls > rises, wraps
+        return pl.concat(counts, how="diagonal"), newest_first, wraps
 
     def _stated_zone(self, counts: pl.DataFrame) -> str | None:
         if not self._offsets:
@@ -155,11 +155,33 @@ class Timeline:
 
 
 def _counted(stamps: pl.DataFrame) -> pl.DataFrame:
-    """Each distinct row, and its count as `len`. Stamps that seldom repeat go by the minute."""
-    counts = stamps.group_by(pl.all()).len()
-    if stamps.width == 1 and len(counts) > MOST_EXACT_STAMPS:
-        return counts.group_by(TIME.dt.round("1m")).agg(pl.sum("len"))
-    return counts
+    """Rows with their counts as `len`. Bare stamps go by the minute, which is faster."""
+    if len(stamps) <= FEW_ROWS:
+        return stamps.hstack([pl.Series("len", np.ones(len(stamps), np.int64))])
+    if stamps.width > 1:
+        return stamps.group_by(pl.all()).len().cast({"len": pl.Int64})
+    minutes, rows = _by_minute(stamps)
+    times = pl.Series("time", minutes * MINUTE_US).cast(stamps["time"].dtype)
+    return pl.DataFrame([times, pl.Series("len", rows)])
+
+
+def _by_minute(stamps: pl.DataFrame) -> tuple[Ints, Ints]:
+    """The minutes since 1970 that `time` has, in order, and the rows or their `len` in each."""
+    minutes = _micros(stamps["time"]) + MINUTE_US // 2
+    minutes //= MINUTE_US
+    weights = stamps["len"].to_numpy() if "len" in stamps.columns else None
+    first, last = minutes.min(), minutes.max()
+    if last - first < max(len(minutes), 10_000):
+        minutes -= first
+        rows = np.bincount(minutes, weights).astype(np.int64)
+        return np.flatnonzero(rows) + first, rows[rows > 0]
+    counts = pl.DataFrame({"minute": minutes}).with_columns(len=1 if weights is None else weights)
+    counts = counts.group_by("minute").agg(pl.col("len").cast(pl.Int64).sum()).sort("minute")
+    return counts["minute"].to_numpy(), counts["len"].to_numpy()
+
+
+def _micros(times: pl.Series) -> Ints:
+    return times.to_physical().to_numpy()
 
 
 def check_clock_changes(table: Table, counts: pl.DataFrame, step_minutes: int) -> None:
@@ -226,11 +248,11 @@ def _day() -> pl.Expr:
     return TIME.dt.date()
 
 
-def _closes_day() -> pl.Expr:
-    """Midnight, straight after the last hour of the same date."""
-    before = TIME.shift()
-    midnight = (TIME.dt.hour() == 0) & (TIME.dt.minute() == 0)
-    return (midnight & (before.dt.hour() == 23) & (before.dt.date() == _day())).fill_null(False)
+def _closes_days(micros: Ints) -> bool:
+    """Whether most midnights come straight after the last hour of the same date."""
+    day, minute = np.divmod(micros // MINUTE_US, 1440)
+    closes = (minute[1:] == 0) & (minute[:-1] >= 23 * 60) & (day[1:] == day[:-1])
+    return bool(2 * closes.sum() > (minute == 0).sum())
 
 
 def _unwrapped(rows: pl.DataFrame) -> pl.DataFrame:

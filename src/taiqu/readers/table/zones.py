@@ -60,12 +60,15 @@ def clock_change(counts: pl.DataFrame, step_minutes: int) -> tuple[str, datetime
     per_hour = 60 // step_minutes
     waits = np.diff(times) // np.timedelta64(1, "m")
     holes = times[:-1][waits == 60 + step_minutes] + np.timedelta64(step_minutes, "m")
+    if not len(holes) and rows.max() < 1.6 * rows.min():
+        return None
     edges = np.flatnonzero(np.diff(rows >= 1.6 * np.median(rows), prepend=False, append=False))
     doubles = times[edges[::2][edges[1::2] - edges[::2] == per_hour]]
     for kind, starts in (("skipped", holes), ("repeated", doubles)):
-        hours = pl.DataFrame({"time": starts}).filter(TIME_COLUMN.dt.weekday() == 7)
-        if not len(hours):
+        on_sunday = np.is_busday(starts.astype("datetime64[D]"), "Sun")
+        if not on_sunday.any():
             continue
+        hours = pl.DataFrame({"time": starts[on_sunday]})
         # The stamp that opens the hour may name either end of its interval.
         inside = TIME_COLUMN - pl.duration(microseconds=TIME_COLUMN.dt.minute().sign())
         changes = []
