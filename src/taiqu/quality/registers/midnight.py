@@ -3,7 +3,7 @@
 import numpy as np
 
 from taiqu.core.area import Area, Problem
-from taiqu.core.arrays import HOUR, MINUTE, Floats, Ints, Times
+from taiqu.core.arrays import HOUR, MINUTE_US, Floats, Ints, Times
 from taiqu.quality.records import by_day
 
 
@@ -16,20 +16,21 @@ def at_midnights(
     the meter's own curve, if that has no gap there. A meter that is always read at some other
     hour keeps that hour for its day's end. No reading is made up by interpolation.
     """
-    after = np.searchsorted(edges[:-1].view(np.int64), times.view(np.int64))
-    exact = edges[after] == times
-    if exact.all():
-        return np.arange(len(rows)), after, np.zeros(len(rows)), []
-    before = (after - 1).clip(0)
-    day = np.where(times - edges[before] <= edges[after] - times, before, after)
-    late_minutes = (times - edges[day]) / MINUTE
-    cells = rows * len(edges) + day
-    order = np.lexsort((np.abs(late_minutes), cells))
-    picks = order[np.diff(cells[order], prepend=-1) > 0]
-    picks = picks[np.abs(late_minutes[picks]) <= 12.5 * 60]
+    micros, bounds = times.view(np.int64), edges.view(np.int64)
+    day = np.searchsorted((bounds[:-1] + bounds[1:]) // 2, micros)  # The nearest midnight.
+    late_minutes = (micros - bounds[day]) / MINUTE_US
+    picks = np.flatnonzero(np.abs(late_minutes) <= 12.5 * 60)
+    if not late_minutes[picks].any():
+        return picks, day[picks], np.zeros(len(picks)), []
+    cells = (rows * len(edges) + day)[picks]
+    if (cells[1:] == cells[:-1]).any():
+        order = np.lexsort((np.abs(late_minutes[picks]), cells))
+        picks = picks[order[np.diff(cells[order], prepend=-1) > 0]]
     rows, times, day, late_minutes = rows[picks], times[picks], day[picks], late_minutes[picks]
 
     far = np.abs(late_minutes) > slack_minutes
+    if not far.any():
+        return picks, day, np.zeros(len(picks)), []
     gained_kwh = np.where(far, np.nan, 0)
     # Where most meters are read at another hour, carrying some would put them out of step.
     if 2 * far.sum() <= len(far):

@@ -14,12 +14,12 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
+from taiqu.core.stacking import Columns, stacked
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, TEXT, Tables
 from taiqu.jobs.loss.balance.billing import months_of_days
 from taiqu.jobs.loss.balance.energy import MISSING, SPLIT, Flow, MeterDays, meter_days
 from taiqu.jobs.loss.balance.trace import trace
-from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.readers.faults import lost_meter_reason
 
 COUNT = pl.Int32()

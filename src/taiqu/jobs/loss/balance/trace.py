@@ -9,9 +9,9 @@ from taiqu.core.area import Area
 from taiqu.core.arrays import DAY_US, Floats
 from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
+from taiqu.core.stacking import Columns, stacked
 from taiqu.core.tables import DATE, NUMBER, TEXT
 from taiqu.jobs.loss.balance.energy import KWH_DIGITS, MISSING, SOURCES, MeterDays
-from taiqu.jobs.loss.frames import Columns, stacked
 
 NEAR_MIDNIGHT = DAY_US // 4
 FIGURES = (
@@ -27,13 +27,14 @@ def trace(areas: Sequence[Area], energies: Sequence[MeterDays], period: Span) ->
         (area.id, _columns(area, energy, area.days.index(period), first))
         for area, energy, first in zip(areas, energies, firsts, strict=False)
     ]
-    table = stacked(parts, SCHEMA)
+    table = stacked(parts, SCHEMA, enum=True)
     ids, roles = (
         pl.Series(
             [text for area in areas for text in getattr(area.meters, name).tolist()], dtype=TEXT
         )
         for name in ("ids", "role")
     )
+    ids = ids.cast(pl.Enum(ids.unique().sort()))  # Stored as text, and sooner.
     return table.select(
         "area",
         ids.gather(table["row"]).alias("meter"),

@@ -10,6 +10,7 @@ from taiqu.core.calendar import Span
 from taiqu.core.grid import midnights
 from taiqu.core.messages import Message
 from taiqu.core.settings.diagnosis import DiagnosisSettings
+from taiqu.core.stacking import Columns, stacked
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, PROBLEMS, TEXT, Tables
 from taiqu.jobs.loss.balance.classes import LIMIT_KEYS, class_limits
@@ -25,7 +26,6 @@ from taiqu.jobs.loss.diagnosis.inference.daily import DailyBalance
 from taiqu.jobs.loss.diagnosis.inference.records import MeterRecords
 from taiqu.jobs.loss.diagnosis.partners import RESIDUALS, SUSPECTS, partner_rows
 from taiqu.jobs.loss.diagnosis.remainder import AreaLimits
-from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.jobs.loss.network.step import AUDIT
 from taiqu.jobs.loss.network.summary import AuditSummary
 

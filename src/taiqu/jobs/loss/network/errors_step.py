@@ -7,10 +7,10 @@ import polars as pl
 
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
+from taiqu.core.stacking import stacked
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Step
 from taiqu.core.tables import TEXT, Tables
 from taiqu.jobs.loss.balance.step import lacks_meters
-from taiqu.jobs.loss.frames import stacked
 from taiqu.jobs.loss.network import history
 from taiqu.jobs.loss.network.step import AUDIT, ERRORS, KEYS, VERDICT_KEYS, error_columns
 from taiqu.jobs.loss.network.verdicts import VERDICTS

@@ -112,11 +112,15 @@ def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
         kwh, estimated_kwh = (values[rows, days] for values in net_days(area))
         ids, head = meters.ids[rows], meters.role[rows] == "head"
         parts.append((np.full(len(ids), area.id), ids, head, kwh, estimated_kwh))
-    if not parts:
+    if not any(len(ids) for _, ids, *_ in parts):
         return pl.DataFrame(schema=SCHEMA)
-    names = [name for name in SCHEMA if name != "first"]
-    columns = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-    return pl.DataFrame(columns).with_columns(first=period.first).cast(pl.Schema(SCHEMA))
+    texts, ids, head, *days = map(np.concatenate, zip(*parts, strict=True))
+    lists = (
+        pl.Series(each.ravel(), dtype=pl.Float32).reshape(each.shape).arr.to_list() for each in days
+    )
+    first = np.full(len(ids), np.datetime64(period.first))
+    columns = (texts.tolist(), ids.tolist(), head, first, *lists)
+    return pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)), SCHEMA)
 
 
 def errors_by_area(packed: pl.DataFrame, span: Span) -> Iterator[tuple[str, MeterErrors]]:

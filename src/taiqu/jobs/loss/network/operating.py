@@ -9,8 +9,8 @@ from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import MINUTE, Floats, Ints, Mask, Texts, ranges, ratio, runs
 from taiqu.core.grid import Grid, restep
 from taiqu.core.settings.network import NetworkSettings
+from taiqu.core.stacking import Columns
 from taiqu.core.tables import NUMBER, TEXT, TIME
-from taiqu.jobs.loss.frames import Columns
 from taiqu.jobs.loss.network.curves import LEVEL_SPREAD, PHASE_SUFFIXES, PHASES, usual_level
 
 SCHEMA = {

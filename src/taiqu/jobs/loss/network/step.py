@@ -11,11 +11,11 @@ from taiqu.core.grid import midnights
 from taiqu.core.messages import Message
 from taiqu.core.settings.loss import LossSettings
 from taiqu.core.settings.network import NetworkSettings
+from taiqu.core.stacking import Columns, stacked
 from taiqu.core.step import Batch, Context, Model, Scope, Step
 from taiqu.core.tables import DATE, NUMBER, PROBLEMS, TEXT, Tables
 from taiqu.jobs.loss.balance.energy import meter_days
 from taiqu.jobs.loss.balance.step import daily_sums, lacks_meters
-from taiqu.jobs.loss.frames import Columns, stacked
 from taiqu.jobs.loss.network import operating, verdicts
 from taiqu.jobs.loss.network.audit import Audit, audit
 from taiqu.jobs.loss.network.curves import PHASES

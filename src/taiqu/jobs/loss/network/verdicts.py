@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from taiqu.core.arrays import Dates, Floats, Mask, Texts
+from taiqu.core.stacking import Columns
 from taiqu.core.tables import DATE, NUMBER, TEXT
-from taiqu.jobs.loss.frames import Columns
 from taiqu.jobs.loss.network.regression.balance import BalanceFit
 from taiqu.jobs.loss.network.regression.gains import Gains
 
