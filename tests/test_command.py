@@ -40,6 +40,19 @@ print(*sys.modules)"""
     assert not {"polars", "numpy", "lightgbm", "torch"} & set(printed.stdout.split())
 
 
+def test_forecast_and_supply_load_no_slow_package():
+    code = """import sys, taiqu
+from taiqu.simulate import Scenario, head_load, monthly_totals
+scenario = Scenario(areas=3, days=42)
+assert (taiqu.forecast(head_load(scenario)).folder / "models/forecast/trees.txt").read_bytes()
+taiqu.supply(monthly_totals(scenario))
+print(*sys.modules)"""
+    printed = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"scipy", "sklearn", "pandas", "lightgbm", "rich"} & set(printed.stdout.split())
+
+
 def test_run_does_what_the_inputs_allow_and_says_what_it_skipped(head, tmp_path):
     done = command("run", head, "--out", tmp_path / "out", "--days", 2)
     assert done.exit_code == 0

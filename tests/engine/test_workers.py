@@ -102,6 +102,17 @@ def test_a_call_that_kills_its_worker_costs_only_itself(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "3", "5"]
 
 
+def test_with_much_to_read_workers_start_at_once_and_import_ahead():
+    with Workers(Settings(workers=2)) as workers:
+        workers.expect(1000)
+        assert workers.running == 1
+        workers.expect(10**9)
+        assert workers.running == 2
+        workers.preload(["colorsys"])
+        loaded = partial(eval, "'colorsys' in __import__('sys').modules")
+        wait_for(lambda: any(workers.values([loaded] * 4, Message("fleet.reading"))))
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     """Silence is noticed in a second and a half, and a missing cluster as fast."""

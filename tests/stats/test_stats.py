@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import median_abs_deviation
 
 from taiqu.stats.bands import band_of_sum, empirical_band, uncancelled_share
-from taiqu.stats.ridge import fit_ridge
+from taiqu.stats.ridge import fit_ridge, lower_inverse
 from taiqu.stats.robust import known_median, robust_scale
 
 
@@ -41,3 +41,9 @@ def test_bands_add_in_squares_if_independent_and_in_full_if_not(correlation, rea
     share = uncancelled_share(high - low, correlation)
     p10, p90 = band_of_sum(middle.sum(), low.sum(), high.sum(), share)
     assert terms.select(p10=p10, p90=p90).row(0) == pytest.approx((30 - reach, 30 + reach))
+
+
+@pytest.mark.parametrize("size", [1, 24, 101])
+def test_a_triangle_is_inverted(size):
+    lower = np.tril(np.random.default_rng(0).random((size, size))) + 5 * np.eye(size)
+    np.testing.assert_allclose(lower_inverse(lower) @ lower, np.eye(size), atol=1e-12)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from taiqu.core.calendar import Calendar
 from taiqu.jobs.supply.history import SupplyHistory, timeline_of
-from taiqu.jobs.supply.reconcile import MEASURED, SPLIT, reconcile_days
+from taiqu.jobs.supply.reconcile import MEASURED, SPLIT, reconcile_days, rounded_kwh
 
 TIMELINE = timeline_of(Calendar(), date(2025, 6, 1), 48, 1)
 
@@ -30,3 +30,10 @@ def test_known_days_stay_and_split_months_add_up(seed, known_share, least_kwh):
     assert split.sum() > 20
     assert_allclose(TIMELINE.monthly_sum(reconciled.day_kwh)[split], month_kwh[split], atol=1e-8)
     assert least_kwh < 0 or reconciled.day_kwh.min() >= 0
+
+    rounded = rounded_kwh(history, reconciled.day_kwh)
+    assert_array_equal(rounded[known], true_kwh[known])
+    assert_allclose(*map(TIMELINE.monthly_sum, (rounded, reconciled.day_kwh)), atol=1e-8)
+    assert np.abs(rounded - reconciled.day_kwh).max() <= 0.001 * np.abs(reconciled.day_kwh).max()
+    assert least_kwh < 0 or rounded.min() >= 0
+    assert known_share > 0.5 or (rounded == rounded.astype(np.float32))[~known].mean() > 0.9

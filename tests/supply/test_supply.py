@@ -13,6 +13,8 @@ from taiqu.core.messages import InputError
 from taiqu.core.settings import Settings
 from taiqu.core.tables import SCHEMAS
 from taiqu.jobs.supply.auto import FILE, AutoSupply
+from taiqu.jobs.supply.auto.design import design_of
+from taiqu.jobs.supply.auto.regression import observe
 from taiqu.jobs.supply.history import histories
 from taiqu.jobs.supply.offices import mean_correlation, totals
 
@@ -222,6 +224,19 @@ def test_the_first_half_year_tells_of_the_second(verb, peak_day):
     kwh = two_peaks(peak_day, 12)
     found = verb("supply", flat_months(kwh[:6]), months=4).supply
     assert_allclose(found["supply_kwh"].to_numpy() / [31, 31, 30, 31], kwh[6:10], rtol=0.06)
+
+
+def test_older_days_count_as_means_and_none_is_lost(town):
+    days = town.days("2023-01-01", "2025-06-30").remove(date=date(2024, 12, 3))
+    tables = {"daily": days, "areas": days.select("area").unique()}
+    tables["weather"] = town.weather.with_columns(area=pl.lit(None, pl.String))
+    [history] = histories(tables, date(2025, 6, 1), 1, Calendar("CN"), None)
+    seen = observe(history, design_of(history), single_days=60)
+    assert len(seen.days) == 31 + 30
+    assert len(seen.months) == 16 + 12 * 4  # Months to April 2024, and then quarters of months.
+    kwh = seen.kwh(seen.day_values).sum() + seen.kwh(seen.month_values) @ seen.month_counts
+    assert kwh == pytest.approx(days["supply_kwh"].sum())
+    assert_allclose(seen.month_terms[:, 0], seen.month_mean(seen.design.terms[:, 0]))
 
 
 def test_a_fleet_in_its_first_year_pools_its_season():

@@ -38,6 +38,7 @@ class ScaledLoad:
         start = max(stop - 7 * ceil((stop - days[-7 * weeks :][0]) / 7), 0)
         self.whole, self.start, self.history = whole, start, whole.since(start)
         self.first_day, self.read_days = max(int(days[0]) - start, 0), stop - start
+        self.earlier_days = int((days < start).sum())
         self.known_stop = self.read_days * whole.per_day - int(read[stop - 1, ::-1].argmax())
         values = kw[read]
         self.scale_kw = float(np.abs(values).mean())
@@ -105,7 +106,7 @@ class LeadModel:
         values = self._ridge.values[:-1]
         leverage = np.einsum("fdh,fdh->dh", values, values) / (2 * len(values))
         days = level(np.isfinite(self.features.target)).cumsum(axis=0, dtype=np.float32)
-        days += self.load.start
+        days += self.load.earlier_days
         return (days / (days + WARM_UP_DAYS)) ** 2 / np.maximum(leverage, 1)
 
     def _weights(self, departures: Floats) -> Floats:
