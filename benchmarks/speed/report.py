@@ -97,7 +97,8 @@ def write_city(models: StoredResults, count: int, folder: Path) -> StoredResults
         (parts := folder / f"{name}.parquet").mkdir()
         rows = models.scan(name).drop(cs.ends_with("_method", "_raw", "_p10", "_p90"))
         if name == "repaired":
-            rows = rows.filter(stored.since(stored.first_day(stored.settings.report.curve_days)))
+            first = stored.first_day(stored.settings.report.curve_days)
+            rows = rows.filter(pl.col("time") >= stored.midnight(first))
         rows = rows.collect().lazy()
         for number, copies in enumerate(city.join(worst, on="area").iter_slices(30)):
             copied(rows, copies).sink_parquet(parts / f"{number}.parquet", compression="lz4")

@@ -43,5 +43,6 @@ def worded(rows: pl.DataFrame, words: Wording) -> pl.DataFrame:
     for name in CODED.keys() & rows.columns:
         if codes := rows[name].unique().drop_nulls().to_list():
             terms = {code: words.term(name, code) for code in codes}
-            rows = rows.with_columns(rows[name].replace(terms))
+            column = rows[name]
+            rows = rows.with_columns(column.replace_strict(terms, return_dtype=column.dtype))
     return rows

@@ -183,26 +183,27 @@ class Report:
         )
         write_list(rows.filter(kept.to_series()), self.words, path)
 
-    def write_page(self, path: Path, workers: Workers, *others: Callable[[], None]) -> Failures:
+    def write_page(
+        self, path: Path, workers: Workers, workbook: Path | None = None, long_tables: bool = True
+    ) -> Failures:
         """Every tab, and as many areas' views and lookups as fit. Gives the areas not drawn.
 
-        Workers that are running share this work, and the `others`.
+        Workers that are running share the work, and that of any `workbook`.
         """
         settings = self.stored.settings.report
         room_bytes = (settings.page_mb - FRAME_MB) * 1e6
         areas = self.lists["areas"]["area"].head(settings.detailed_areas).to_list()
         shares = max(min(workers.running, len(areas) // FEWEST_AREAS, MOST_SHARES), 1)
         calls: list[Callable[[], Any]] = [  # The longest first.
-            *others,
+            partial(self._from_lists, workbook, long_tables),
             *(partial(self._views, areas[n::shares], room_bytes) for n in range(shares)),
-            self._tabs,
             *(partial(self._lookups, parts, areas, LOOKUP_MB * 1e6) for parts in LOOKUPS),
         ]
         if workers.running > 1:
             done = workers.values(calls, Message("report.drawing"))
         else:
             done = [call() for call in calls]
-        *drawn, page, days, curves = done[len(others) :]
+        page, *drawn, days, curves = done
         by_area = {view.area: view for share in drawn for view in share}
         views = list(until_full((by_area[area] for area in areas), room_bytes - size(page)))
         page |= {f"area/{view.area}": view.packed for view in views}
@@ -210,6 +211,12 @@ class Report:
             page |= fitting(parts.items(), room_bytes - size(page))
         write_html(path, self.words, page)
         return {area: cause for view in views for area, cause in view.failures.items()}
+
+    def _from_lists(self, workbook: Path | None, long_tables: bool) -> Packed:
+        """The workbook and the tabs share the lists, and together need less memory."""
+        if workbook:
+            write_workbook(self.lists, workbook, long_tables)
+        return self._tabs()
 
     def _views(self, areas: Sequence[str], room_bytes: float) -> list[PackedView]:
         return list(until_full(packed_views(self.stored, areas), room_bytes))
@@ -268,11 +275,8 @@ class Report:
     def write_files(self, folder: Path, workers: Workers, long_tables: bool = True) -> Failures:
         """The page and the workbook; with `long_tables`, also those too long for the workbook."""
         stem = file_stem(self.stored.office, "report-office") if self.stored.office else "report"
-        workbook = partial(self._write_workbook, folder / f"{stem}.xlsx", long_tables)
-        return self.write_page(folder / f"{stem}.html", workers, workbook)
-
-    def _write_workbook(self, path: Path, long_tables: bool) -> None:
-        write_workbook(self.lists, path, long_tables)
+        page, workbook = (folder / f"{stem}.{end}" for end in ("html", "xlsx"))
+        return self.write_page(page, workers, workbook, long_tables)
 
     def write_office(self, office: str, folder: Path) -> list[Path]:
         """A page and a workbook with that office's data alone."""

@@ -53,7 +53,8 @@ def read_curves(stored: ResultTables, area: str, day: date | None = None) -> Rep
     if day and day < days.first:
         days = Span(first := day - timedelta(count // 2), first + timedelta(count - 1))
     scan = stored.as_stored("repaired", [area], days)
-    channels = [name for name in CHANNELS if name in scan.collect_schema()]
+    columns = scan.collect_schema()
+    channels = [name for name in CHANNELS if name in columns]
     scan = scan.select("meter", "time", *channels, *(f"{name}_source" for name in channels))
     rows, start = scan.collect(), datetime.combine(days.first, time())
     clock = rows["time"].dt.replace_time_zone(None) if stored.manifest["timezone"] else rows["time"]

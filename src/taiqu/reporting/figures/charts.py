@@ -71,9 +71,14 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def _array(values: Values) -> NDArray[Any]:
+    """Several times as fast as `np.asarray` on a short series."""
+    return values.to_numpy() if isinstance(values, pl.Series) else values
+
+
 def rounded(values: Values, digits: int) -> list[float | None]:
     """In NumPy, since a page has thousands of short series and polars is slow to start on each."""
-    array = np.asarray(values, float).round(digits) + 0.0  # Not -0.0.
+    array = np.asarray(_array(values), float).round(digits) + 0.0  # Not -0.0.
     known = np.isfinite(array)
     if known.all():
         return list(array.tolist())
@@ -84,13 +89,13 @@ def rounded(values: Values, digits: int) -> list[float | None]:
 
 def numbers(values: Values) -> list[float | None]:
     """Long curves are most of a page's bytes, so they keep only the digits that a tooltip shows."""
-    array = np.asarray(values, float)
+    array = np.asarray(_array(values), float)
     return rounded(array, 2 if len(array) > DENSE_POINTS and (np.abs(array) > 1).any() else 4)
 
 
 def along(when: Values) -> Json:
     """A trace's dates or times. Evenly spaced ones are a start and a step."""
-    times = np.asarray(when)
+    times = _array(when)
     steps = np.diff(times.astype("datetime64[ms]").astype(np.int64))
     if len(steps) and steps.min() == steps.max():
         return {"x0": str(times[0].item()), "dx": int(steps[0])}

@@ -12,6 +12,7 @@ from taiqu.reporting.words import CODED, Wording
 
 Blocks = list[Json | None]
 SHORT_ROWS = 10
+STAMP_UNITS = {"%Y-%m": "M", "%Y-%m-%d": "D", "%Y-%m-%d %H:%M": "m"}  # NumPy's.
 PROSE = (
     *("evidence", "action", "reason", "message", "shortlist", "note", "remark", "working"),
     *("customer_name", "address"),
@@ -94,7 +95,9 @@ def _column(series: pl.Series, words: Wording) -> Json:
         column |= {"digits": digits, "percent": percent, "trimmed": name in AS_GIVEN}
         values = rounded(series, digits + 2 * percent) if kind.is_float() else series.to_list()
     elif kind.is_temporal():
-        values = series.dt.to_string(stamp_format(name, kind)).to_list()
+        unit = STAMP_UNITS[stamp_format(name, kind)]
+        stamps = series.to_numpy().astype(f"datetime64[{unit}]").astype(str).tolist()
+        values = [None if stamp == "NaT" else stamp.replace("T", " ") for stamp in stamps]
     else:
         values = series.to_list()
         if name in CODED:

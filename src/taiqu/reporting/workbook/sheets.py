@@ -5,8 +5,10 @@ from datetime import date
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 
 from taiqu.core.tables import OUTCOMES
+from taiqu.engine.results.outward import RECORD
 from taiqu.reporting.columns import worded
 from taiqu.reporting.data.lists import FleetLists
 from taiqu.reporting.data.tables import count
@@ -45,6 +47,8 @@ def write_workbook(lists: FleetLists, path: Path, long_tables: bool = True) -> N
             first = _first_that_fits(lists, name)
             rows = rows.filter(pl.col(HISTORIES[name]) >= first)
             notes.append(words("workbook_from", sheet=title, first=first, whole=whole))
+        if name in HISTORIES:  # Millions of rows, with few distinct texts.
+            rows = rows.with_columns((cs.string() - cs.ends_with(RECORD)).cast(pl.Categorical))
         table = stored.collect(rows.head(UNREAD_ROWS + 1) if name == "unread" else rows)
         if name == "unread" and len(table) > UNREAD_ROWS:
             table = table.head(UNREAD_ROWS)

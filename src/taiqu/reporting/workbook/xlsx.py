@@ -17,7 +17,7 @@ from xlsxwriter.utility import xl_rowcol_to_cell
 
 SHEET_ROWS = 1_048_575  # Excel's limit, less the headings.
 CELL_CHARACTERS = 32_767
-CHUNK_ROWS = 50_000
+CHUNK_ROWS = 20_000
 EPOCH_SERIAL = 25_569  # 1970-01-01 in Excel's count of days.
 ZIP64_CELLS = 30_000_000  # A sheet with more may pass 2 GB. Excel prefers plain entries.
 A4 = 9
@@ -28,6 +28,8 @@ FILLED_SHARE = 0.9  # Of a wrapped line.
 ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {
     chr(code): f"_x{code:04X}_" for code in (*range(9), *range(11, 32), 0xFFFE, 0xFFFF)
 }
+# Text that may need an escape, or whose white space a reader might drop.
+DELICATE = r"[&<>\x00-\x1f\x{FFFE}\x{FFFF}]|_x|^\s|\s$|\s\s"
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,13 @@ def _lay_out(book: Workbook, sheet: Sheet) -> list[int]:
 
 
 def _rows_xml(sheet: Sheet, styles: Sequence[int]) -> Iterator[bytes]:
-    rows, height = sheet.rows, _height(sheet)
-    cells = [_cell(*column, s) for column, s in zip(rows.schema.items(), styles, strict=True)]
-    for start in range(0, len(rows), CHUNK_ROWS):
-        opening = pl.format('<row r="{}"{}>', pl.int_range(pl.len()) + start + 2, height)
-        row = pl.concat_str(opening, *cells, pl.lit("</row>"))
-        yield rows.slice(start, CHUNK_ROWS).select(row.str.join("").cast(pl.Binary)).item()
+    """Each row is joined once, from all its cells' pieces."""
+    for number, rows in enumerate(sheet.rows.iter_slices(CHUNK_ROWS)):
+        place = pl.int_range(pl.len()) + number * CHUNK_ROWS + 2
+        pieces = [pl.format('<row r="{}"{}>', place, _height(sheet))]
+        pieces += [piece for cell in zip(rows, styles, strict=True) for piece in _cell(*cell)]
+        row = pl.concat_str(*pieces, pl.lit("</row>"), ignore_nulls=True)
+        yield rows.select(row.str.join("").cast(pl.Binary)).item()
 
 
 def _height(sheet: Sheet) -> pl.Expr:
@@ -123,17 +126,26 @@ def _height(sheet: Sheet) -> pl.Expr:
     return pl.format(' ht="{}" customHeight="1"', points)
 
 
-def _cell(name: str, kind: pl.DataType, style: int) -> pl.Expr:
+def _cell(column: pl.Series, style: int) -> list[pl.Expr]:
     """Text is always an inline string, so it is never taken for a formula or a number."""
-    value, content = pl.col(name), "><v>{}</v>"
+    value, kind, before, after = pl.col(column.name), column.dtype, "><v>", "</v>"
+    has_blanks = column.has_nulls()
     if kind.is_temporal():
         value = value.dt.epoch("s") / 86_400 + EPOCH_SERIAL
-    elif kind.is_float():
-        value = pl.when(value.is_finite()).then(value)
+    elif kind.is_float() and not column.is_finite().all():
+        value, has_blanks = pl.when(value.is_finite()).then(value), True
     elif kind == pl.Boolean:
-        value, content = value.cast(pl.UInt8), ' t="b"' + content
+        value, before = value.cast(pl.UInt8), ' t="b"><v>'
     elif not kind.is_numeric():
-        value = value.cast(pl.String).str.head(CELL_CHARACTERS)
-        value = value.str.replace_all(r"_(x[0-9A-Fa-f]{4}_)", "_x005F_$1").str.replace_many(ESCAPES)
-        content = ' t="inlineStr"><is><t xml:space="preserve">{}</t></is>'
-    return pl.format(f'<c s="{style}"{content}</c>', value).fill_null(f'<c s="{style}"/>')
+        value, before, after = value.cast(pl.String), ' t="inlineStr"><is><t>', "</t></is>"
+        texts = column.cast(pl.String).unique().str
+        if (texts.contains(DELICATE) | (texts.len_bytes() > CELL_CHARACTERS)).any():
+            value = value.str.head(CELL_CHARACTERS)
+            value = value.str.replace_all(r"_(x[0-9A-Fa-f]{4}_)", "_x005F_$1")
+            value = value.str.replace_many(ESCAPES)
+            before = before.replace("<t>", '<t xml:space="preserve">')
+    opening, closing = pl.lit(f'<c s="{style}"{before}'), pl.lit(f"{after}</c>")
+    if not has_blanks:
+        return [opening, value, closing]
+    given = pl.when(value.is_not_null())
+    return [given.then(opening).otherwise(pl.lit(f'<c s="{style}"/>')), value, given.then(closing)]
