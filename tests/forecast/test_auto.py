@@ -159,10 +159,7 @@ def test_a_new_area_has_a_fair_forecast_and_a_wide_band():
 
 def test_a_fleets_area_still_learns_the_heat_from_before_its_recent_weeks(monkeypatch):
     monkeypatch.setattr("taiqu.jobs.forecast.auto.AREA_WEEKS", 0)
-    day = np.arange(200)
-    mean_c = np.where((day < 100) | (day == 199), 30, 15) + np.random.default_rng(0).normal(
-        0, 4, 200
-    )
+    mean_c = np.repeat([30, 15], 100) + np.random.default_rng(0).normal(0, 4, 200)
     mean_c[100:199], mean_c[199] = mean_c[100:199].clip(max=19), 32
     temp_c = np.repeat(mean_c[:, None], 24, axis=1)
     kw = household_kw(200) * (1 + 0.04 * (temp_c - 20).clip(0))
@@ -175,10 +172,7 @@ def test_the_recent_weeks_are_those_with_readings():
     kw = household_kw(100)
     kw[40:95] = np.nan
     load = ScaledLoad(history_of(kw), weeks=2)
-    assert (load.start, load.earlier_days) == (
-        29,
-        29,
-    )  # Days 30 to 39 and 95 to 98, in whole weeks.
+    assert (load.start, load.earlier_days) == (29, 29)  # 14 days read, in whole weeks.
 
 
 def factory_kw(last):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -81,12 +81,12 @@ class SupplyHistory:
     temp_c: Floats
     rain_mm: Floats
 
-    @property
+    @cached_property
     def unknown_days(self) -> Floats:
         """How many each month has."""
         return self.timeline.monthly_sum(np.isnan(self.day_kwh))
 
-    @property
+    @cached_property
     def known_kwh(self) -> Floats:
         """The sum of each month's known days."""
         return self.timeline.monthly_sum(np.nan_to_num(self.day_kwh))
@@ -96,7 +96,7 @@ class SupplyHistory:
         summed = self.timeline.monthly_sum(self.day_kwh)
         return np.where(np.isnan(self.month_kwh), summed, self.month_kwh)
 
-    @property
+    @cached_property
     def seen_months(self) -> Ints:
         """The months with any figure."""
         some_days = self.unknown_days < np.diff(self.timeline.edges)

@@ -30,6 +30,8 @@ class DayNoise:
 
     def whiten(self, values: Floats) -> Floats:
         """[day, column], turned so that its noise is independent and of unit variance."""
+        if values.shape[1] > 2 * len(values):  # The banded solver goes a column at a time.
+            return self.whiten(np.eye(len(values))) @ values
         fresh = np.array(values, order="F")
         fresh[1:] -= self.carry[:, None] * fresh[:-1]
         return self.lapack.dtbtrs(self.factor, fresh, uplo="L", overwrite_b=True)[0]
