@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from taiqu.core.area import Area
-from taiqu.core.arrays import Floats, Ints, Mask
+from taiqu.core.arrays import Floats, Ints, Mask, row_counts
 from taiqu.core.grid import Grid, restep
 from taiqu.jobs.loss.balance.energy import MISSING, meter_days
 from taiqu.jobs.loss.memo import once_per_area
@@ -137,7 +137,8 @@ def _by_day(area: Area, loads: Loads, intervals: Balance, grid: Grid) -> Balance
 
 def _usable(area: Area, loads: Loads) -> Mask:
     """The customers that were mostly read, are still in use, and have this area's voltage."""
-    usable: Mask = loads.gaps[:, ~np.isnan(loads.head_kw)].mean(axis=1) <= MOST_GAP_SHARE
+    read = ~np.isnan(loads.head_kw)
+    usable: Mask = row_counts(loads.gaps & read) <= MOST_GAP_SHARE * read.sum()
     last = slice(-IDLE_DAYS * loads.grid.per_day, None)
     usable &= ((loads.kw[:, last] != 0) & ~loads.gaps[:, last]).any(axis=1)
     if found := wiring(area):

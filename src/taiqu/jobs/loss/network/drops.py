@@ -54,7 +54,7 @@ def voltage_model(area: Area, loads: Loads) -> VoltageModel | None:
         return None
     level[~measured] = 1
     level = np.where(np.isnan(level), np.nanmean(level, axis=1, keepdims=True), level)
-    resistance, residual = fit_resistance((kw / level)[:, hours], drop[:, hours])
+    resistance, residual = fit_resistance(*(a.compress(hours, axis=1) for a in (kw / level, drop)))
     resistance = complete(resistance)
     physical = np.diag(resistance) > np.abs(resistance @ size / size.sum()) * (1 - 1 / len(kw))
     if size[measured & physical].sum() < LEAST_PHYSICAL_SHARE * size[measured].sum():
@@ -66,7 +66,7 @@ def voltage_model(area: Area, loads: Loads) -> VoltageModel | None:
 
 def _phase_mean(volts: Floats) -> Floats:
     """[meter, phase, time] as [meter, time], over the phases that each meter ever reports."""
-    reported = np.count_nonzero(~np.isnan(volts), axis=2) > 0
+    reported = ~np.isnan(volts).all(axis=2)
     total = np.where(reported[..., None], volts, 0).sum(axis=1)
     return ratio(total, reported.sum(axis=1)[:, None]).astype(np.float32)
 

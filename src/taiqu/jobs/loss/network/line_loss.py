@@ -7,7 +7,7 @@ is in 1 / kW: a drop as a share of the voltage, for each kW.
 
 import numpy as np
 
-from taiqu.core.arrays import Floats, Mask, ratio
+from taiqu.core.arrays import Floats, Mask, ratio, row_counts
 from taiqu.jobs.loss.network.regression.balance import Terms
 from taiqu.stats.matrices import symmetric_inverse
 
@@ -48,17 +48,17 @@ def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
            [0.002, 0.004]])
     """
     known = ~np.isnan(drop)
-    share = known.mean(axis=1, keepdims=True)
+    share = row_counts(known)[:, None] / known.shape[1]
     load = kw - kw.mean(axis=1, keepdims=True)
-    drop = np.where(known, drop, 0)
-    drop = known * (drop - ratio(drop.mean(axis=1, keepdims=True), share, 0))
+    drop = np.where(known, drop, 0).astype(kw.dtype)
+    drop = known * (drop - ratio(drop.mean(axis=1, keepdims=True), share, 0).astype(kw.dtype))
     # Each row of slopes is drawn towards its own mean, not towards zero.
     penalty = RIDGE_KW2 * (np.eye(len(kw)) - 0.999 / len(kw))
     covariance = symmetric_inverse(load @ load.T + penalty)
-    solver = load.T @ covariance
-    slopes = ratio(drop @ solver, share, 0)
-    residual = known * (drop - slopes @ load)
-    slopes += ratio(residual @ solver, share, 0) * (share < 1)  # Takes out what the gaps did.
+    slopes = ratio(drop @ load.T @ covariance, share, 0)
+    residual = known * (drop - slopes.astype(kw.dtype) @ load)
+    # A second pass takes out what the gaps did.
+    slopes += ratio(residual @ load.T @ covariance, share, 0) * (share < 1)
     noise = np.square(residual).mean(axis=1, keepdims=True)
     weight = ratio(share**2, (noise + 1e-12) * np.diag(covariance), 0)
     return ratio(weight * slopes + (weight * slopes).T, weight + weight.T), residual

@@ -244,7 +244,8 @@ class HourlyRegression:
 
     def _daily_products(self, loss: Floats) -> Floats:
         """[row, day]"""
-        return np.einsum("rdh,dh->rd", self._kw, loss.reshape(self._days, -1)).astype(float)
+        by_day = self._kw.transpose(1, 0, 2) @ loss.reshape(self._days, -1, 1)
+        return by_day[..., 0].T.astype(float)
 
     def _information(self, sets: Floats) -> Floats:
         """As `_step_information`. A set is a signed sum of steps, two for an interval."""
