@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
+from taiqu.core.arrays import DAY_US
 from taiqu.core.tables import Tables
 from taiqu.simulate.metering import SENTINEL
 
@@ -82,14 +83,16 @@ def collection_tables(tables: Tables) -> Tables:
 def _day_rows(readings: pl.DataFrame, channel: str, names: Sequence[str]) -> pl.DataFrame:
     """A row per meter and day, from rows in order of meter and time. Other times are left out."""
     rows = readings.select("meter", "time", channel).drop_nulls(channel)
-    day, rest = np.divmod(rows["time"].to_numpy().view(np.int64), 86_400_000_000)
-    slot, off = np.divmod(rest, 86_400_000_000 // len(names))
-    fresh = (np.diff(day, prepend=-1) != 0) | (
-        rows["meter"].ne_missing(rows["meter"].shift()).to_numpy()
-    )
-    table, kept = np.full((len(names), fresh.sum()), np.nan), off == 0
-    table[slot[kept], (fresh.cumsum() - 1)[kept]] = rows[channel].to_numpy()[kept]
-    keys = rows.filter(fresh).select("meter", date=pl.col("time").dt.date())
+    time_us, step_us = rows["time"].to_numpy().view(np.int64), DAY_US // len(names)
+    day, steps = time_us // DAY_US, time_us // step_us
+    fresh = np.diff(day, prepend=-1) != 0
+    fresh[rows["meter"].rle().struct["len"].cum_sum().to_numpy()[:-1]] = True
+    starts = np.flatnonzero(fresh)
+    line = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
+    table, kept = np.full((len(names), len(starts)), np.nan), steps * step_us == time_us
+    cells = (steps - day * len(names)) * len(starts) + line
+    table.put(cells[kept], rows[channel].to_numpy()[kept])
+    keys = rows[starts].select("meter", date=pl.col("time").dt.date())
     return keys.hstack(pl.DataFrame(dict(zip(names, table, strict=True)), nan_to_null=True))
 
 
