@@ -94,7 +94,7 @@ def compare_archives(folder: Path) -> None:
         areas = sheet.select("area", office=pl.lit("")).unique()
         with timed("archive"):
             past = history.Past.read(records)
-            known = history.compared(past.lines, lines)
+            past, known = past.of_changed(history.compared(past.lines, lines))
             history.with_past(lines, known)
             records.append(past.additions(known, areas, FIRST + timedelta(night)))
 

@@ -13,6 +13,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import WHEN
 from taiqu.engine.cache import building, digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
+from taiqu.engine.hashed import gathered
 from taiqu.engine.ingest.day_counts import SAMPLE
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.pairs import Pairs
@@ -53,14 +54,12 @@ def regrouped(
         if intake.numbers(*WHEN)
     }
     stored = {folder: intake for folder, intake in folders.items() if folder.exists()}
-    routes = router.numbered(routes, pairs)
     outdated = set(router.outdated(routes, pairs, list(stored.values())))
     kept = {folder for folder, intake in stored.items() if intake not in outdated}
     summaries = _summaries(folders, store)
     whole = {summary for summary, members in summaries.items() if kept.issuperset(members)}
     sweep(store, {folder.name for folder in kept | whole})
     router.save(routes)
-    del routes
 
     missing = {folder: intake for folder, intake in folders.items() if folder not in kept}
     # Rows that were stored before, under another archive, have left their intake.
@@ -103,10 +102,8 @@ def _read(folders: Sequence[Path], store: Path) -> Catalog:
     index, spans, totals = (
         _of_each(folders, name).collect() for name in ("index", "spans", "day_totals")
     )
-    # A column at a time, so that the index is never held twice.
     order = np.argsort(index["slot"].to_numpy(), kind="stable").astype(np.uint32)
-    columns = [index.drop_in_place(name).rechunk()[order] for name in index.columns]
-    return Catalog(store, pl.DataFrame(columns), spans, totals)
+    return Catalog(store, gathered(index, order), spans, totals)
 
 
 def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:

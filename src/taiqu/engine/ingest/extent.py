@@ -202,6 +202,8 @@ def _without_strays(table: str, days: Ints, rows: Ints) -> slice:
 
 def _whole_days(sample: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
     """The sample with `whole`, `curve` and `head`, less the meters that have been removed."""
+    meters = meters.select("series", "role", "removed")
+    meters = meters.filter(pl.col("series").is_in(sample["owner"].unique().implode()))
     lines = meters.group_by(owner="series").agg(
         head=pl.col("role").eq("head").any(),
         removed=pl.when(~pl.col("removed").has_nulls()).then(pl.max("removed")),

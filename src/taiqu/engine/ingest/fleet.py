@@ -66,7 +66,7 @@ def ingest(
     # A change that is not dated yet may be the very one that puts the balance right.
     stored = stored_by(draft, balanced and not draft.undated)
     archive = with_dated_changes(draft, stored.store, _context(inputs, stored), workers)
-    if draft.undated or not archive.meters.equals(draft.meters):
+    if draft.undated or not (archive.meters is draft.meters or archive.meters.equals(draft.meters)):
         del draft, stored
         stored = stored_by(archive, balanced)
     context = _context(inputs, stored)

@@ -6,7 +6,6 @@ for each pair: whether it has plain values of it, values before the multiplier, 
 
 import zlib
 from collections.abc import Iterable, Sequence
-from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +13,11 @@ import polars as pl
 
 from taiqu.core.arrays import Ints, Mask
 from taiqu.engine.cache import code_digest, rename, scan
+from taiqu.engine.hashed import Finder, hashes_of, own_copy
 from taiqu.engine.ingest.first_pass import KEYS, MEASURED, SOURCE
 from taiqu.engine.ingest.intake import Intake
-from taiqu.engine.ingest.threads import in_threads
 from taiqu.engine.store.index import METERED
+from taiqu.engine.threads import in_threads
 
 PLAIN, SCALED, TOTALLED = KINDS = range(3)
 HELD = "pairs.bits"
@@ -37,14 +37,14 @@ class Pairs:
 
     def __init__(self, work: Path) -> None:
         self._path = pairs_file(work)
-        self._finder = _Finder(self.ids().hash_rows().to_numpy())
+        self._finder = Finder(hashes_of(self.ids()))
 
     def ids(self) -> pl.DataFrame:
         """A row for each number."""
         return scan(self._path).collect() if self._path.exists() else pl.DataFrame(schema=KEYS)
 
-    def numbers(self, ids: pl.DataFrame) -> Ints:
-        return self._finder.find(ids.select(*KEYS).hash_rows().to_numpy())
+    def _numbers(self, ids: pl.DataFrame) -> Ints:
+        return self._finder.find(hashes_of(ids.select(*KEYS)))
 
     def add(self, intakes: Iterable[Intake]) -> None:
         """Number the keys of the intakes that were just read."""
@@ -56,9 +56,9 @@ class Pairs:
         ):
             if len(unknown := np.flatnonzero(numbers < 0)):
                 ids = keys.select(*KEYS)[unknown]
-                self._finder, firsts = self._finder.extended(ids.hash_rows().to_numpy())
-                numbers[unknown] = self.numbers(ids)
-                added.append(_own_copy(ids[firsts]))
+                self._finder, firsts = self._finder.extended(hashes_of(ids))
+                numbers[unknown] = self._numbers(ids)
+                added.append(own_copy(ids[firsts]))
             numbered = keys.select(SOURCE).with_columns(pair=numbers.astype(np.uint32))
             numbered.write_parquet(numbers_file(intake, piece), compression="lz4")
         if added:
@@ -78,15 +78,15 @@ class Pairs:
         return flat.view(bool).reshape(-1, len(KINDS))
 
     def seen(self, intakes: Sequence[Intake]) -> tuple[pl.DataFrame, pl.Series]:
-        """The pairs with readings or registers, and whether any are `scaled`; the areas with
-        totals."""
-        held, ids = self.held(intakes), self.ids()
+        """The pairs with readings or registers, each with its number as `pair` and whether any are
+        `scaled`; and the areas with totals."""
+        held, ids = self.held(intakes), self.ids().rechunk().with_row_index("pair")
         metered = ids.with_columns(scaled=held[:, SCALED]).filter(held[:, PLAIN] | held[:, SCALED])
         return metered, ids["area"].filter(held[:, TOTALLED])
 
     def _look_up(self, place: tuple[Intake, int]) -> tuple[pl.DataFrame, Ints]:
         keys = scan(place[0].keys(place[1])).collect()
-        return keys, self.numbers(keys)
+        return keys, self._numbers(keys)
 
     def _mark(self, intake: Intake) -> None:
         held = np.zeros((len(self._finder), len(KINDS)), bool)
@@ -99,41 +99,3 @@ class Pairs:
         rename(scratch, intake.folder / HELD)
         for number in intake.numbers(*METERED):
             intake.keys(number).unlink()
-
-
-class _Finder:
-    """The position of each of some distinct hashes."""
-
-    def __init__(self, hashes: Ints) -> None:
-        self._positions = np.argsort(hashes).astype(np.int32)
-        self._sorted = hashes[self._positions]
-
-    def __len__(self) -> int:
-        return len(self._sorted)
-
-    def find(self, hashes: Ints) -> Ints:
-        """-1 for one that is not among them."""
-        found = np.full(len(hashes), -1, np.int32)
-        if len(self):
-            order = np.argsort(hashes)  # A search in order is several times faster.
-            wanted = hashes[order]
-            at = np.searchsorted(self._sorted, wanted).clip(max=len(self) - 1)
-            found[order] = np.where(self._sorted[at] == wanted, self._positions[at], -1)
-        return found
-
-    def extended(self, hashes: Ints) -> tuple["_Finder", Ints]:
-        """With those that are new to it, and where each of those first comes in `hashes`."""
-        unknown = np.flatnonzero(self.find(hashes) < 0)
-        new, firsts = np.unique(hashes[unknown], return_index=True)
-        order = np.argsort(firsts)
-        positions = np.empty(len(new), np.int32)
-        positions[order] = len(self) + np.arange(len(new))
-        at, longer = np.searchsorted(self._sorted, new), copy(self)
-        longer._sorted = np.insert(self._sorted, at, new)
-        longer._positions = np.insert(self._positions, at, positions)
-        return longer, unknown[firsts[order]]
-
-
-def _own_copy(ids: pl.DataFrame) -> pl.DataFrame:
-    """A few rows of text would otherwise keep all the text of their piece in memory."""
-    return ids.select(pl.all() + "")

@@ -18,9 +18,9 @@ from taiqu.engine.ingest.first_pass import SOURCE
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.pairs import numbers_file
 from taiqu.engine.ingest.routing import Router
-from taiqu.engine.ingest.threads import in_threads
 from taiqu.engine.store.index import INDEX, METERED, NAME, read_rows
 from taiqu.engine.store.packed import EARLIEST, LATEST, Packed, changes, remove_packed
+from taiqu.engine.threads import in_threads
 from taiqu.readers.piece import DAY_UNKNOWN, SECONDARY, SIDE_UNKNOWN
 
 SORTED_CELLS = 24_000_000  # Values and runs' cells that are sorted in memory. More are merged.

@@ -10,8 +10,9 @@ import polars as pl
 
 from taiqu.core.arrays import Ints, ranges
 from taiqu.core.grid import local_clock
-from taiqu.core.tables import TEXT
+from taiqu.core.tables import DATE, TEXT, conform
 from taiqu.engine.cache import rename, scan
+from taiqu.engine.hashed import Finder, hashes_of, repeated
 from taiqu.engine.ingest.first_pass import SOURCE
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.pairs import TOTALLED, Pairs, numbers_file
@@ -20,6 +21,14 @@ from taiqu.engine.store.index import EVERYWHERE, METERED
 from taiqu.engine.store.packed import Packed
 
 PAIR = ["area", "meter"]
+ROUTES = {
+    "pair": pl.UInt32(),
+    "series": pl.UInt64(),
+    "slot": pl.UInt16(),
+    "home": pl.UInt64(),
+    "since": DATE,
+    "until": DATE,
+}
 REGISTER_LEAD = timedelta(35)  # A meter's new area has its registers from so long before it came.
 # How long after a file's last day, in UTC, a move can still touch its rows.
 REACH = {"readings": timedelta(1), "registers": REGISTER_LEAD + timedelta(1)}
@@ -32,41 +41,47 @@ def slots_of(ids: pl.Series, seed: int) -> pl.DataFrame:
 
 
 def route_table(pairs: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
-    """For each (area, meter) pair as the files give it: `series`, `slot`, `home` (its true area),
-    and the dates `since` and `until` between which its readings go there.
+    """In order of `pair`, the number of an (area, meter) pair that the files name: `series`,
+    `slot`, `home` (the hash of its true area), and the dates `since` and `until` between which
+    its readings go there.
 
     A pair has several routes only if its meter moved, or its area's head meter was replaced.
     """
     lines = meters.select("series", "slot", "installed", "role", "meter", home="area")
+    several = repeated(lines["meter"])
+    line = Finder(hashes_of(lines["meter"])).find(hashes_of(pairs["meter"]))
+    direct = (line >= 0) & ~np.append(several, True)[line]
+    owners = lines.select("series", "slot", pl.col("home").hash())[line[direct]]
+    routes = conform(owners.with_columns(pairs["pair"].filter(direct)), ROUTES)
+    if direct.all():
+        return routes
+    lines = lines.filter(pl.Series(several) | (pl.col("role") == "head"))
+    dated = conform(_dated_routes(pairs.filter(~direct), lines), ROUTES)
+    return pl.concat([routes, dated]).sort("pair", maintain_order=True)
+
+
+def _dated_routes(pairs: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     named = pairs.drop_nulls("meter")
     exact = named.join(lines, left_on=PAIR, right_on=["home", "meter"])
-    by_meter = named.join(exact, on=PAIR, how="anti").join(lines, on="meter")
+    by_meter = named.join(exact, on="pair", how="anti").join(lines, on="meter")
     heads = lines.filter(role="head").drop("meter")
     by_area = pairs.filter(pl.col("meter").is_null()).join(heads, left_on="area", right_on="home")
-    routes = pl.concat([exact, by_meter, by_area], how="diagonal").sort(
-        *PAIR, "installed", "series"
-    )
-    routes = routes.filter(pl.struct(*PAIR, "series").rle_id().is_first_distinct())
-    first = pl.struct(PAIR).rle_id().is_first_distinct()
-    since = pl.when(~first).then(pl.col("installed").fill_null(pl.date(1, 1, 1)))
-    home = pl.coalesce("home", "area")
-    return routes.select(*PAIR, "series", "slot", home=home, since=since, until=since.shift(-1))
+    routes = pl.concat([exact, by_meter, by_area], how="diagonal")
+    routes = routes.sort("pair", "installed", "series")
+    routes = routes.filter(pl.struct("pair", "series").rle_id().is_first_distinct())
+    later = ~pl.col("pair").is_first_distinct()
+    since = pl.when(later).then(pl.col("installed").fill_null(pl.date(1, 1, 1)))
+    home = pl.coalesce("home", "area").hash()
+    return routes.select("pair", "series", "slot", home=home, since=since, until=since.shift(-1))
 
 
 @dataclass(frozen=True)
 class Router:
-    """Routes rows by the `numbered` route table at `path`, which the store was built with."""
+    """Routes rows by the route table at `path`, which the store was built with."""
 
     path: Path
     seed: int
     timezone: str | None
-
-    @staticmethod
-    def numbered(routes: pl.DataFrame, pairs: Pairs) -> pl.DataFrame:
-        """With each pair's number in place of its ids, and the hash of its `home`."""
-        pair = pl.Series("pair", pairs.numbers(routes)).cast(pl.UInt32)
-        routes = routes.select(pair, "series", "slot", pl.col("home").hash(), "since", "until")
-        return routes.sort("pair", maintain_order=True)
 
     def outdated(
         self, routes: pl.DataFrame, pairs: Pairs, intakes: Sequence[Intake]
@@ -84,9 +99,7 @@ class Router:
             for a, b in ((old, routes), (routes, old))
         )
         lines = pl.concat([old, new])
-        moved = lines.filter(lines.hash_rows().is_unique()).select(
-            "pair", pl.col("since").fill_null(date.min)
-        )
+        moved = lines.filter(~repeated(lines)).select("pair", pl.col("since").fill_null(date.min))
         for intake in intakes if len(moved) else ():
             ends = (intake.last_day(table) + REACH[table] for table in METERED)
             touched = moved.filter(pl.col("since") <= max(ends))["pair"].to_numpy()

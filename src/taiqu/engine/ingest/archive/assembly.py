@@ -8,6 +8,7 @@ import polars as pl
 from taiqu.core.area import NO_AREA
 from taiqu.core.messages import Message
 from taiqu.core.tables import DATE, PROBLEMS, SCHEMAS, TEXT, Tables, agreed
+from taiqu.engine.hashed import Finder, among, gathered, hashes_of, repeated, split
 from taiqu.engine.ingest.archive import customers, history, sheets
 from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
 from taiqu.engine.ingest.archive.history import DAWN, Past
@@ -33,7 +34,7 @@ class Given:
     multiplied: bool  # Whether any meters table has a column for the multiplier.
     facts: pl.DataFrame  # A row per area.
     problems: pl.DataFrame
-    seen: pl.DataFrame  # The (area, meter) pairs that have readings.
+    seen: pl.DataFrame  # The (area, meter) pairs that have readings: see `Pairs.seen`.
     totalled: pl.Series  # The areas that have daily or monthly totals.
     spans: pl.DataFrame  # See `customers.reading_spans`.
     aliases: pl.DataFrame
@@ -46,7 +47,7 @@ class Given:
 @dataclass(frozen=True)
 class Archive:
     given: Given
-    history: pl.DataFrame  # See `history`.
+    history: pl.DataFrame  # See `history`. Of the meters that ever changed.
     meters: pl.DataFrame  # The meters table's dated lines, with `series` and `slot`.
     assumed: pl.DataFrame  # The lines that are only assumed to hold before `assumed_until`.
     areas: pl.DataFrame  # The areas table, a row for every area, with `slot`.
@@ -72,25 +73,31 @@ def build_archive(
         return [frame for intake in intakes for frame in intake.frames(name)]
 
     listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
-    rows, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
-    lines = sheets.merged_lines(history.without_outdated(rows, past.lines))
+    multiplied = any(set(RATIOS) & set(frame.columns) for frame in listings)
+    details = customers.with_details([*links, *listings])
+    lines, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
+    del listings  # A city's archive is too large to keep in several forms.
+    lines = sheets.merged_lines(history.without_outdated(lines, past.lines))
     problems = customers.stacked(frames("problems"), PROBLEMS)
     dates = {"installed": pl.col("start").dt.date(), "removed": pl.col("end").dt.date()}
+    lost = problems.filter(code="meter_lost").select(*PAIR, **dates).unique(PAIR)
+    whole = split(lines, among(lines["area"], lost["area"]))[1]  # Or a meter would seem gone.
+    past, known = past.of_changed(history.compared(past.lines, whole))
+    del whole
     given = Given(
         lines,
         dated_rows,
-        any(set(RATIOS) & set(frame.columns) for frame in listings),
+        multiplied,
         *sheets.area_facts(frames("areas")),
         *pairs.seen(intakes),
         customers.reading_spans(customers.stacked(links, customers.LINKS)),
         customers.stacked(frames("meter_aliases"), customers.ALIASES),
-        [*links, *listings],
-        problems.filter(code="meter_lost").select(*PAIR, **dates).unique(PAIR),
+        details,
+        lost,
         past,
         seed,
     )
-    whole = lines.remove(AREA.is_in(given.lost["area"].implode()))  # Or a meter would seem gone.
-    known = history.dated_by_rows(history.compared(past.lines, whole), dated_rows)
+    known = history.dated_by_rows(known, dated_rows)
     return assemble(given, known, pl.DataFrame(schema=AMENDMENTS))
 
 
@@ -98,51 +105,53 @@ def assemble(given: Given, known: pl.DataFrame, amendments: pl.DataFrame) -> Arc
     """The archive that tonight's inputs give with this history."""
     lines, seen = history.with_past(given.lines, known), given.seen
     # A meter that has left the archive is listed only for the sake of its readings.
-    wanted = pl.concat([given.lines["meter"], seen["meter"]]).drop_nulls()
-    lines, by_rows = with_dated_rows(lines.filter(METER.is_in(wanted.implode())), given.dated_rows)
+    left = known["meter"].filter(~among(known["meter"], given.lines["meter"]))
+    lines = split(lines, among(lines["meter"], left.filter(~among(left, seen["meter"]))))[1]
+    lines, by_rows = with_dated_rows(lines, given.dated_rows)
     lines, by_links = customers.with_predecessors(lines, given.spans)
     lines = _amended(lines, amendments)
-    ids = customers.other_ids(lines, given.aliases, seen["meter"])
-    seen = seen.with_columns(METER.replace(ids["alias"], ids["meter"]), given="meter")
-    default = NO_AREA
+    if len(ids := customers.other_ids(lines, given.aliases, seen["meter"])):
+        seen = seen.with_columns(METER.replace(ids["alias"], ids["meter"]))
+    default, listed, roles_given = NO_AREA, len(lines) > 0, lines["role"].count() > 0
     if not lines["area"].count() and not seen["area"].count():
         default = given.facts["area"][0] if len(given.facts) == 1 else ONLY_AREA
 
-    meters = _with_defaults(_complete(lines, seen.drop("given"), default), seen, given)
-    meters = _with_lost(meters, given.lost)
-    place = pl.when(AREA == NO_AREA).then(METER).otherwise(AREA)
-    area_ids = (
-        pl.concat([meters["area"], given.facts["area"], given.totalled]).drop_nulls().unique()
-    )
-    strays = meters.filter(AREA == NO_AREA)["meter"]
+    lines = _with_defaults(_complete(lines, seen, default), seen, given)
+    lines = _with_lost(lines, given.lost)
+    area_ids = pl.concat([lines["area"], given.facts["area"], given.totalled]).unique().drop_nulls()
+    place = lines.select(pl.when(AREA == NO_AREA).then(METER).otherwise(AREA)).to_series()
+    strays = lines["meter"].filter(lines["area"] == NO_AREA)
     slots = slots_of(pl.concat([area_ids, strays]).unique(), given.seed)
-    meters = meters.join(slots, left_on=place, right_on="id").drop("id")
-    meters = meters.sort("slot", *PAIR, "installed")
+    lines = lines.with_columns(slots["slot"][Finder(hashes_of(slots["id"])).find(hashes_of(place))])
     areas = slots.rename({"id": "area"}).filter(AREA.is_in(area_ids.implode()), AREA != NO_AREA)
     facts = given.facts.select(*SCHEMAS["areas"])
 
     notes = []
     if not given.multiplied and not given.facts["multiplier"].count() and seen["scaled"].any():
         notes.append(Message("fleet.no_multipliers"))
-    if default != NO_AREA and len(meters):
-        notes.append(Message("fleet.one_area", area=default, count=meters["meter"].n_unique()))
+    if default != NO_AREA and len(lines):
+        notes.append(Message("fleet.one_area", area=default, count=lines["meter"].n_unique()))
     if len(ids):
         notes.append(Message("archive.other_ids", count=len(ids)))
     unknown = amendments.drop_nulls("unknown_until")["meter"]
-    problems = [given.problems, _problems(meters, len(lines) > 0, unknown)]
+    problems = pl.concat([given.problems, _problems(lines, listed, unknown)], how="diagonal")
+    assumed, routes = lines.drop_nulls("assumed_until"), route_table(seen, lines)
+    lines = lines.drop("unlisted", "conflict", "valid_from", "assumed_until")
+    order = lines.select(pl.arg_sort_by("slot", *PAIR, "installed")).to_series()
+    meters = gathered(lines, order)
     tables = {
-        "customers": customers.customers_table(meters.sort("installed"), given.details),
+        "customers": customers.customers_table(meters, given.details),
         "archive_changes": changes_table(known, by_rows, by_links),
     }
     return Archive(
         given,
         known,
-        meters.drop("unlisted", "conflict", "valid_from", "assumed_until"),
-        meters.drop_nulls("assumed_until"),
+        meters,
+        assumed,
         areas.join(facts, on="area", how="left").sort("slot", "area"),
-        _routes(seen, meters),
-        bool(lines["role"].count() or seen["meter"].has_nulls()),
-        pl.concat(problems, how="diagonal"),
+        routes,
+        roles_given or seen["meter"].has_nulls(),
+        problems,
         notes,
         tables,
     )
@@ -166,18 +175,26 @@ def _amended(lines: pl.DataFrame, amendments: pl.DataFrame) -> pl.DataFrame:
 
 def _complete(lines: pl.DataFrame, seen: pl.DataFrame, default: str) -> pl.DataFrame:
     """The lines, with one more for each meter that only the readings name."""
-    heads = lines.filter(role="head").select("area")
-    headless = seen.filter(METER.is_null()).join(heads, on="area", how="anti")
-    named = pl.concat([seen.drop_nulls("meter"), headless.with_columns(meter=AREA)]).select(PAIR)
-    homes = named.group_by("meter").agg(home=agreed(AREA))
-    added = named.join(lines, on="meter", how="anti").with_columns(unlisted=True)
-    meters = pl.concat([lines, added], how="diagonal").join(homes, on="meter", how="left")
-    meters = meters.with_columns(
-        pl.coalesce("area", "home", pl.lit(default)),
-        pl.col("unlisted", "conflict", FEED_IN).fill_null(False),
-    )
-    meters = meters.drop("home").unique([*PAIR, "installed"])
-    # A later line ends the one before it.
+    unnamed, named = split(seen.select(PAIR), seen["meter"].is_null().to_numpy())
+    heads = lines["area"].filter(lines["role"] == "head")
+    headless = unnamed.filter(~among(unnamed["area"], heads)).with_columns(meter=AREA)
+    named = pl.concat([named, headless])
+    added = named.filter(~among(named["meter"], lines["meter"]))
+    meters = lines.with_columns(unlisted=False)
+    if len(added):
+        meters = pl.concat([meters, added.with_columns(unlisted=True)], how="diagonal")
+    if meters["area"].has_nulls():
+        homeless = meters["meter"].filter(meters["area"].is_null())
+        homes = named.filter(among(named["meter"], homeless)).group_by("meter").agg(agreed(AREA))
+        home = METER.replace_strict(homes["meter"], homes["area"], default=None, return_dtype=TEXT)
+        meters = meters.with_columns(pl.coalesce("area", home, pl.lit(default)))
+    meters = meters.with_columns(pl.col("conflict", FEED_IN).fill_null(False))
+    again, once = split(meters, repeated(meters["meter"]))
+    return pl.concat([once, _in_turn(again.unique([*PAIR, "installed"]))]) if len(again) else once
+
+
+def _in_turn(meters: pl.DataFrame) -> pl.DataFrame:
+    """A meter's later line ends the one before it."""
     later = meters.drop_nulls("installed").select("meter", until="installed").unique()
     meters = meters.with_columns(start=pl.col("installed").fill_null(DAWN)).sort("start")
     meters = meters.join_asof(
@@ -195,12 +212,14 @@ def _complete(lines: pl.DataFrame, seen: pl.DataFrame, default: str) -> pl.DataF
 def _with_defaults(meters: pl.DataFrame, seen: pl.DataFrame, given: Given) -> pl.DataFrame:
     """With the role and the multiplier that a meter has where its lines give none."""
     # Listed in two areas at once, while its readings do not say which.
-    twice = meters.filter(pl.struct("meter", "installed").is_duplicated())
-    twice = twice.join(seen.filter(AREA.is_null()), on="meter", how="semi")
-    ambiguous = METER.is_in(twice["meter"].implode())
+    twice = meters["meter"].filter(repeated(meters["meter", "installed"]))
+    unplaced = seen["meter"].filter(seen["area"].is_null())
+    ambiguous = METER.is_in(twice.filter(among(twice, unplaced)).implode())
     # A meter that the table omits needs no multiplier unless its values come before one.
-    scaled = seen.filter("scaled").select(pl.coalesce("meter", "area")).to_series().implode()
-    named = seen.filter("scaled")["meter"].drop_nulls().implode()
+    unlisted = meters["meter"].filter(meters["unlisted"])
+    ids = seen.select(pl.coalesce("meter", "area")).to_series()
+    own = seen["scaled"] & pl.Series(among(ids, unlisted))
+    scaled, named = ids.filter(own).implode(), seen["meter"].filter(own).drop_nulls().implode()
     plain = pl.col("unlisted") & ~METER.is_in(named)
     heads = given.facts.filter(MULTIPLIER.is_not_null() | ~pl.col("head_agreed"))
     own_head = pl.col("unlisted") & (AREA == METER) & METER.is_in(scaled)
@@ -222,18 +241,11 @@ def _with_defaults(meters: pl.DataFrame, seen: pl.DataFrame, given: Given) -> pl
 
 def _with_lost(meters: pl.DataFrame, lost: pl.DataFrame) -> pl.DataFrame:
     """A stand-in has no multiplier, which makes its area uncomputable."""
+    if lost.is_empty():
+        return meters
     flags = dict.fromkeys(("unlisted", "conflict", FEED_IN), False)
     lines = lost.with_columns(role=pl.lit("customer"), series=pl.struct(PAIR).hash(), **flags)
     return pl.concat([meters, lines], how="diagonal")
-
-
-def _routes(seen: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
-    """The route table, under the meter ids that the files have `given`."""
-    routes = route_table(seen.select(PAIR).unique(), meters)
-    if seen["meter"].equals(seen["given"]):
-        return routes
-    routes = routes.join(seen.select(*PAIR, "given"), on=PAIR, nulls_equal=True)
-    return routes.with_columns(meter="given").drop("given")
 
 
 def _problems(meters: pl.DataFrame, listed: bool, unknown_before: pl.Series) -> pl.DataFrame:
@@ -244,8 +256,8 @@ def _problems(meters: pl.DataFrame, listed: bool, unknown_before: pl.Series) -> 
         "archive.unknown_past": METER.is_in(unknown_before.implode()),
     }
     return pl.concat(
-        meters.filter(rows)
-        .select(PAIR)
+        meters[PAIR]
+        .filter(meters.select(rows).to_series())
         .unique()
         .with_columns(
             code=pl.lit(code.partition(".")[2]), message_record=pl.lit(Message(code).record())

@@ -3,6 +3,7 @@
 import polars as pl
 
 from taiqu.core.tables import DATE, NUMBER, TEXT, conform
+from taiqu.engine.hashed import among, split
 from taiqu.engine.ingest.archive.history import BASIS, DAWN, LISTED, earlier, with_earlier
 from taiqu.engine.ingest.archive.sheets import (
     AREA,
@@ -51,8 +52,9 @@ def with_dated_rows(
     the last of them. Then nothing does: the first row is taken to hold before its date too, and
     that date is the line's `assumed_until`.
     """
-    own = lines.join(changes, on="meter", how="semi")
-    others = lines.join(changes, on="meter", how="anti")
+    if changes.is_empty():
+        return lines.with_columns(assumed_until=pl.lit(None, DATE)), pl.DataFrame()
+    own, others = split(lines, among(lines["meter"], changes["meter"]))
     rows = changes.join(own, on="meter", how="semi").sort("meter", "valid_from")
     final = rows.group_by("meter").agg(pl.col(STATE).drop_nulls().last().name.suffix("_last"))
     first = rows.unique("meter", keep="first").drop("removed", "conflict")
@@ -101,6 +103,8 @@ def changes_table(history: pl.DataFrame, *others: pl.DataFrame) -> pl.DataFrame:
 
     A meter that went as another came to its customer is one row: it was `replaced`.
     """
+    if history.is_empty() and not any(map(len, others)):
+        return pl.DataFrame(schema=CHANGES)
     seen = with_earlier(history).with_columns(
         CHANGE, customer=pl.coalesce("customer", earlier("customer"))
     )

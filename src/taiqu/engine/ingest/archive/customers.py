@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import polars as pl
+import polars.selectors as cs
 
 from taiqu.core.tables import DATE, SCHEMAS, TEXT, Schema, agreed, conform
+from taiqu.engine.hashed import among, repeated, split
 from taiqu.engine.ingest.archive.sheets import AREA, DETAILS, LINE, METER
 from taiqu.engine.store.index import NAME
 
@@ -34,6 +36,8 @@ def with_predecessors(
     The old meter's readings carry the new one's customer number, and end where the new one's
     begin. It is taken to have had the same area, role and multiplier, up to `assumed_until`.
     """
+    if spans.is_empty():
+        return lines, pl.DataFrame()
     lines = lines.join(spans, on="meter", how="left", suffix="_read").with_columns(
         customer=pl.coalesce("customer", "customer_read")
     )
@@ -74,18 +78,28 @@ def with_predecessors(
 def other_ids(lines: pl.DataFrame, aliases: pl.DataFrame, named: pl.Series) -> pl.DataFrame:
     """`alias` and `meter`, for each id of `named` that is no listed meter but stands for just one:
     as its customer number, or as another number that the archive gives it."""
-    unlisted = named.drop_nulls().unique()
-    unlisted = unlisted.filter(~unlisted.is_in(lines["meter"].implode()))
-    numbers = lines.remove(role="generator").select("meter", alias="customer")
-    known = pl.concat([numbers, aliases.join(lines, on="meter", how="semi")])
+    unlisted = named.filter(~among(named, lines["meter"])).drop_nulls().unique()
+    if unlisted.is_empty() or lines.is_empty():
+        return pl.DataFrame(schema=ALIASES)
+    numbers = lines.select("meter", "role", alias="customer").remove(role="generator").drop("role")
+    known = pl.concat([numbers, aliases.filter(among(aliases["meter"], lines["meter"]))])
     known = known.filter(pl.col("alias").is_in(unlisted.implode())).unique()
     return known.filter(pl.col("alias").is_unique())
 
 
+def with_details(sheets: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """What `customers_table` needs of the sheets that give names or addresses."""
+    given = (sheet for sheet in sheets if set(DETAILS) & set(sheet.columns))
+    return [sheet.select(cs.by_name(*CUSTOMER, "file", require_all=False)) for sheet in given]
+
+
 def customers_table(meters: pl.DataFrame, sheets: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Each meter's customer number, with the name and the address that `sheets` give it."""
-    rows = meters.unique("meter", keep="last").select("meter", "customer")
-    if not (sheets := [sheet for sheet in sheets if set(DETAILS) & set(sheet.columns)]):
+    rows = meters.select("meter", "customer", "installed")
+    again, once = split(rows, repeated(rows["meter"]))
+    latest = again.sort("installed").unique("meter", keep="last")
+    rows = pl.concat([once, latest]).drop("installed")
+    if not sheets:
         return conform(rows, CUSTOMER)
     details = stacked(sheets, CUSTOMER | {"file": NAME}).sort("file", maintain_order=True)
     # A later file is the newer export. A replaced meter has its customer's details.

@@ -14,6 +14,7 @@ from taiqu.core.messages import Message
 from taiqu.core.step import Context
 from taiqu.core.tables import DATE
 from taiqu.engine.execution.workers import Workers
+from taiqu.engine.hashed import among
 from taiqu.engine.ingest.archive.assembly import AMENDMENTS, Archive, assemble
 from taiqu.engine.ingest.archive.balance import DAY, Balances
 from taiqu.engine.ingest.archive.energy import daily_energies
@@ -108,7 +109,8 @@ def _superseded(meters: pl.DataFrame, pending: pl.DataFrame, span: Span) -> pl.D
     link = ["area", "customer", "role"]
     new = meters.filter(added | pl.col("installed").is_between(span.first, span.last, "right"))
     new = new.select(*link, successor="meter", start="installed")
-    old = meters.filter(pl.col("removed").is_null()).join(new, on=link)
+    old = meters.filter(among(meters[link], new[link]))
+    old = old.filter(pl.col("removed").is_null()).join(new, on=link)
     old = old.remove((pl.col("successor") == METER) | (pl.col("installed") >= pl.col("start")))
     start = pl.col("start").fill_null(span.last)
     return old.select(

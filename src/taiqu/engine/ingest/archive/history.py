@@ -13,6 +13,7 @@ import polars as pl
 
 from taiqu.core.records import RECORDS, RUNS, WHOLE, run_days, unsaved_run
 from taiqu.core.tables import DATE, TEXT, Tables, conform
+from taiqu.engine.hashed import among, own_copy, repeated, split
 from taiqu.engine.ingest.archive.sheets import AREA, LINE, METER, RATIOS, STATE, VALID_FROM
 from taiqu.engine.records.database import Records
 
@@ -46,17 +47,25 @@ class Past:
 
     lines: pl.DataFrame
     runs: pl.DataFrame
+    news: tuple[bytes, ...] | None = None  # After `of_changed`: the other meters' new lines.
 
     @staticmethod
     def read(records: Records | None) -> "Past":
         lines = pl.DataFrame(schema=HISTORY)
         if records is None:
             return Past(lines, pl.DataFrame(schema=RUNS))
-        parts = [pl.read_parquet(blob) for blob in records.read("archives")["lines"]]
-        if len(parts) > 1:  # The first part is large, and few of its lines are revised.
-            later = pl.concat(parts[1:]).unique(KEY, keep="last")
-            parts = [parts[0].join(later, on=KEY, how="anti"), later]
-        return Past(pl.concat([lines, *parts]), records.read("archive_runs"))
+        lines = pl.concat([lines, *map(pl.read_parquet, records.read("archives")["lines"])])
+        revised, others = split(lines, repeated(lines[KEY]))
+        lines = pl.concat([others, revised.unique(KEY, keep="last")])
+        return Past(lines, records.read("archive_runs"))
+
+    def of_changed(self, history: pl.DataFrame) -> tuple["Past", pl.DataFrame]:
+        """Both with only the few meters that ever changed. The others need no dating."""
+        meters = history.filter(NUMBER == 1)["meter"]
+        changed, others = split(history, among(history["meter"], meters))
+        news = None if history.is_empty() else self._blobs(others)
+        lines = own_copy(self.lines.filter(among(self.lines["meter"], meters)))
+        return Past(lines, self.runs, news), own_copy(changed)
 
     def last_day(self, areas: pl.DataFrame) -> date | None:
         """The last day on which these areas' archive was compared."""
@@ -64,22 +73,26 @@ class Past:
 
     def additions(self, history: pl.DataFrame, areas: pl.DataFrame, day: date) -> Tables:
         """The rows that bring the records up to `history`. A run for an earlier day adds none."""
-        if history.is_empty() or day < (self.last_day(areas) or day):
+        if self.news is None or day < (self.last_day(areas) or day):
             return {}
-        news = history.join(self.lines, on=list(HISTORY), how="anti", nulls_equal=True).sort(KEY)
-        blobs = []
-        for part in news.iter_slices(LINES_PER_BLOB):
-            part.write_parquet(blob := BytesIO())
-            blobs.append((day, blob.getvalue()))
+        blobs = [(day, blob) for blob in (*self.news, *self._blobs(history))]
         return {
             "archives": pl.DataFrame(blobs, RECORDS["archives"], orient="row"),
             "archive_runs": unsaved_run(self.runs, areas, day),
         }
 
+    def _blobs(self, history: pl.DataFrame) -> tuple[bytes, ...]:
+        """The lines that the records lack, as Parquet."""
+        news, blobs = history.filter(~among(history.select(*HISTORY), self.lines)), []
+        for part in news.iter_slices(LINES_PER_BLOB):
+            part.sort(KEY).write_parquet(blob := BytesIO())
+            blobs.append(blob.getvalue())
+        return tuple(blobs)
+
 
 def _last_lines(history: pl.DataFrame) -> pl.DataFrame:
     followed = history.filter(NUMBER > 0).select("meter", NUMBER - 1)
-    return history.join(followed, on=KEY, how="anti")
+    return split(history, among(history[KEY], followed))[1]
 
 
 def without_outdated(rows: pl.DataFrame, past: pl.DataFrame) -> pl.DataFrame:
@@ -88,8 +101,11 @@ def without_outdated(rows: pl.DataFrame, past: pl.DataFrame) -> pl.DataFrame:
     The old rows are those that the history has seen; a row that it has not seen is newer still.
     """
     undated = pl.col("installed").is_null() | (pl.col("installed").n_unique().over("meter") == 1)
-    twice = rows.filter(METER.is_duplicated()).drop_nulls(STATE).filter(undated)
-    seen = past.filter(LISTED).join(twice, on="meter", how="semi")
+    twice = rows.filter(repeated(rows["meter"])).drop_nulls(STATE)
+    if twice.is_empty() or past.is_empty():
+        return rows
+    twice = twice.filter(undated)
+    seen = past.filter(among(past["meter"], twice["meter"])).filter(LISTED)
     seen = seen.group_by("meter", *STATE).agg(pl.max("number"))
     twice = twice.join(seen, on=["meter", *STATE], how="left")
     newest = NUMBER.fill_null(2**62).max().over("meter")
@@ -102,11 +118,18 @@ def compared(past: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     An area that tonight's archive leaves out is taken to be unchanged. A meter with several lines
     states its own past, and is not followed.
     """
+    tonight = split(lines, repeated(lines["meter"]))[1].select("meter", *FACTS)
+    if past.is_empty():
+        return conform(tonight.with_columns(number=0, listed=True), HISTORY)
     last = _last_lines(past)
-    tonight = lines.filter(METER.is_unique()).select("meter", *FACTS)
+    known_area = AREA.is_in(last["area"].unique().implode())
+    # Nearly all lines are as they were, and stay as the past has them.
+    old, new = last.select("meter", *FACTS, "listed"), tonight.with_columns(listed=True)
+    last, tonight = last.filter(~among(old, new)), tonight.filter(~among(new, old))
+    if last.is_empty() and tonight.is_empty():
+        return past
     both = tonight.join(last, on="meter", how="left", suffix="_before")
     differs = pl.any_horizontal(pl.col(name) != earlier(name) for name in STATE)
-    known_area = AREA.is_in(last["area"].unique().implode())
     areas = lines["area"].unique().implode()
     renumbered = (~known_area & ~earlier("area").is_in(areas)).fill_null(False)
     changed = (differs & ~renumbered) | ~LISTED | (NUMBER.is_null() & known_area)
@@ -122,10 +145,10 @@ def compared(past: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     absent = new.filter(NUMBER.is_null()).select("meter", number=0, listed=False)
     new = new.select("meter", *FACTS, NUMBER.fill_null(0) + 1, listed=True, settled=False)
     gone = last.filter(LISTED, AREA.is_in(areas))
-    gone = gone.join(lines, on="meter", how="anti")
+    gone = gone.filter(~among(gone["meter"], lines["meter"]))
     gone = gone.select("meter", "customer", NUMBER + 1, listed=False, settled=False)
     # A change is final once another follows it.
-    older = past.join(same, on=KEY, how="anti").with_columns(
+    older = split(past, among(past[KEY], same[KEY]))[1].with_columns(
         settled=pl.col("settled") | METER.is_in(pl.concat([new["meter"], gone["meter"]]).implode())
     )
     parts = (older, same, absent, new, gone)
@@ -146,6 +169,8 @@ def with_earlier(history: pl.DataFrame) -> pl.DataFrame:
 
 def dated_by_rows(history: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     """Date the changes that a dated row or an installation date speaks of. These overrule."""
+    if history.is_empty():
+        return history
     own = with_earlier(history).filter(LISTED)
     later = earlier("valid_from").fill_null(DAWN) < VALID_FROM
     installed = own.filter(pl.col("installed") > earlier("installed").fill_null(DAWN))
@@ -171,10 +196,12 @@ def with_past(lines: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
     Until it is dated, a meter that was added counts from the start, and any other change waits.
     So the readings stay where they were stored while the change is being dated.
     """
-    changed = history.filter(NUMBER == 1).select("meter")
+    if history.is_empty():
+        return lines
+    changed, areas = history.filter(NUMBER == 1).select("meter"), lines["area"].unique().implode()
+    lines, others = split(lines, among(lines["meter"], changed["meter"]))
     changed = changed.join(lines.filter(METER.is_duplicated()), on="meter", how="anti")
     own = history.join(changed, on="meter", how="semi").sort(KEY)
-    areas = lines["area"].unique().implode()
     gone = own.filter(~LISTED.last().over("meter"), AREA.is_in(areas))
     own = own.filter(METER.is_in(pl.concat([lines["meter"], gone["meter"]]).implode()))
     is_last = NUMBER.max().over("meter") == NUMBER
@@ -193,4 +220,4 @@ def with_past(lines: pl.DataFrame, history: pl.DataFrame) -> pl.DataFrame:
         removed=pl.min_horizontal("removed", end),
         valid_from=pl.lit(None, DATE),
     )
-    return pl.concat([lines.join(changed, on="meter", how="anti"), own.select(*LINE)])
+    return pl.concat([others, lines.join(changed, on="meter", how="anti"), own.select(*LINE)])

@@ -8,6 +8,7 @@ import polars as pl
 
 from taiqu.core.messages import Message
 from taiqu.core.tables import NUMBER, SCHEMAS, TEXT, agreed, conform
+from taiqu.engine.hashed import among, repeated, split
 from taiqu.engine.ingest.routing import PAIR
 from taiqu.readers.piece import FEED_IN
 
@@ -26,8 +27,10 @@ AREA_FACTS = {**SCHEMAS["areas"], "multiplier": NUMBER}  # The last is its head 
 
 def sheet_rows(sheets: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The distinct rows of all meters tables, and whether each one's sheet has `dates`."""
-    frames = map(_plain, [pl.DataFrame(schema=SCHEMAS["meters"]), *sheets])
-    return pl.concat(frames).drop_nulls("meter").unique()
+    frames = map(_plain, sheets or [pl.DataFrame(schema=SCHEMAS["meters"])])
+    rows = pl.concat(frames).drop_nulls("meter")
+    again, once = split(rows, repeated(rows["meter"]))
+    return pl.concat([once, again.unique()]) if len(again) else once
 
 
 def _plain(sheet: pl.DataFrame) -> pl.DataFrame:
@@ -50,10 +53,12 @@ def split_changes(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
     A meter with only dated rows is listed by the first of them.
     """
+    if not rows["valid_from"].count():
+        return rows, pl.DataFrame(schema=LINE)
     dated = rows.drop_nulls("valid_from")
     first = dated.filter(VALID_FROM.min().over("meter") == VALID_FROM)
     undated = rows.filter(VALID_FROM.is_null())
-    listing = pl.concat([undated, first.join(undated, on="meter", how="anti")])
+    listing = pl.concat([undated, first.filter(~among(first["meter"], undated["meter"]))])
     differ = pl.any_horizontal(pl.col(STATE).drop_nulls().n_unique() > 1)
     changes = dated.group_by("meter", "valid_from").agg(
         agreed(pl.col("area", *RATIOS)), pl.max("removed"), conflict=differ
@@ -63,8 +68,9 @@ def split_changes(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def merged_lines(rows: pl.DataFrame) -> pl.DataFrame:
     """A line per meter, area and installation date."""
-    alone = METER.is_unique()
-    single, lines = rows.filter(alone), rows.remove(alone)
+    lines, single = split(rows, repeated(rows["meter"]))
+    if lines.is_empty():
+        return single.select(*LINE)
     # A line that gives no area or date adds its columns to the lines that do.
     lines = lines.with_columns(AREA.fill_null(agreed(AREA).over("meter")))
     lines = lines.with_columns(pl.col(FEED_IN).min().over("meter"))  # Sales outrank feed-in.
@@ -102,7 +108,9 @@ def area_facts(sheets: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFra
     )
     facts = facts.with_columns(multiplier=pl.when("head_agreed").then(MULTIPLIER))
     problems = []
-    for name in (name for name in names if name != "customers"):  # That count changes by the day.
+    rows = rows.filter(repeated(rows["area"]))
+    # The count of customers changes by the day.
+    for name in (name for name in names if name != "customers" and rows[name].count()):
         given = rows.drop_nulls(name)
         disputed = given.filter(pl.col(name).n_unique().over("area") > 1).group_by("area")
         values = disputed.agg(pl.col(name).unique().sort(), pl.last("file"), used=pl.last(name))
