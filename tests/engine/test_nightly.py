@@ -44,7 +44,7 @@ def test_a_new_day_leaves_the_older_months_alone(export, tmp_path, spy):
     assert [first for step, first in spy["work"] if step == "repair"] == [date(2025, 4, 1)]
     assert "stored repair model" in nightly.summary()
     shutil.copytree(out / "models", fresh / "models")
-    assert_same_results(nightly, taiqu.run(inputs, out=fresh, workers=1), but_for_estimates=True)
+    assert_same_results(nightly, taiqu.run(inputs, out=fresh, workers=1))
 
 
 def test_a_new_model_leaves_the_closed_months_to_the_one_before(export, tmp_path, spy):

@@ -7,7 +7,7 @@ import pytest
 
 import taiqu
 from taiqu.core.calendar import Span
-from taiqu.engine.execution import publish
+from taiqu.engine.execution import plan, publish
 from taiqu.engine.results import parts
 from taiqu.engine.slots import slot_of
 
@@ -19,6 +19,7 @@ def test_slots_never_change():
 
 @pytest.mark.parametrize("merged", [True, False])
 def test_an_area_is_read_from_its_own_parts_alone(export, tmp_path, monkeypatch, merged):
+    monkeypatch.setattr(plan, "SMALL_FLEET_AREAS", 0)
     monkeypatch.setattr(publish, "ONE_FILE_ROWS", 1000)
     monkeypatch.setattr(parts, "MERGED_ROWS", 4000)
     monkeypatch.setattr(parts, "SMALL_ROWS", 10**6 * merged)

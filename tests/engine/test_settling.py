@@ -1,4 +1,4 @@
-"""A night makes only the open pentads again, and weekly steps only on a batch's turn."""
+"""In a large fleet a night makes only the open pentads again, and weekly steps take turns."""
 
 import shutil
 from datetime import date, datetime, timedelta
@@ -15,6 +15,11 @@ from taiqu.core.step import Scope, Step
 from taiqu.engine.execution import plan, tasks
 from taiqu.engine.slots import SLOTS
 from taiqu.jobs import check
+
+
+@pytest.fixture(autouse=True)
+def large_fleet(monkeypatch):
+    monkeypatch.setattr(plan, "SMALL_FLEET_AREAS", 0)
 
 
 @pytest.fixture
@@ -55,6 +60,19 @@ def test_nothing_settles_in_a_short_history(export, tmp_path):
     assert nightly.read("repaired").equals(fresh.read("repaired"))
 
 
+def test_settled_pentads_have_the_rows_and_readings_of_a_fresh_run(export, tmp_path):
+    """A meter falls silent for good, so its gap passes the limit in pentads that had settled."""
+    options = {"workers": 1, "repair": {"longest_gap_days": 9}}
+    silent = (pl.col("meter") == "area1-2") & (pl.col("time") >= datetime(2025, 2, 4))
+    for first, end in ((0, 37), (37, 38), (38, 40)):
+        for file in (inputs := export(first, end, days=40)).glob(f"*-{first}.parquet"):
+            pl.read_parquet(file).remove(silent).write_parquet(file)
+        nightly = taiqu.repair(inputs, out=tmp_path / "out", **options)
+    assert set(nightly.read("repaired").filter(silent)["kw_source"]) == {"missing"}
+    fresh = taiqu.repair(inputs, out=tmp_path / "fresh", **options)
+    assert_same_results(nightly, fresh, but_for_estimates=True)
+
+
 def test_a_late_reading_replaces_a_settled_estimate(export, tmp_path, made):
     inputs, out = export(end=38), tmp_path / "out"
     rows = pl.read_parquet(inputs / "readings-0.parquet").drop_nulls()
@@ -85,7 +103,6 @@ def test_an_earlier_as_of_keeps_no_estimate_that_saw_later_days(export, tmp_path
 
 
 def test_nights_with_turns_give_the_figures_of_a_fresh_run(export, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "ROTATING_AREAS", 0)
     monkeypatch.setattr(plan, "TURN_DAYS", 2)
     options = {"workers": 1, "recent_days": 35}
     taiqu.loss(export(0, 50, days=53), out=tmp_path / "out", **options)
@@ -125,7 +142,6 @@ def test_a_weekly_step_runs_on_its_turn_and_a_nightly_one_reads_it(export, tmp_p
         reads=("turns",),
     )
     monkeypatch.setattr(check, "STEPS", (reader,))
-    monkeypatch.setattr(plan, "ROTATING_AREAS", 0)
     options = {"out": tmp_path / "out", "workers": 1, "recent_days": 14}
     taiqu.check(export(0, 30, days=38), **options)
     ran.clear()

@@ -20,7 +20,7 @@ import taiqu
 from taiqu import reporting
 from taiqu.core.messages import Message
 from taiqu.core.settings import Settings
-from taiqu.engine.execution import pools
+from taiqu.engine.execution import plan, pools
 from taiqu.engine.execution.workers import WorkerDiedError, Workers
 from taiqu.jobs import check
 from taiqu.reporting.page import drawing
@@ -232,6 +232,7 @@ def test_an_area_that_fails_in_one_pentad_costs_no_other_area_a_row(export, tmp_
                 raise ZeroDivisionError
             yield table
 
+    monkeypatch.setattr(plan, "SMALL_FLEET_AREAS", 0)
     with monkeypatch.context() as patch:
         patch.setattr(check, "readings_tables", poisoned)
         results = taiqu.check(inputs, out=out, workers=1)

@@ -18,7 +18,7 @@ TODAY = START.date() + timedelta(DAYS - 1)
 @pytest.fixture
 def feeder(monkeypatch):
     """Its third meter has always read 8% low, which only the audit can tell."""
-    monkeypatch.setattr(plan, "ROTATING_AREAS", 0)
+    monkeypatch.setattr(plan, "SMALL_FLEET_AREAS", 0)
     feeder = Feeder(days=DAYS)
     feeder.kw[2] *= 0.92
     return feeder

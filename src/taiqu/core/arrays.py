@@ -21,7 +21,7 @@ DAY = 24 * HOUR
 
 def ratio(top: Floats | Ints, bottom: Floats | Ints, otherwise: float = np.nan) -> Floats:
     """`top / bottom`, and `otherwise` where `bottom` is zero."""
-    result = np.full(np.broadcast_shapes(top.shape, bottom.shape), float(otherwise))
+    result = np.full(np.broadcast(top, bottom).shape, float(otherwise))
     return np.divide(top, bottom, out=result, where=bottom != 0)
 
 

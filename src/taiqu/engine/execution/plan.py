@@ -21,7 +21,7 @@ TOTALS_BATCH_AREAS = 128
 PENTAD_DAYS, PENTADS = 5, 6  # A month's last pentad has its remaining 3 to 6 days.
 TURN_DAYS = 8  # A power of two, so that halving the slots parts the turns.
 LATE_DAYS = 2  # Most late readings have come by then, and so do not cause a second turn.
-ROTATING_AREAS = 64  # A fleet of no more takes little time even with every step on every night.
+SMALL_FLEET_AREAS = 64  # So few take little time even if all open work is done each night.
 SAMPLE_ROWS = 4_000_000
 
 
@@ -56,9 +56,13 @@ def pentads(period: Span) -> list[Span]:
     return [Span(each[0], each[-1]) for _, group in groups for each in [list(group)]]
 
 
+def is_large(store: Store) -> bool:
+    return len(store.areas) > SMALL_FLEET_AREAS
+
+
 def rotates(store: Store, span: Span, settings: Settings) -> bool:
     """Whether batches take turns at the weekly steps. A short history has no days to spare."""
-    return len(store.areas) > ROTATING_AREAS and len(span) > settings.recent_days
+    return is_large(store) and len(span) > settings.recent_days
 
 
 def last_turn(slots: range, today: date) -> date:

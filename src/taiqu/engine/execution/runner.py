@@ -149,8 +149,8 @@ class Runner:
                 dates = context.span
             else:
                 dates = (context.span, context.as_of, context.last_month, turn.settings.as_of)
-            in_pentads = isinstance(step.run, Segmented) and period == periods[-1][0]
-            segments = plan.pentads(period) if in_pentads else [period]
+            settles = isinstance(step.run, Segmented) and plan.is_large(self.fleet.store)
+            segments = plan.pentads(period) if settles and period == periods[-1][0] else [period]
             key = digest(setup, files, dates, period, window)
             work = Work(step, context, model, period, segments, digest(setup, files), (), key)
             yield Draft(window, work)

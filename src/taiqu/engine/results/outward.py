@@ -14,6 +14,7 @@ from taiqu.core.tables import TEXT, TIME
 
 RECORD = "_record"
 GROUP_ROWS = 250_000  # With fewer, an area is read sooner, but the dictionaries take more space.
+SAMPLE_ROWS, MOST_DISTINCT_SHARE = 10_000, 0.8
 FILTERED_BY = ("area", "time", "date", "month")  # Only these are worth their statistics.
 IDS_AS_TEXT = cs.by_name("area", "meter", require_all=False).cast(TEXT)
 
@@ -53,7 +54,7 @@ def write_table(table: pl.DataFrame, path: Path) -> pl.Schema:
     options = {
         "compression": "zstd",
         "compression_level": 1,
-        "use_dictionary": [name for name, kind in table.schema.items() if kind != pl.Datetime],
+        "use_dictionary": [column.name for column in table if _repeats(column)],
         "write_statistics": [name for name in FILTERED_BY if name in table.columns],
         "write_batch_size": 65_536,
         "max_rows_per_page": GROUP_ROWS,
@@ -63,6 +64,14 @@ def write_table(table: pl.DataFrame, path: Path) -> pl.Schema:
         out.write_table(rows, GROUP_ROWS)
         out.add_key_value_metadata({"ARROW:schema": b64encode(empty.to_arrow().schema.serialize())})
     return empty.schema
+
+
+def _repeats(column: pl.Series) -> bool:
+    """Whether a dictionary would pay. It does not for stamps, or for cumulative registers."""
+    if column.dtype != pl.Float64:
+        return column.dtype != pl.Datetime
+    first = column.head(SAMPLE_ROWS)
+    return first.n_unique() < MOST_DISTINCT_SHARE * len(first)
 
 
 def inward(table: pl.LazyFrame) -> pl.LazyFrame:
