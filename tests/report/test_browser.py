@@ -1,5 +1,6 @@
 """The page in a real Chromium. The `page` fixture watches for errors and requests."""
 
+import base64
 import re
 
 import polars as pl
@@ -119,6 +120,10 @@ def test_a_finding_leads_to_its_evidence(page, demo):
     expect(card).to_contain_text(finding["evidence"])
     expect(card.locator(".legend")).to_contain_text(f"Meter {finding['meter']}")
     expect(page.locator(".plot:not(.js-plotly-plot)")).to_have_count(0)
+    cells = demo.plot("map", finding["area"]).data[0].z["bdata"]
+    lines = traces(page, "Measured, estimated and missing")[0]["z"]
+    assert bytes(cell for line in lines for cell in line) == base64.b64decode(cells)
+    assert {len(line) for line in lines} == {14 * 96}
     curves = page.locator(".card", has_text="Repaired curves")
     menu = curves.locator("select").last
     menu.select_option(next(o for o in menu.locator("option").all_inner_texts() if "Voltage" in o))

@@ -18,6 +18,8 @@ from taiqu.core.messages import InputError, Message
 from taiqu.core.settings import validated
 from taiqu.engine.results.opened import StoredResults
 from taiqu.reporting import Report, page_name
+from taiqu.reporting.data.tables import gapless
+from taiqu.reporting.notebook import plot
 from taiqu.reporting.workbook import xlsx
 from taiqu.reporting.workbook.sheets import write_workbook
 
@@ -61,6 +63,46 @@ def test_a_long_sheet_is_split_and_a_shortened_history_says_so(totals, tmp_path,
     assert "Daily loss starts at 2025-01-03" in sheet(path, "About").item(0, 0)
     files = sorted((tmp_path / "report-loss.xlsx").iterdir())
     assert [len(pl.read_excel(file)) for file in files] == [5, 3]
+
+
+def test_a_night_leaves_a_long_table_to_the_report_command(totals, tmp_path):
+    settings = validated(totals.manifest["settings"] | {"report": {"workbook_rows": 5}})
+    write_workbook(Report(totals, settings).lists, path := tmp_path / "a.xlsx", long_tables=False)
+    assert list(tmp_path.iterdir()) == [path]
+    assert "taiqu report DIR writes the whole table" in sheet(path, "About").item(0, 0)
+
+
+def test_gaps_get_empty_rows_and_repeats_are_dropped():
+    months = [date(2025, 4, 1), date(2025, 1, 1), date(2025, 1, 1), date(2025, 2, 1)]
+    rows = gapless(pl.DataFrame({"month": months, "kwh": [4, 1, 9, 2]}), "month", "1mo")
+    assert rows.rows() == [(date(2025, n, 1), kwh) for n, kwh in enumerate([1, 2, None, 4], 1)]
+
+
+def test_a_load_that_stopped_early_still_shows_its_last_week(totals, tmp_path):
+    hours = pl.datetime_range(datetime(2024, 12, 1), datetime(2025, 1, 4, 23), "1h", eager=True)
+    load = pl.DataFrame({"area": ["A", "B"]}).join(hours.to_frame("time"), how="cross")
+    load = load.with_columns(kw=1.0, estimated=False, step_minutes=60)
+    load = load.remove((pl.col("area") == "B") & (pl.col("time") >= datetime(2024, 12, 20)))
+    results = stored(tmp_path, totals.manifest, {"load": load})
+    curves = [plot(results, "forecast", area, None, "en").data[0] for area in "AB"]
+    assert [(one.x0[:10], len(one.y)) for one in curves] == [
+        ("2024-12-29", 168),
+        ("2024-12-13", 168),
+    ]
+
+
+def test_voltage_is_drawn_from_measured_values_by_the_hour(totals, tmp_path):
+    times = [datetime(2025, 1, 4, hour, minute) for hour in (0, 2) for minute in (0, 30)]
+    sources = ["measured"] * 7 + ["estimated"]
+    repaired = pl.DataFrame({"area": "A", "meter": ["h"] * 4 + ["c"] * 4, "time": times * 2})
+    repaired = repaired.with_columns(
+        volts=pl.Series([230.0, 232, 228, 229, 220, 221, 215, 100]), volts_source=pl.Series(sources)
+    )
+    meters = pl.DataFrame({"area": "A", "meter": ["h", "c"], "role": ["head", "customer"]})
+    results = stored(tmp_path, totals.manifest, {"repaired": repaired, "meters": meters})
+    spread, head = plot(results, "voltage", "A", None, "en").data
+    assert (list(spread.base), spread.y) == ([220, None, 215], (12, None, 14))
+    assert head.y == (231, None, 228.5)
 
 
 def test_the_worst_areas_get_the_detail_and_all_are_listed(totals, tmp_path):

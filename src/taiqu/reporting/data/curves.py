@@ -1,5 +1,7 @@
-"""One area's rows of `repaired`, as arrays. That table may hold billions of rows, so an area's are
-read once, from only the parts that can hold them."""
+"""One area's rows of `repaired`, as arrays.
+
+That table may hold billions of rows. An area's are read once, from only the parts that hold them.
+"""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -21,7 +23,7 @@ SOURCE = pl.Enum(STATES[MEASURED:])
 class RepairedRows:
     """The arrays have an entry for each meter and time."""
 
-    meters: list[str]
+    meters: list[str]  # In order.
     start: datetime  # The first midnight, on the local clock.
     meter: Ints  # A place in `meters`.
     minutes: Ints  # Since `start`.
@@ -64,6 +66,7 @@ def read_curves(stored: ResultTables, area: str, day: date | None = None) -> Rep
     lengths, ids = rows["meter"].rle().struct.unnest()
     meters, numbers = np.unique(ids.to_list(), return_inverse=True)
     meter = numbers.astype(np.int32).repeat(lengths.cast(pl.Int64).to_numpy())[kept]
+    # A meter may have rows in the parts, and none on these days.
     present = np.zeros(len(meters), bool)
     present[meter[run_starts(meter)]] = True
     if not present.all():

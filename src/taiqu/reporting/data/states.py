@@ -49,7 +49,8 @@ def curve_states(rows: RepairedRows, days: int, leading: Sequence[str]) -> State
 
     places = {name: place for place, name in enumerate(dict.fromkeys(leading))}
     shares = np.bincount(meter, minlength=meters) / counts
-    order = np.lexsort((rows.meters, -shares, [places.get(m, len(places)) for m in rows.meters]))
+    ranks = np.array([places.get(name, len(places)) for name in rows.meters])
+    order = np.lexsort((-shares, ranks))  # Ties stay in order of id.
     names = [rows.meters[number] for number in order]
     return StateMap(names, rows.start, timedelta(minutes=CELL_MINUTES), cells[order[:MAP_METERS]])
 

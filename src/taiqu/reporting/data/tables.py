@@ -91,8 +91,8 @@ class ResultTables:
         """
         rows = self.as_stored(name, areas, days)
         if days is not None and "time" in rows.collect_schema():
-            ends = map(self.midnight, (days.first, days.last + timedelta(1)))
-            rows = rows.filter(pl.col("time").is_between(*ends, closed="left"))  # type: ignore[misc]
+            start, end = self.midnight(days.first), self.midnight(days.last + timedelta(1))
+            rows = rows.filter(pl.col("time").is_between(start, end, closed="left"))
         elif days is not None and self.computed(name):
             rows = rows.filter(pl.col("date").is_between(days.first, days.last))
         return (rows.filter(*conditions) if conditions else rows).with_columns(
@@ -242,9 +242,8 @@ def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFr
     """
     stamps = rows[column].to_numpy()
     if isinstance(step, str):
-        stamps, length = stamps.astype({"1d": "M8[D]", "1mo": "M8[M]"}[step]), np.timedelta64(1)
-    else:
-        length = np.timedelta64(step)
+        stamps = stamps.astype({"1d": "datetime64[D]", "1mo": "datetime64[M]"}[step])
+    length = np.array(1 if isinstance(step, str) else step, "timedelta64")
     if (np.diff(stamps) == length).all():
         return rows
     known, first = np.unique(stamps, return_index=True)
