@@ -243,7 +243,7 @@ def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFr
     stamps = rows[column].to_numpy()
     if isinstance(step, str):
         stamps = stamps.astype({"1d": "datetime64[D]", "1mo": "datetime64[M]"}[step])
-    length = np.array(1 if isinstance(step, str) else step, "timedelta64")
+    length = np.array(1 if isinstance(step, str) else step, "timedelta64")[()]
     if (np.diff(stamps) == length).all():
         return rows
     known, first = np.unique(stamps, return_index=True)
