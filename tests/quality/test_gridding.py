@@ -159,7 +159,7 @@ def test_runs_give_the_curves_that_their_rows_give(meters, first_slot, data):
 
     (meter, micros, picks), grid_at = runs.rows(), partial(grid_of, SPAN)
     slow, problems = to_curves("kw", meter, micros, values[picks], np.array(list("abc")), grid_at)
-    for fast in to_regular_curves({"kw": values}, runs, len(meters), grid_at).values():
+    for fast in to_regular_curves({"kw": values}, runs, grid_at).values():
         assert not problems
         assert [(each.grid, each.rows.tolist()) for each in fast] == [
             (each.grid, each.rows.tolist()) for each in slow

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +40,12 @@ def execute(
     out: Path,
     settings: Settings,
     first_notes: Sequence[Message] = (),
+    running: Workers | None = None,
 ) -> Results:
     wanted = steps_by_job(verb, settings)
     paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
-    with writing(out, paths) as folder, Workers(settings) as workers:
+    shared = nullcontext(running) if running else Workers(settings)
+    with writing(out, paths) as folder, shared as workers:
         records = Records(folder.path)
         balanced = any(job.endswith(("loss", "outlook")) for job in wanted)
         sources = find_sources(inputs, folder.work)
@@ -100,6 +102,14 @@ def execute(
 
 def demo(out: Path, settings: Settings, areas: int | None) -> Results:
     """Two nights of a simulated fleet: crews answer the first one's worklist before the second."""
+    with Workers(settings) as workers:
+        if not areas:  # They start while the exports are written, and serve both nights.
+            workers.start()
+            workers.preload(["taiqu.reporting", "taiqu.engine.execution.tasks"])
+        return _two_nights(out, settings, areas, workers)
+
+
+def _two_nights(out: Path, settings: Settings, areas: int | None, workers: Workers) -> Results:
     from taiqu.simulate.demo import README, day_before_visits, write_answers, write_demo
 
     exports, notes = out / DEMO_EXPORTS, []
@@ -111,11 +121,11 @@ def demo(out: Path, settings: Settings, areas: int | None) -> Results:
             notes.append(Message("demo.records_set_aside", file=records.set_aside().name))
     if not settings.as_of:
         earlier = settings.model_copy(update={"as_of": day_before_visits(), "format": "parquet"})
-        worklist = execute("loss", [exports], out, earlier).read("worklist")
+        worklist = execute("loss", [exports], out, earlier, (), workers).read("worklist")
         with _staging_exports(out, settings) as staged:
             shutil.copytree(exports, staged, dirs_exist_ok=True)
             write_answers(staged, worklist)
-    return execute("run", [exports], out, settings, notes)
+    return execute("run", [exports], out, settings, notes, workers)
 
 
 @contextmanager

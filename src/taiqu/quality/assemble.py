@@ -1,6 +1,6 @@
 """Build each area's arrays from the plain rows of a batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from taiqu.core.area import NO_AREA, Area, Curves, Meters, Problem, Registers
-from taiqu.core.arrays import Floats, Ints, Texts
+from taiqu.core.arrays import Floats, Texts
 from taiqu.core.calendar import Days
 from taiqu.core.grid import Grid, grid_of, midnights
 from taiqu.core.messages import InputError, Message
@@ -18,31 +18,30 @@ from taiqu.core.tables import CHANNELS, Tables
 from taiqu.core.weather import Weather
 from taiqu.quality.gridding import to_curves, to_regular_curves
 from taiqu.quality.registers import periods
-from taiqu.quality.stamp_runs import Runs
+from taiqu.quality.stamp_runs import RUN, Block, Runs, by_channel
 
 MOST_METERS = 20_000
 NO_TIME = np.datetime64("NaT", "us")
 
 
 def area_builders(
-    tables: Tables, days: Days, timezone: str | None, runs: pl.DataFrame | None = None
+    tables: Tables, days: Days, timezone: str | None, blocks: Sequence[Block] = ()
 ) -> Iterator[tuple[str, Callable[[], Area]]]:
     """Each area's id, and a call that builds it. A meter of no known area comes on its own.
 
     `tables` are those of `conventions.apply`. Their rows name a meter by the archive's `series`.
-    If the readings' `runs` are given, as `Runs.of` takes them, the readings need only their values.
+    `blocks` stand in for the table of readings.
     """
     archive = tables["meters"].sort("area", "meter", "installed")
     archive = archive.with_columns(number=pl.col("series").rle_id().cast(pl.Int64))
     listing = archive.select("series", "number").unique()
-    readings = tables["readings"]
-    channels = {name: readings[name].to_numpy() for name in CHANNELS if name in readings.columns}
-    reading_runs = Runs.of_rows(readings, listing) if runs is None else Runs.of(runs, listing)
-    edges = midnights(days.span, timezone)
+    blocks, edges = blocks or [Block.of_rows(tables["readings"])], midnights(days.span, timezone)
+    groups = by_channel(blocks, listing)
+    all_runs = cache(lambda: Runs.of(pl.concat(b.runs.select(RUN) for b in blocks), listing))
     given = [name for name in periods.COLUMNS if name in tables["registers"].columns]
     numeric = tables["registers"].cast(dict.fromkeys(given, pl.Float64))
     registers = {name: numeric[name].to_numpy() for name in ("import_kwh", "export_kwh", *given)}
-    register_runs = Runs.of_rows(numeric, listing)
+    register_runs = Runs.of(Block.of_rows(numeric).runs, listing)
     columns = {
         name: archive[name].to_numpy() for name in ("number", "multiplier", "installed", "removed")
     }
@@ -65,16 +64,20 @@ def area_builders(
                 Message("problem.too_many_meters", count=end - first, limit=MOST_METERS)
             )
         meters, fact = _meters(listed, days), facts.get(area, {})
-        own = reading_runs.of_meters(first, end).within(*edges[[0, -1]].view(np.int64))
+
+        def own(runs: Runs) -> Runs:
+            return runs.of_meters(first, end).within(*edges[[0, -1]].view(np.int64))
+
         problems = [
             Problem("other_side", meter, edges[index], edges[index + 1], 1)
             for meter, day in overruled.get(area, ())
             if 0 <= (index := (day - days.span.first).days) < len(days) and meter in meters.ids
         ]
-        curves, misplaced = _gridded(channels, own, meters.ids, grid_at)
+        curves, misplaced = _gridded(((own(r), each) for r, each in groups), meters.ids, grid_at)
         rows, micros, picks = register_runs.of_meters(first, end).rows()
         values = {name: column[picks] for name, column in registers.items()}
         energies = {name: values.pop(name) for name in given}
+        first_time, last_time = _extent(fact, lambda: own(all_runs()))
         return Area(
             area,
             days,
@@ -85,8 +88,8 @@ def area_builders(
             weather.get(area) or weather.get(None) or Weather(),
             fact.get("capacity_kva") or np.nan,
             fact.get("office"),
-            _stamp(fact.get("first_time"), own.first_us, np.min),
-            _stamp(fact.get("last_time"), own.last_us, np.max),
+            first_time,
+            last_time,
             problems=(*problems, *misplaced),
         )
 
@@ -98,26 +101,28 @@ def area_builders(
 
 
 def _gridded(
-    channels: dict[str, Floats], runs: Runs, ids: Texts, grid_at: Callable[[int], Grid]
+    groups: Iterable[tuple[Runs, dict[str, Floats]]], ids: Texts, grid_at: Callable[[int], Grid]
 ) -> tuple[list[Curves], list[Problem]]:
-    if not len(runs.meter):
-        return [], []
-    regular, rows = to_regular_curves(channels, runs, len(ids), grid_at), cache(runs.rows)
-    curves, problems = [], []
-    for channel, values in channels.items():
-        if channel in regular:
-            curves += regular[channel]
-        else:
-            meter, micros, picks = rows()
-            gridded, misplaced = to_curves(channel, meter, micros, values[picks], ids, grid_at)
-            curves, problems = curves + gridded, problems + misplaced
-    return curves, problems
+    """In the order of `CHANNELS`."""
+    found: dict[str, tuple[list[Curves], list[Problem]]] = {}
+    for runs, channels in (group for group in groups if len(group[0].meter)):
+        regular = to_regular_curves(channels, runs, grid_at)
+        found |= {channel: (curves, []) for channel, curves in regular.items()}
+        if others := channels.keys() - regular.keys():
+            meter, micros, picks = runs.rows()
+            for name in others:
+                found[name] = to_curves(name, meter, micros, channels[name][picks], ids, grid_at)
+    ordered = [found[channel] for channel in CHANNELS if channel in found]
+    return [c for curves, _ in ordered for c in curves], [p for _, each in ordered for p in each]
 
 
-def _stamp(known: Any, micros: Ints, pick: Callable[[Ints], Any]) -> np.datetime64:
-    if known is not None:
-        return np.datetime64(known, "us")
-    return np.datetime64(int(pick(micros)), "us") if len(micros) else NO_TIME
+def _extent(fact: dict[str, Any], runs: Callable[[], Runs]) -> list[np.datetime64]:
+    """The first and last stamps of an area's curves, from its `runs` unless they are known."""
+    if fact.get("first_time") is not None:
+        return [np.datetime64(fact[name], "us") for name in ("first_time", "last_time")]
+    if not len((own := runs()).meter):
+        return [NO_TIME, NO_TIME]
+    return [np.datetime64(int(us), "us") for us in (own.first_us.min(), own.last_us.max())]
 
 
 def _meters(lines: dict[str, NDArray[Any]], days: Days) -> Meters:

@@ -14,7 +14,7 @@ from taiqu.quality.stamp_runs import Runs
 
 
 def to_regular_curves(
-    channels: dict[str, Floats], runs: Runs, meters: int, grid_at: Callable[[int], Grid]
+    channels: dict[str, Floats], runs: Runs, grid_at: Callable[[int], Grid]
 ) -> dict[str, list[Curves]]:
     """What `to_curves` gives, several times as fast, for each channel that plainly has one step.
 
@@ -31,7 +31,9 @@ def to_regular_curves(
     if off_grid.any():
         return {}
     # The cells alternate between gaps and runs. A run's cells lie a fixed way from its rows.
-    starts, size = runs.meter * len(grid) + columns, meters * len(grid)
+    opens = np.diff(runs.meter, prepend=-1) > 0
+    meters = runs.meter[opens]
+    starts, size = (np.cumsum(opens) - 1) * len(grid) + columns, len(meters) * len(grid)
     widths = np.diff(
         np.column_stack([starts, starts + runs.length]).ravel(), prepend=0, append=size
     )
@@ -42,14 +44,12 @@ def to_regular_curves(
     for channel, values in channels.items():
         table = values.take(picks, mode="clip")
         table[gaps] = np.nan
-        known = ~np.isnan(table := table.reshape(meters, -1))
+        known = ~np.isnan(table := table.reshape(len(meters), -1))
         counts, adjoining = row_counts(known), row_counts(known[:, 1:] & known[:, :-1])
         read = counts > 0
         if (adjoining >= np.maximum(counts / 2, FEWEST_WAITS))[read].all():
             kept = table if read.all() else table[read]
-            regular[channel] = (
-                [Curves(channel, grid, np.flatnonzero(read), kept)] if read.any() else []
-            )
+            regular[channel] = [Curves(channel, grid, meters[read], kept)] if read.any() else []
     return regular
 
 

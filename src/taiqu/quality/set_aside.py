@@ -18,7 +18,8 @@ def files_by_area(
     Rows whose id cannot be read, and whole files, may have been any area's.
     """
     lost = problems.filter(pl.col("code").is_in(LOST_DATA)).drop_nulls("file")
-    homes = meters.select("meter", home="area").unique()
+    homes = meters.select("meter", home="area")
+    homes = homes.filter(pl.col("meter").is_in(lost["meter"].implode())).unique()
     named = lost.join(homes, on="meter", how="left").with_columns(pl.coalesce("area", "home"))
     known = named.drop_nulls("area").group_by("area").agg(pl.min("file"))
     anyones = lost.filter(pl.col("area").is_null(), pl.col("meter").is_null())["file"].min()

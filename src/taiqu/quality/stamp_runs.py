@@ -1,11 +1,69 @@
 """A table's rows as runs of one meter's evenly spaced stamps, which are far fewer than rows."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import Ints, Mask, ranges
+from taiqu.core.arrays import Floats, Ints, Mask, ranges
+from taiqu.core.tables import CHANNELS
+
+RUN = ("series", "first", "step_us", "rows")
+
+
+class Block(NamedTuple):
+    """Some rows of a table."""
+
+    runs: pl.DataFrame  # `RUN`. A run with no `series` is left out.
+    values: pl.DataFrame  # A row for each of the runs' rows.
+
+    @staticmethod
+    def of_rows(table: pl.DataFrame) -> "Block":
+        """From `series`, `time` and values, with each row as a run of its own."""
+        alone = {"step_us": pl.lit(0, pl.Int64), "rows": pl.lit(1, pl.Int64)}
+        return Block(table.select("series", first="time").with_columns(**alone), table)
+
+    def valued(self, channel: str) -> Mask:
+        """[run]: those that have any value of this channel."""
+        if channel not in self.values.columns or not self.values[channel].count():
+            return np.zeros(len(self.runs), bool)
+        named, lengths = self.runs["series"].is_not_null().to_numpy(), self.runs["rows"].to_numpy()
+        if not (values := self.values[channel]).has_nulls():
+            return named
+        known = values.is_not_null().to_numpy()
+        return named & np.logical_or.reduceat(known, np.cumsum(lengths) - lengths)
+
+    def only(self, runs: Mask, channels: Sequence[str]) -> "Block":
+        whole = Block(self.runs.select(RUN), self.values.select(channels))
+        if runs.all():
+            return whole
+        rows = runs.repeat(self.runs["rows"].to_numpy())
+        return Block(whole.runs.filter(runs), whole.values.filter(rows))
+
+
+def by_channel(
+    blocks: Sequence[Block], listing: pl.DataFrame
+) -> list[tuple["Runs", dict[str, Floats]]]:
+    """Each channel's values, with only the runs that have any. Most meters lack most channels.
+
+    Channels that have the same runs share them.
+    """
+    groups: dict[tuple[bytes, ...], list[str]] = defaultdict(list)
+    for channel in CHANNELS:
+        if any(channel in block.values.columns for block in blocks):
+            groups[tuple(block.valued(channel).tobytes() for block in blocks)].append(channel)
+    found = []
+    for masks, channels in groups.items():
+        chosen = (
+            (block, np.frombuffer(mask, bool)) for block, mask in zip(blocks, masks, strict=True)
+        )
+        if parts := [block.only(mask, channels) for block, mask in chosen if mask.any()]:
+            runs, values = map(pl.concat, zip(*parts, strict=True))
+            found.append((Runs.of(runs, listing), {c.name: c.to_numpy() for c in values}))
+    return found
 
 
 @dataclass(frozen=True)
@@ -20,9 +78,9 @@ class Runs:
 
     @staticmethod
     def of(runs: pl.DataFrame, listing: pl.DataFrame) -> "Runs":
-        """From `series`, `first`, `step_us` and `rows`, in the table's order.
+        """A block's runs, sorted by the `number` that `listing` gives to each `series`.
 
-        They are sorted by the `number` that `listing` gives to each `series`, or else left out.
+        Those with none are left out.
         """
         number = runs.select("series").join(listing, on="series", how="left", maintain_order="left")
         meter, length = number["number"].fill_null(-1).to_numpy(), runs["rows"].cast(int).to_numpy()
@@ -32,12 +90,6 @@ class Runs:
         count = len(found.meter)
         order = np.sort(found.meter * count + np.arange(count))  # Faster than a stable argsort.
         return found[order[np.searchsorted(order, 0) :] % max(count, 1)]
-
-    @staticmethod
-    def of_rows(table: pl.DataFrame, listing: pl.DataFrame) -> "Runs":
-        """From `series` and `time`, with each row as a run of its own."""
-        alone = {"step_us": pl.lit(0, pl.Int64), "rows": pl.lit(1, pl.Int64)}
-        return Runs.of(table.select("series", first="time").with_columns(**alone), listing)
 
     def __getitem__(self, picks: Ints | Mask | slice) -> "Runs":
         return Runs(*(getattr(self, field.name)[picks] for field in fields(self)))

@@ -17,6 +17,7 @@ from taiqu.engine.store.tables import Store
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.
 LONGEST_WINDOW_DAYS = 31 + sum(CONTEXT_DAYS)
 BATCH_AREAS = 256
+SHARED, SMALL_BATCH_ROWS = 0.4, 4_000_000  # Workers can share a fleet that would fit one batch.
 TOTALS_BATCH_AREAS = 128
 PENTAD_DAYS, PENTADS = 5, 6  # A month's last pentad has its remaining 3 to 6 days.
 TURN_DAYS = 8  # A power of two, so that halving the slots parts the turns.
@@ -82,7 +83,8 @@ def batches(store: Store, span: Span, settings: Settings, channels: int = 1) -> 
     days = max(LONGEST_WINDOW_DAYS, settings.recent_days)
     # Beside its values, a row has a meter and a time.
     rows = _window_rows(store, days) * (max(channels, 1) + 2) / 3
-    return _halved(store, rows / settings.batch_rows, BATCH_AREAS, rotates(store, span, settings))
+    most = min(settings.batch_rows, max(SHARED * rows.sum(), SMALL_BATCH_ROWS))
+    return _halved(store, rows / most, BATCH_AREAS, rotates(store, span, settings))
 
 
 def totals_batches(store: Store, span: Span, settings: Settings) -> list[range]:

@@ -77,8 +77,13 @@ class Workers:
 
     def expect(self, input_bytes: int) -> None:
         """With much to read, start the workers without first timing some calls here."""
-        if input_bytes > WORTH_STARTING_BYTES and not self.address and self.count > 1:
-            self.pool = self.pool or self._start()
+        if input_bytes > WORTH_STARTING_BYTES:
+            self.start()
+
+    def start(self) -> None:
+        """Local workers, if there would be more than one."""
+        if not self.pool and not self.address and self.count > 1:
+            self.pool = self._start()
             self.preload(["taiqu.engine.ingest.fleet"])
 
     def preload(self, modules: Sequence[str]) -> None:

@@ -11,9 +11,10 @@ from taiqu.core.calendar import Days
 from taiqu.core.settings import Settings
 from taiqu.core.tables import TIME, Tables
 from taiqu.engine.store.packed import Packed
-from taiqu.engine.store.tables import RUNS, Store
+from taiqu.engine.store.tables import Store
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.conventions import apply
+from taiqu.quality.stamp_runs import Block
 from taiqu.readers.piece import EXPORT_KW, PIECE_ROWS, REVISION, SECONDARY, SIDE_UNKNOWN
 
 NO_READINGS = {"series": pl.UInt64(), "time": TIME}
@@ -27,21 +28,22 @@ def stored_areas(
     for name in ("registers", "weather"):
         tables[name] = store.read(name).filter(store.within(name, days.span))
     readings = store.packed("readings")
-    readings = Packed(readings.runs.select(*RUNS), readings.values)
     # Only rows that a convention may change are unpacked, and only so many at a time.
     marked = _marked(readings, store.meters)
     share = readings.runs["series"].to_numpy() % (readings.lengths[marked].sum() // PIECE_ROWS + 1)
-    parts, other_side = [_only(readings, ~marked)], []
+    plain = readings.runs.with_columns(pl.when(~pl.Series(marked)).then("series"))
+    blocks, other_side = [Block(plain, readings.values)], []
     for number in range(int(share.max(initial=0)) + 1):
         chosen = readings.picked(np.flatnonzero(marked & (share == number)))
         rows = chosen.rows("series", "time") if len(chosen) else pl.DataFrame(schema=NO_READINGS)
         given = tables | {"readings": rows.filter(store.within("readings", days.span))}
         applied = apply(given, settings, store.timezone)
         other_side.append(applied["other_side"])
-        parts += [_packed(applied["readings"])] if len(applied["readings"]) else []
-    whole = Packed.joined([part for part in parts if len(part)] or parts)
-    tables = applied | {"readings": whole.values, "other_side": pl.concat(other_side)}
-    return area_builders(tables, days, store.timezone, whole.runs), tables["weather"]
+        if len(rows := applied["readings"]):
+            packed = Packed.of(rows.drop("series", "time"), rows["time"], rows["series"])
+            blocks.append(Block(packed.runs, packed.values))
+    tables = applied | {"other_side": pl.concat(other_side)}
+    return area_builders(tables, days, store.timezone, blocks), tables["weather"]
 
 
 def _marked(readings: Packed, meters: pl.DataFrame) -> Mask:
@@ -51,11 +53,3 @@ def _marked(readings: Packed, meters: pl.DataFrame) -> Mask:
         return np.full(len(readings.runs), bool(columns & {REVISION, EXPORT_KW}))
     scaled = meters.filter(pl.col("multiplier").ne_missing(1) | pl.col("pt").ne(1))
     return readings.runs["series"].is_in(scaled["series"].implode()).to_numpy()
-
-
-def _only(readings: Packed, chosen: Mask) -> Packed:
-    return readings if chosen.all() else readings.picked(np.flatnonzero(chosen))
-
-
-def _packed(rows: pl.DataFrame) -> Packed:
-    return Packed.of(rows.drop("series", "time"), rows["time"], rows["series"])

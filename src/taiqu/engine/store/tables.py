@@ -96,12 +96,6 @@ class Store:
             pl.col("last_time").clip(start - timedelta(microseconds=1), end),
         )
 
-    def meter_tables(self, window: Span) -> Tables:
-        tables = {
-            table: self.read(table).filter(self.within(table, window)) for table in METER_TABLES
-        }
-        return tables | {"meters": self.meters, "areas": self.areas}
-
     def totals(self, table: str, as_of: date | None) -> pl.DataFrame:
         """`daily` or `monthly`, a row per area and date. Values that conflict become empty."""
         when, values = pl.col(WHEN[table]), pl.exclude("area", WHEN[table])
