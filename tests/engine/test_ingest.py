@@ -103,7 +103,7 @@ def test_a_changed_file_costs_only_its_bundle(tmp_path, monkeypatch, read):
 
 
 def test_a_night_opens_only_the_latest_files_of_a_long_history(tmp_path, monkeypatch, unbundled):
-    monkeypatch.setattr(catalog, "FEW_FOLDERS", 2)
+    monkeypatch.setattr(intake, "FEW_INTAKES", 2)
     ingested(folder := write_days(tmp_path, range(28)))
     opened, scan = [], catalog.scan
     monkeypatch.setattr(catalog, "scan", lambda *paths: opened.extend(paths) or scan(*paths))
@@ -181,3 +181,33 @@ def test_stray_dates_add_no_days_and_no_rows_to_read(tmp_path):
     assert_same_store(stray, clean)
     assert stray.context.load_span == clean.context.load_span
     assert stray.problems.select("code", "count").rows() == [("stray_time", 3)]
+
+
+def test_the_archive_that_daily_exports_repeat_is_read_once(tmp_path, monkeypatch, unbundled):
+    monkeypatch.setattr(intake, "FEW_INTAKES", 2)
+    (folder := tmp_path / "in").mkdir()
+
+    def write(day):
+        capacity = 400 if day == 1 else 630
+        rows = [f"t,{capacity},m{n},c{n},{START + timedelta(day)},{100 + day},1" for n in (1, 2)]
+        header = "area,capacity_kva,meter,customer,time,import_kwh,multiplier"
+        header = header.replace("capacity_kva", "台区容量")
+        (folder / f"{day:02}.csv").write_text("\n".join([header, *rows]), "utf-8")
+
+    for day in range(23, 27):  # The last is in February.
+        write(day)
+    write(1)
+    ingested(folder)
+    write(27)
+    read, frames = [], intake.Intake.frames
+
+    def recorded(self, table):
+        read.extend(source.name for source in self.sources if table == "meters")
+        return frames(self, table)
+
+    monkeypatch.setattr(intake.Intake, "frames", recorded)
+    fleet = ingested(folder)
+    assert read == ["26.csv", "27.csv"]
+    assert fleet.store.meters.select("meter", "customer").rows() == [("m1", "c1"), ("m2", "c2")]
+    assert fleet.store.areas["capacity_kva"].item() == 630
+    assert fleet.problems.filter(code="conflicting_area")["file"].item() == "27.csv"

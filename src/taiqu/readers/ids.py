@@ -21,7 +21,7 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
     if len(cells) > FEW_ROWS:
         hashes = cells.hash()
         distinct = cells.filter(hashes.ne_missing(hashes.shift()))
-    if distinct.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all():
+    if _are_clean(distinct):
         return cells
     distinct = distinct.unique().drop_nulls()
     text = distinct.str.normalize("NFC").str.strip_chars().str.strip_chars("\0\ufeff")
@@ -32,6 +32,12 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
     text = text.set(text.is_in(["", "-", "--", "NULL", "null", "#N/A", "#REF!"]), None)
     text = text.set(is_total(text) & totals, TOTAL)
     return cells if text.equals(distinct) else cells.replace(distinct, text)
+
+
+def _are_clean(ids: pl.Series) -> bool:
+    if len(ids) > FEW_ROWS and ids.head(1).cast(pl.UInt64, strict=False).count():
+        ids = ids.filter(ids.cast(pl.UInt64, strict=False).is_null())  # Quicker than matching.
+    return ids.str.contains("^[A-Za-z_-]*[0-9][0-9A-Za-z_-]*$").all()
 
 
 def usable_ids(cells: pl.Series) -> pl.Series:

@@ -32,7 +32,7 @@ _REWRITES = {
     rf"^{_YEAR}{_MONTH}{_DAY}([ t]\d\d?:|$)": "$1-$2-$3$4",
     rf"^{_YEAR}{_MONTH}{_DAY}[ t]?([0-2]\d)(\d\d)?(\d\d)?(z?)$": "$1-$2-$3 $4:$5:$6$7",
 }
-_YEAR_FIRST = r"^[12][0-9]{3}[-/][0-9]+[-/][0-9]+([ T][0-9]+:[0-5][0-9](:[0-5][0-9])?)?$"
+_YEAR_FIRST = r"^[12][0-9]{3}[-/][0-9]+[-/][0-9]+([ T][0-9]+:[0-5][0-9](:[0-5][0-9](\.0+)?)?)?$"
 _STAMP = (
     r"^(?<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?<b>\d{1,4}|[a-z]{3,9})(?: ?[-/., ] ?(?<c>\d{1,4}))?"
     r"(?:(?:,? |[t_])(?<hour>\d\d?)(?:[:.](?<minute>\d\d?)?(?:[:.](?<second>\d\d?(?:\.\d+)?)?)?)?"
@@ -58,7 +58,7 @@ def year_first_stamps(cells: pl.Series) -> pl.DataFrame | None:
     first = next(filter(None, cells.head(FEW_ROWS).to_list()), "")
     if not re.fullmatch(_YEAR_FIRST, first) or not cells.str.contains(_YEAR_FIRST).all():
         return None
-    clock = ("T" if "T" in first else " ") + "%H:%M" + ":%S" * (first.count(":") - 1)
+    clock = ("T" if "T" in first else " ") + "%H:%M" + ":%S%.f" * (first.count(":") - 1)
     spelling = first[4].join(("%Y", "%m", "%d")) + clock * (":" in first)
     times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
     return times.to_frame("time") if times.null_count() == cells.null_count() else None

@@ -1,6 +1,5 @@
 """The store's folders, and the small tables that describe all of them together."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +14,10 @@ from taiqu.engine.cache import building, digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.hashed import gathered
 from taiqu.engine.ingest.day_counts import SAMPLE
-from taiqu.engine.ingest.intake import Intake
+from taiqu.engine.ingest.intake import Intake, in_months
 from taiqu.engine.ingest.pairs import Pairs
 from taiqu.engine.ingest.regroup import merged_spans, regroup
 from taiqu.engine.ingest.routing import Router
-
-FEW_FOLDERS = 8  # A month with more has a summary, so that a night opens few files.
 
 
 @dataclass(frozen=True)
@@ -76,16 +73,12 @@ def regrouped(
 
 def _summaries(folders: dict[Path, Intake], store: Path) -> dict[Path, list[Path]]:
     """The folders that describe the store, each with those that it stands for."""
-    months = defaultdict(list)
-    for folder, intake in folders.items():
-        months[intake.last_day(*WHEN).replace(day=1)].append(folder)
-    summaries = {}
-    for members in map(sorted, months.values()):
-        if len(members) > FEW_FOLDERS:
-            summaries[store / digest(*(folder.name for folder in members))] = members
-        else:
-            summaries |= {folder: [folder] for folder in members}
-    return summaries
+    of_intake = {intake: folder for folder, intake in folders.items()}
+    groups = ([of_intake[intake] for intake in group] for group in in_months(list(of_intake)))
+    return {
+        store / digest(*(folder.name for folder in group)) if len(group) > 1 else group[0]: group
+        for group in groups
+    }
 
 
 def _summarise(members: Sequence[Path], summary: Path) -> None:

@@ -78,6 +78,8 @@ def crosscheck(
 
 def _settled(store: Store, settings: Settings, span: Span) -> Settled:
     """From a few areas and months of each file of curves, and the registers of those."""
+    if not (store.index["marked"].any() or _has_curves_and_registers(store)):
+        return Settled(settings)
     index = store.index.lazy().filter(pl.col("first").dt.date() <= span.last + timedelta(1))
     registers = index.filter(table="registers")
     with_ratio = store.meters.select("series", "slot", "multiplier").filter(MULTIPLIER != 1)
@@ -98,6 +100,10 @@ def _settled(store: Store, settings: Settings, span: Span) -> Settled:
         "meters": store.meters.filter(SLOT.is_in(places["slot"].implode())),
     }
     return settle(tables, settings, store.timezone)
+
+
+def _has_curves_and_registers(store: Store) -> bool:
+    return all((store.index["table"] == table).any() for table in METERED)
 
 
 def _telling_curves(sample: Store, with_ratio: pl.Series) -> pl.DataFrame:

@@ -202,6 +202,8 @@ def _without_strays(table: str, days: Ints, rows: Ints) -> slice:
 
 def _whole_days(sample: pl.DataFrame, meters: pl.DataFrame) -> pl.DataFrame:
     """The sample with `whole`, `curve` and `head`, less the meters that have been removed."""
+    if not sample["table"].is_in(METERED).any():
+        return sample.with_columns(head=False, whole=True, curve=False)
     meters = meters.select("series", "role", "removed")
     meters = meters.filter(pl.col("series").is_in(sample["owner"].unique().implode()))
     lines = meters.group_by(owner="series").agg(

@@ -56,7 +56,7 @@ def ingest(
     inputs = take_in(sources, settings, work, workers)
     intakes, pairs = inputs.intakes, Pairs(work)
     pairs.add(intakes)
-    draft = build_archive(intakes, pairs, settings.seed, records)
+    draft = build_archive(intakes, pairs, work, settings.seed, records)
     router = Router(work / "routes.parquet", settings.seed, _timezone(inputs, settings))
 
     def stored_by(archive: Archive, balanced: bool) -> _Stored:

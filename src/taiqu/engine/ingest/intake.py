@@ -1,6 +1,7 @@
 """Inputs as the first pass leaves them: a folder for each large one or bundle of small ones."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import polars as pl
 
 from taiqu.core.questions import Question, QuestionError
 from taiqu.core.settings import ReadingOptions
+from taiqu.core.tables import WHEN
 from taiqu.engine.cache import building, code_digest, digest, read_json, scan
 from taiqu.engine.ingest.accounts import Contents
 from taiqu.engine.ingest.first_pass import SOURCE, PieceWriter, keys_file, rows_file
@@ -23,6 +25,7 @@ from taiqu.readers.piece import InputPart
 
 SMALL_BYTES = 1_000_000  # A folder of its own would cost a smaller file more than its rows do.
 BUNDLE_BYTES, BUNDLE_SOURCES = 8_000_000, 256  # If one file changes, its bundle is read again.
+FEW_INTAKES = 8
 ABOUT = "about.json"
 
 
@@ -113,6 +116,18 @@ def intakes_for(by_key: Mapping[str, Source], options: ReadingOptions, work: Pat
             vars(intakes[-1])["_about"] = about
     intakes += [Intake.of(bundle, options, work) for bundle in _bundles(list(left.values()))]
     return sorted(intakes, key=lambda intake: intake.sources[0].name)
+
+
+def in_months(intakes: Sequence[Intake]) -> list[list[Intake]]:
+    """Those whose rows end in one month together, where they are many. Each of the others alone.
+
+    What is worked out for a month stays valid, so a night opens few files of a long history.
+    """
+    months = defaultdict(list)
+    for intake in intakes:
+        months[intake.last_day(*WHEN).replace(day=1)].append(intake)
+    many = [group for group in months.values() if len(group) > FEW_INTAKES]
+    return many + [[i] for group in months.values() if len(group) <= FEW_INTAKES for i in group]
 
 
 def _bundles(sources: Sequence[Source]) -> Iterator[list[Source]]:

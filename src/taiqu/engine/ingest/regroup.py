@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -82,7 +81,7 @@ class _Sorter:
         loads = list(self._loads())
         if len(loads) == 1:
             rows = self.router.routed(self.intake, loads[0])
-            yield from in_threads(partial(self._write_pick, rows), self._picks(rows))
+            yield from in_threads(lambda p: self._write(rows, p[1], p[0]), self._picks(rows))
         elif loads:
             spilled = pl.concat(in_threads(self._spill, loads))
             sizes = spilled.group_by("group").agg(pl.sum("cells")).sort("group")
@@ -112,54 +111,53 @@ class _Sorter:
         first = rows.runs["first"].to_numpy()
         ends = np.array([first.min(), first.max()]).astype("datetime64[M]")
         starts = np.arange(ends[0], ends[1] + 1).astype(first.dtype)
-        month = starts.searchsorted(first, "right") + ends[0].astype(np.int64)
-        slot = rows.runs["slot"].to_numpy().astype(np.int64)
+        month = (starts.searchsorted(first, "right") + ends[0].astype(np.int64)).astype(np.uint16)
+        slot, source = (rows.runs[name].to_numpy() for name in ("slot", SOURCE))
+        owner = rows.runs.select(self._owner).to_series().to_numpy().astype(np.uint16)
         # Totals are read for all months at once, so their slot comes first.
-        group = month * 2**15 + slot if WHEN[self.table] == "time" else slot * 2**13 + month
-        owner = pl.col(SOURCE).cast(pl.Int64) * 2**24 + (self._owner % 2**24).cast(pl.Int64)
-        key = pl.lit(pl.Series(group)) * 2**34 + owner
-        order = rows.runs.select(pl.arg_sort_by(key, maintain_order=True)).to_series().to_numpy()
-        return order, group[order]
+        major, minor = (month, slot) if WHEN[self.table] == "time" else (slot, month)
+        keys = [key for key in (source, minor, major) if key.min() < key.max()]
+        order = np.lexsort([owner, *keys]).astype(np.uint32)  # On 16 bits, this is a radix sort.
+        return order, (major.astype(np.uint32) << 16 | minor)[order]
 
     @property
     def _owner(self) -> pl.Expr:
         return pl.col("series") if self.table in METERED else pl.col("area").hash()
 
-    def _picks(self, rows: Packed) -> list[tuple[int, Ints]]:
-        """The number of each part, and its runs."""
+    def _picks(self, rows: Packed) -> list[tuple[int, Ints, Ints]]:
+        """For each part: its number, and its share of the two arrays of `_order`."""
         order, group = self._order(rows)
         starts = np.flatnonzero(changes(group))
         cells = np.add.reduceat(_cells(rows)[order], starts).cumsum()
-        bounds = [*starts[changes(cells // PART_CELLS)], len(order)]
-        return list(enumerate(order[start:end] for start, end in pairwise(bounds)))
-
-    def _write_pick(self, rows: Packed, pick: tuple[int, Ints]) -> Tables:
-        return self._write(rows.picked(pick[1]).compacted(), pick[0])
+        bounds = pairwise([*starts[changes(cells // PART_CELLS)], len(order)])
+        return [(n, order[a:b], group[a:b]) for n, (a, b) in enumerate(bounds)]
 
     def _spill(self, load: Sequence[int]) -> pl.DataFrame:
         """Write some pieces in order. Gives the place of each month and slot in them."""
-        rows, name = self.router.routed(self.intake, load), f"sorted-{load[0]}.parquet"
-        order, group = self._order(rows)
-        rows = rows.picked(order)
-        rows.write(self.scratch / name, compressed=False)
-        starts = np.flatnonzero(changes(group))
-        lines = {
-            "group": group[starts],
-            "offset": rows.starts[starts],
-            "rows": np.add.reduceat(rows.lengths, starts),
-            "run_offset": starts,
-            "runs": np.diff(starts, append=len(group)),
-            "cells": np.add.reduceat(_cells(rows), starts),
-        }
+        loaded, places = self.router.routed(self.intake, load), []
+        for number, lines, group in self._picks(loaded):
+            rows, name = loaded.picked(lines), f"sorted-{load[0]}-{number}.parquet"
+            rows.write(self.scratch / name, compressed=False)
+            starts = np.flatnonzero(changes(group))
+            columns = {
+                "group": group[starts],
+                "offset": rows.starts[starts],
+                "rows": np.add.reduceat(rows.lengths, starts),
+                "run_offset": starts,
+                "runs": np.diff(starts, append=len(group)),
+                "cells": np.add.reduceat(_cells(rows), starts),
+            }
+            places.append(pl.DataFrame(columns).with_columns(part=pl.lit(name, NAME)))
         # `read_rows` goes by `first`, and must keep the order of the file.
-        return pl.DataFrame(lines).with_columns(part=pl.lit(name, NAME), first=load[0])
+        return pl.concat(places).with_columns(first=load[0])
 
     def _write_merged(self, lines: pl.DataFrame) -> Tables:
         rows = read_rows(lines, self.scratch)
         rows = Packed(rows.runs.rechunk(), rows.values.rechunk())
-        return self._write_pick(rows, (lines["target"][0], self._order(rows)[0]))
+        return self._write(rows, self._order(rows)[0], lines["target"][0])
 
-    def _write(self, rows: Packed, number: int) -> Tables:
+    def _write(self, loaded: Packed, lines: Ints, number: int) -> Tables:
+        rows = loaded.picked(lines).compacted()
         name, stamps = f"{self.table}-{number}.parquet", rows.stamps()
         stored = rows.runs.drop(SOURCE, "home", strict=False)
         Packed(stored, rows.values).write(self.scratch / name)

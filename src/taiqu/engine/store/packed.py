@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taiqu.core.arrays import DAY_US, Ints, Mask, ranges
+from taiqu.core.arrays import DAY_US, Ints, Mask
 from taiqu.core.tables import TIME
 from taiqu.engine.store.files import as_frame, read_file, write_file
 
@@ -102,7 +102,9 @@ class Packed:
 
     def picked(self, lines: Ints) -> "Packed":
         """These runs, in this order."""
-        picks = ranges(self.starts[lines], self.lengths[lines]).astype(np.uint32)
+        lengths = self.lengths[lines]
+        picks = (self.starts[lines] - lengths.cumsum() + lengths).astype(np.uint32).repeat(lengths)
+        picks += np.arange(len(picks), dtype=np.uint32)  # As `ranges`, in half the memory.
         return Packed(self.runs[lines], self.values[picks])
 
     def compacted(self) -> "Packed":

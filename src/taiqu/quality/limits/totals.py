@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import polars as pl
 
 from taiqu.core.settings.check import CheckSettings
-from taiqu.core.tables import WHEN
+from taiqu.core.tables import NUMBER, TEXT, WHEN, conform
 from taiqu.quality.limits.placeholders import is_placeholder
 
 ENERGIES = ("supply_kwh", "sales_kwh")
@@ -23,8 +23,10 @@ def impossible_totals(
     the decimal point that the row's other energy does not share. Each must also be far from the
     area's usual value.
     """
-    capacity = areas.select("area", "capacity_kva")
-    rows = _of_uneven_areas(rows).join(capacity, on="area", how="left", maintain_order="left")
+    capacity, keys = areas.select("area", "capacity_kva"), ["area", WHEN[table]]
+    if (rows := _of_uneven_areas(rows)).is_empty():
+        return conform(rows[keys], {**rows[keys].schema, "column": TEXT, "value": NUMBER})
+    rows = rows.join(capacity, on="area", how="left", maintain_order="left")
     most_kw = pl.col("capacity_kva").replace(0, None) * settings.impossible_load_ratio
     most_kwh = most_kw.fill_null(settings.largest_area_kw) * 24 * (31 if table == "monthly" else 1)
     flags = {}
@@ -46,7 +48,6 @@ def impossible_totals(
     if "loss_rate" in rows.columns:
         rate = pl.col("loss_rate")
         flags["loss_rate"] = (rate > 1) | ((rate < -9) & is_placeholder(100 * rate, 3))
-    keys = ["area", WHEN[table]]
     cells = rows.select(*keys, *(pl.when(flag).then(name) for name, flag in flags.items()))
     return cells.unpivot(index=keys, variable_name="column").drop_nulls("value")
 

@@ -1,6 +1,7 @@
 """Parquet files and the caller's frames, whose columns already have types."""
 
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ from taiqu.core.messages import InputError, Message
 from taiqu.readers.piece import PIECE_ROWS
 from taiqu.readers.sheet import ROW, TOP_ROWS, InputSheet
 
+FIRST_ROWS = 200_000
 FEW_COLUMNS = 8  # Wider tables come in fewer rows at a time.
 
 
@@ -17,16 +19,20 @@ def typed_sheet(rows: pl.LazyFrame, place: str, name: str) -> InputSheet:
     headers = [header for header, kind in schema.items() if _is_cell(kind)]
     if not headers:
         raise InputError(Message("read.empty", file=place))
-    count = rows.select(pl.len()).collect().item()
     rows = rows.select(headers).rename({header: str(n) for n, header in enumerate(headers)})
+    count = rows.select(pl.len()).collect().item()
+    if count * len(headers) <= PIECE_ROWS:  # Each pass would decode it again.
+        rows = rows.collect().lazy()
 
     def chunks(
         columns: Collection[int], numbers: Collection[int]
     ) -> Iterator[tuple[str, pl.DataFrame]]:
         wanted = list(map(str, sorted({*columns, *numbers})))
         size = PIECE_ROWS if len(wanted) <= FEW_COLUMNS else PIECE_ROWS * 2 // len(wanted)
-        for start in range(0, count, size):
-            chunk = rows.slice(start, size).select(wanted).collect()
+        # The first chunk is smaller, since layouts read it again to look at the values.
+        starts = [0, *range(min(size, FIRST_ROWS), count, size), count] if count else []
+        for start, end in pairwise(starts):
+            chunk = rows.slice(start, end - start).select(wanted).collect()
             yield place, chunk.with_row_index(ROW, start + 1)
 
     return InputSheet(place, name, headers, chunks, rows.head(4 * TOP_ROWS).collect())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from taiqu.engine.hashed import Finder, among, gathered, hashes_of, repeated, sp
 from taiqu.engine.ingest.archive import customers, history, sheets
 from taiqu.engine.ingest.archive.changes import changes_table, with_dated_rows
 from taiqu.engine.ingest.archive.history import DAWN, Past
+from taiqu.engine.ingest.archive.listings import listings
 from taiqu.engine.ingest.archive.sheets import AREA, METER, MULTIPLIER, RATIOS
 from taiqu.engine.ingest.intake import Intake
 from taiqu.engine.ingest.pairs import Pairs
@@ -65,20 +67,17 @@ class Archive:
 
 
 def build_archive(
-    intakes: Sequence[Intake], pairs: Pairs, seed: int, records: Records | None = None
+    intakes: Sequence[Intake], pairs: Pairs, work: Path, seed: int, records: Records | None = None
 ) -> Archive:
     """The archive before `dating` has looked at the readings."""
-
-    def frames(name: str) -> list[pl.DataFrame]:
-        return [frame for intake in intakes for frame in intake.frames(name)]
-
-    listings, links, past = frames("meters"), frames("customer_links"), Past.read(records)
-    multiplied = any(set(RATIOS) & set(frame.columns) for frame in listings)
-    details = customers.with_details([*links, *listings])
-    lines, dated_rows = sheets.split_changes(sheets.sheet_rows(listings))
-    del listings  # A city's archive is too large to keep in several forms.
+    tables, past = listings(intakes, work / "listings"), Past.read(records)
+    multiplied = any(set(RATIOS) & set(frame.columns) for frame in tables["meters"])
+    details = customers.with_details([*tables["customer_links"], *tables["meters"]])
+    # Popped, as a city's archive is too large to keep in several forms.
+    lines, dated_rows = sheets.split_changes(sheets.sheet_rows(tables.pop("meters")))
     lines = sheets.merged_lines(history.without_outdated(lines, past.lines))
-    problems = customers.stacked(frames("problems"), PROBLEMS)
+    reported = [frame for intake in intakes for frame in intake.frames("problems")]
+    problems = customers.stacked(reported, PROBLEMS)
     dates = {"installed": pl.col("start").dt.date(), "removed": pl.col("end").dt.date()}
     lost = problems.filter(code="meter_lost").select(*PAIR, **dates).unique(PAIR)
     whole = split(lines, among(lines["area"], lost["area"]))[1]  # Or a meter would seem gone.
@@ -88,10 +87,10 @@ def build_archive(
         lines,
         dated_rows,
         multiplied,
-        *sheets.area_facts(frames("areas")),
+        *sheets.area_facts(tables["areas"]),
         *pairs.seen(intakes),
-        customers.reading_spans(customers.stacked(links, customers.LINKS)),
-        customers.stacked(frames("meter_aliases"), customers.ALIASES),
+        customers.reading_spans(customers.stacked(tables["customer_links"], customers.LINKS)),
+        customers.stacked(tables["meter_aliases"], customers.ALIASES),
         details,
         lost,
         past,

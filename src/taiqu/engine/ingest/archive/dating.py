@@ -33,6 +33,9 @@ def with_dated_changes(
 ) -> Archive:
     """The archive with its changes dated, and with the rows that the records lack."""
     span, past = context.span, archive.given.past
+    installed = archive.meters["installed"].is_between(span.first, span.last, "right").any()
+    if archive.history.is_empty() and archive.assumed.is_empty() and not installed:
+        return replace(archive, records=past.additions(archive.history, archive.areas, span.last))
     last_run = past.last_day(archive.areas) or span.last
     new = (NUMBER > 0) & SEEN_ON.is_null()
     history = archive.history.with_columns(
