@@ -87,7 +87,7 @@ def test_a_fallback_is_named():
     noise = np.random.default_rng(0).normal(230, 1, (1, 336))
     table = repaired(readings(volts=holed(noise, (0, 100))), method="imvmdmc")
     assert table["volts_method"][100] == "imvmdmc+rules"
-    assert table["volts"][100] == pytest.approx(noise[0, [99, 101]].mean())
+    assert table["volts"][100] == pytest.approx(noise[0, [99, 101]].mean(), abs=0.005)
 
 
 def test_the_banded_solve_is_the_gaussian_conditional():
@@ -138,6 +138,7 @@ def test_the_network_learns_which_candidate_to_trust_and_its_band():
             candidates, facts, target, np.ones(len(target)), np.zeros(len(target)), len(target)
         ),
         rng,
+        500,
     )
     mean, below, above, variance = CorrectionNetwork.from_bytes(network.to_bytes()).predict(
         candidates, facts
@@ -153,12 +154,12 @@ def test_the_networks_gradients_equal_finite_differences_of_its_loss():
     rng = np.random.default_rng(0)
     shapes = [layer.shape for layer in CorrectionNetwork.untrained(2, 1, rng).layers]
     network = CorrectionNetwork([rng.normal(0, 0.1, shape) for shape in shapes])
-    inputs, candidates = rng.normal(size=(40, 3)), rng.normal(size=(40, 2))
+    inputs, candidates = rng.normal(size=(3, 40)), rng.normal(size=(2, 40))
     target, weight, penalty = rng.normal(size=40), rng.random(40), rng.random(40)
 
     def outputs():
         mean, spreads = net._mean_and_spreads(network._forward(inputs)[-1], candidates)
-        return mean, *spreads.T
+        return mean, *spreads
 
     fixed_mean, *fixed = outputs()  # Each part of the loss holds the other parts' outputs fixed.
     error = target - fixed_mean

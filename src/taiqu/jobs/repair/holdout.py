@@ -1,7 +1,7 @@
 """Gaps with known answers, for a method to learn from: real readings, hidden as real gaps fall."""
 
 from collections.abc import Iterator, Sequence
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from taiqu.evaluate import masks
 from taiqu.jobs.repair.panel import Panel, gaps_together
 
 GOLDEN = 0.618034  # Its multiples spread evenly over [0, 1), however many are taken.
+MOST_COPIES = 6  # Of a panel's own gaps in one round, each moved to other days.
 
 
 def masked_panels(
@@ -22,10 +23,13 @@ def masked_panels(
     """
     rng = np.random.default_rng(seed)
     panels = [panels[place] for place in rng.permutation(len(panels))]
+    turns = (number * GOLDEN % 1 for number in count(1))
     for number, panel in enumerate(islice(cycle(panels), most)):
         hidden = np.zeros(panel.values.shape, bool)
         if sum(divmod(number, len(panels))) % 2 == 0:
-            hidden = masks.shifted(panel.wanted, panel.grid, (number / 2 + 1) * GOLDEN % 1)
+            copies = min(round(share / (panel.wanted.mean() + 1e-9)), MOST_COPIES)
+            for turn in islice(turns, max(copies, 1)):
+                hidden |= masks.shifted(panel.wanted, panel.grid, turn)
         if (more := share - hidden.mean()) > share / 2:
             group = gaps_together(panel)
             hidden |= masks.mixed_runs(rng, group.max() + 1, panel.grid, more)[group]

@@ -51,9 +51,11 @@ class Panel:
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
         """Series and time of the wanted cells, in the order in which fills list them."""
-        return np.divmod(np.flatnonzero(self.wanted), len(self.grid))
+        places = np.flatnonzero(self.wanted)
+        series = places // len(self.grid)
+        return series, places - series * len(self.grid)
 
-    @property
+    @cached_property
     def quantity(self) -> Texts:
         return np.strings.partition(self.channel, "_")[0]
 
@@ -127,6 +129,8 @@ def gaps_together(panel: Panel) -> Ints:
 
     Phases of one quantity are always a group.
     """
+    if len(np.unique(panel.meter)) == len(panel.meter):
+        return np.arange(len(panel.meter))
     _, group = np.unique(
         np.strings.add(panel.meter.astype(str), panel.quantity), return_inverse=True
     )

@@ -12,9 +12,10 @@ from taiqu.core.settings import method_name
 from taiqu.core.step import Batch, Context, Model, Outcome, Scope, Segmented, Step
 from taiqu.core.tables import Tables
 from taiqu.jobs.repair.backtest import backtest
-from taiqu.jobs.repair.gaps import gap_states, training_panels
+from taiqu.jobs.repair.gaps import training_panels
 from taiqu.jobs.repair.methods import METHODS
-from taiqu.jobs.repair.reconcile.registers import whole_spans
+from taiqu.jobs.repair.plan import gap_states
+from taiqu.jobs.repair.reconcile.spans import whole_spans
 from taiqu.jobs.repair.table import repaired_tables
 
 SAMPLE_AREAS = 8

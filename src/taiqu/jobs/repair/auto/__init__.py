@@ -2,41 +2,47 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib.resources import files
 from typing import Self
 
 import numpy as np
 
 from taiqu.core.method import Method
+from taiqu.jobs.repair.auto import training
 from taiqu.jobs.repair.auto.features import gap_features
 from taiqu.jobs.repair.auto.network import CorrectionNetwork
-from taiqu.jobs.repair.auto.training import training_set
 from taiqu.jobs.repair.panel import Fill, Panel
 
-FILE = "network.json"
+# Version 0.1.0's `network.json` has other inputs, so the shipped weights stand in for it.
+FILE = "correction.json"
+STEPS = 700
 
-_stored = lru_cache(maxsize=2)(CorrectionNetwork.from_bytes)
+
+def _shipped() -> CorrectionNetwork:
+    """Trained on simulated areas, by `packaging/pretrain_repair.py`."""
+    return CorrectionNetwork.from_bytes(files(__name__).joinpath(FILE).read_bytes())
+
+
+@lru_cache(maxsize=2)
+def _stored(content: bytes | None) -> CorrectionNetwork:
+    return _shipped() if content is None else CorrectionNetwork.from_bytes(content)
 
 
 class AutoRepair(Method[Sequence[Panel], Panel, Fill]):
     def fit(self, sample: Sequence[Panel]) -> Self:
-        if examples := training_set(sample, self.settings.seed):
-            rng = np.random.default_rng(self.settings.seed)
-            sizes = len(examples.candidates), len(examples.covariates)
-            network = CorrectionNetwork.untrained(*sizes, rng)
-            network.train(examples, rng)
+        seed = self.settings.seed
+        if examples := training.training_set(sample, seed, training.CELLS, training.MOST_ROUNDS):
+            network = _shipped()
+            network.train(examples, np.random.default_rng(seed), STEPS)
             network.shrink_corrections(examples.readings)
             self.model = {FILE: network.to_bytes()}
         return self
 
     def predict(self, panel: Panel) -> Fill:
-        features = gap_features(panel)
-        inputs, unit = (features.candidates, features.covariates), features.unit
-        if FILE in self.model:
-            network = _stored(self.model[FILE])
-        else:
-            network = CorrectionNetwork.untrained(
-                len(inputs[0]), len(inputs[1]), np.random.default_rng(0)
-            )
-        correction, below, above, variance = network.predict(*inputs)
+        features, network = gap_features(panel), _stored(self.model.get(FILE))
+        correction, below, above, variance = network.predict(
+            features.candidates, features.covariates
+        )
+        unit = features.unit
         value, fallback = features.base + unit * correction, np.zeros(len(unit), bool)
         return Fill(value, unit * below, unit * above, unit**2 * variance, fallback)

@@ -21,13 +21,52 @@ def windows(table: Floats, series: Ints, time: Ints, reach: int) -> Floats:
     return sliding_window_view(padded.ravel(), 2 * reach + 1)[series * padded.shape[1] + time]
 
 
-def autocorrelation(values: Floats, known: Floats) -> Floats:
+@dataclass(frozen=True, eq=False)
+class GapCells:
+    """Flat places in [series, time], for each cell without a reading."""
+
+    cell: Ints
+    series: Ints
+    before: Ints  # Of the last reading before it; its own if there is none.
+    after: Ints
+
+    @staticmethod
+    def of(known: Floats) -> "GapCells":
+        cell, length = np.flatnonzero(known == 0), known.shape[1]
+        series = cell // length
+        starts = np.flatnonzero(np.diff(cell + series, prepend=-2) != 1)
+        sizes = np.diff(starts, append=len(cell))
+        first, end = cell[starts], cell[starts] + sizes
+        before = np.where((first % length == 0).repeat(sizes), cell, (first - 1).repeat(sizes))
+        return GapCells(
+            cell,
+            series,
+            before,
+            np.where((end % length == 0).repeat(sizes), cell, end.repeat(sizes)),
+        )
+
+
+def bridged(values: Floats, known: Floats, gaps: GapCells) -> Floats:
+    """`values`, which is 0 in gaps, filled in place by a first-order autoregression."""
+    correlation = autocorrelation(values, known, 1)[:, 1].clip(0.01, MOST_CORRELATION)
+    fade = np.log(correlation).astype(values.dtype)[gaps.series]
+    early, late = (
+        np.exp(fade * np.abs(end - gaps.cell).astype(values.dtype)) * (end != gaps.cell)
+        for end in (gaps.before, gaps.after)
+    )
+    pull = early * (1 - late**2) * values.take(gaps.before)
+    pull += late * (1 - early**2) * values.take(gaps.after)
+    values.put(gaps.cell, pull / (1 - (early * late) ** 2))
+    return values
+
+
+def autocorrelation(values: Floats, known: Floats, lags: int = ORDER) -> Floats:
     """[series, lag] from the variogram, which gaps disturb least. `values` is 0 in gaps."""
     squares = values * values
-    variance = squares.sum(axis=1) / known.sum(axis=1) + 1e-12
-    correlation = np.zeros((len(values), ORDER + 1))
+    variance = np.vecdot(values, values) / np.vecdot(known, known) + 1e-12
+    correlation = np.zeros((len(values), lags + 1))
     correlation[:, 0] = 1
-    for lag in range(1, min(ORDER + 1, values.shape[1])):
+    for lag in range(1, min(lags + 1, values.shape[1])):
         early, late = np.s_[:, :-lag], np.s_[:, lag:]
         pairs = np.vecdot(known[early], known[late])
         sizes = np.vecdot(squares[early], known[late]) + np.vecdot(known[early], squares[late])
@@ -73,7 +112,9 @@ class Autoregression:
     @staticmethod
     def of(values: Floats, known: Floats) -> "Autoregression":
         """From series that are 0 where `known` is."""
-        series, time = np.divmod(np.flatnonzero(known == 0), known.shape[1])
+        cell = np.flatnonzero(known == 0)
+        series = cell // known.shape[1]
+        time = cell - series * known.shape[1]
         place = series * (known.shape[1] + ORDER) + time
         ahead = np.concatenate([place, np.full(ORDER + 1, np.iinfo(place.dtype).max)])
         apart = sliding_window_view(ahead, len(place))[: ORDER + 1] - place
@@ -90,8 +131,8 @@ class Autoregression:
         if len(self.series):
             both_ways = self.precision[:, np.abs(np.arange(-ORDER, ORDER + 1))].astype(values.dtype)
             around = windows(values, self.series, self.time, ORDER)
-            drive = -np.vecdot(both_ways[self.series], around)
-            band = self.precision.ravel()[self.links[: len(drive)]]
+            drive = -np.einsum("ij,ij->i", both_ways.take(self.series, axis=0), around)
+            band = self.precision.take(self.links[: len(drive)])
             if (length := values.shape[1]) >= ORDER:
                 self._free_end(self.time, values[:, :ORDER], band, drive)
                 self._free_end(length - 1 - self.time, values[:, ::-1][:, :ORDER], band, drive)
@@ -115,7 +156,7 @@ class Autoregression:
 
 def _fitted(values: Floats, known: Floats) -> tuple[Floats, Floats, Floats]:
     correlation = autocorrelation(values, known)
-    readings = known.sum(axis=1)
+    readings = np.vecdot(known, known)
     unpaired = 1 - np.vecdot(known[:, 1:], known[:, :-1]) / readings
     taps, innovation = whitening(correlation, readings, unpaired)
     precision = np.zeros((len(taps), ORDER + 2))

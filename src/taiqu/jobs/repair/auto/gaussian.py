@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from taiqu.core.arrays import Floats, Ints, Mask
 from taiqu.core.calendar import Days
 from taiqu.core.grid import Grid
-from taiqu.jobs.repair.auto.autoregression import Autoregression
-from taiqu.jobs.repair.auto.peers import Peers
+from taiqu.jobs.repair.auto.autoregression import Autoregression, GapCells, bridged
+from taiqu.jobs.repair.auto.peers import Peers, moving_mean
 from taiqu.jobs.repair.auto.profile import DailyProfile, profile
 
 CLOSELY_TIED = 0.6  # The share of a series' slow swings that its peers explain.
 PASSES = 4
-SMOOTH_STEPS = 2
+SMOOTH_STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,8 @@ class GaussianEstimate:
     """Arrays are [series, time] unless said otherwise, and equal the readings where those exist."""
 
     profile: DailyProfile
-    from_self: Floats  # From the series' own readings only.
+    gaps: GapCells
+    departures: Floats  # From the profile, with gaps bridged from the series' own readings.
     from_peers: Floats  # From its profile and its peers, also where there are readings.
     best: Floats
     autoregression: Floats  # `Autoregression.summary` of `best - from_peers`.
@@ -34,15 +34,15 @@ def estimate(
 ) -> GaussianEstimate:
     """From standardised series that are 0 where `known` is."""
     usual = profile(values, known, grid, days, meter)
-    departures = (values - usual.mean) * known
-    of_departures = Autoregression.of(departures, known)
-    filled = of_departures.filled(departures)
+    gaps = GapCells.of(known)
+    filled = bridged((values - usual.mean) * known, known, gaps)
     peers, from_peers = Peers.of(filled, excluded, grid.step_hours, np.arange(len(values)))
     from_peers += _common_level(filled, from_peers, ~(excluded | volts | volts[:, None]), grid)
     from_peers += usual.mean
-    from_peers[volts] = _with_shrunk_steps(from_peers[volts], values[volts], known[volts])
+    if volts.any():
+        from_peers[volts] = _with_shrunk_steps(from_peers[volts], values[volts], known[volts])
     rest = (values - from_peers) * known
-    of_rest = of_departures.refitted(rest, known)
+    of_rest = Autoregression.of(rest, known)
     best, summary = from_peers + of_rest.filled(rest), of_rest.summary
 
     # Voltages on one feeder move together, and separate profiles would blur that. So they are
@@ -60,7 +60,7 @@ def estimate(
         of_rest = of_rest.refitted(rest, seen) if number else Autoregression.of(rest, seen)
         from_peers[tied], summary[tied] = shared, of_rest.summary
         best[tied] = shared + of_rest.filled(rest)
-    return GaussianEstimate(usual, usual.mean + filled, from_peers, best, summary, peers)
+    return GaussianEstimate(usual, gaps, filled, from_peers, best, summary, peers)
 
 
 def _common_level(departures: Floats, from_peers: Floats, peers: Mask, grid: Grid) -> Floats:
@@ -82,7 +82,7 @@ def _with_shrunk_steps(estimate: Floats, values: Floats, known: Floats) -> Float
 
     A voltage moves little in a step, so the noise in a profile of few days would rule a short gap.
     """
-    smooth = gaussian_filter1d(estimate, SMOOTH_STEPS, axis=1, mode="nearest")
+    smooth = moving_mean(moving_mean(estimate, SMOOTH_STEPS), SMOOTH_STEPS)
     detail = estimate - smooth
     steps = np.diff(detail) * known[:, 1:] * known[:, :-1]
     slope = np.vecdot(steps, np.diff(values - smooth)) / (np.vecdot(steps, steps) + 1e-9)

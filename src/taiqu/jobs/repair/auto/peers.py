@@ -3,11 +3,25 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from taiqu.core.arrays import Floats, Ints, Mask
 
 SLOW_HOURS = 3
+
+
+def moving_mean(table: Floats, width: int) -> Floats:
+    """[series, time]: centred means of an odd width. The end values stand in beyond the ends."""
+    length, start = table.shape[1], 0
+    sums = np.pad(table, ((0, 0), (width // 2, width // 2)), mode="edge")
+    total = np.zeros_like(table)
+    for bit in range(width.bit_length()):  # `sums` are those of 2 ** bit values.
+        if bit:
+            sums = sums[:, : -(1 << bit - 1)] + sums[:, 1 << bit - 1 :]
+        if width >> bit & 1:
+            total += sums[:, start : start + length]
+            start += 1 << bit
+    total /= width
+    return total
 
 
 def ridge_weights(
@@ -22,20 +36,23 @@ def ridge_weights(
     size = np.sqrt(gram.diagonal()) + 1e-6
     eigenvalues, vectors = np.linalg.eigh(gram / np.outer(size, size))
     count = len(series)
-    # Each target first, then the other series that are excluded for it.
-    order = np.argsort(~excluded * 2 + ~np.eye(count, dtype=bool), axis=1, kind="stable")[targets]
-    lengths = excluded[targets].sum(axis=1)
+    # For the targets with so many excluded series: the eigenvectors' rows of each, then of those.
+    others, blocks = excluded[targets] & (targets[:, None] != np.arange(count)), []
+    lengths = others.sum(axis=1)
+    for length in np.flatnonzero(np.bincount(lengths)):
+        alike = np.flatnonzero(lengths == length)
+        series_left_out = np.nonzero(others[alike])[1].reshape(len(alike), length)
+        blocks.append((alike, vectors[np.column_stack([targets[alike], series_left_out])]))
 
     def solve(penalty: Floats) -> tuple[Floats, Floats]:
+        """The weights, negated and in the eigenvectors' terms, and the variance left."""
         weights, unexplained = np.zeros((len(targets), count)), np.zeros(len(targets))
-        for length in np.unique(lengths):
-            alike = np.flatnonzero(lengths == length)
-            block = vectors[order[alike, :length]]
+        for alike, block in blocks:
             scaled = block / (eigenvalues.clip(0) + penalty[alike, None])[:, None]
-            inverse = np.linalg.inv(scaled @ block.transpose(0, 2, 1))[:, :1]
-            weights[alike] = -(inverse @ scaled)[:, 0] @ vectors.T
+            inverse = np.linalg.inv(scaled @ block.mT)[:, :1]
+            weights[alike] = (inverse @ scaled)[:, 0]
             unexplained[alike] = inverse[:, 0, 0] - penalty[alike]
-        return weights * ~excluded[targets], unexplained
+        return weights, unexplained
 
     terms_per_sample = count / samples
     unexplained = (
@@ -43,6 +60,7 @@ def ridge_weights(
         / max(1 - terms_per_sample, 0.1)
     ).clip(0, 0.97)
     weights, _ = solve(terms_per_sample * unexplained / (1 - unexplained) + 1e-5)
+    weights = -weights @ vectors.T * ~excluded[targets]
     return (weights * size[targets, None] / size).astype(series.dtype), 1 - unexplained
 
 
@@ -60,7 +78,7 @@ class Peers:
     ) -> tuple["Peers", Floats]:
         """The weights, and what they say of each cell."""
         width = max(int(SLOW_HOURS / step_hours) | 1, 3)
-        slow = uniform_filter1d(departures, width, axis=1, mode="nearest")
+        slow = moving_mean(departures, width)
         quick, length = departures - slow, departures.shape[1]
         thinned = np.ascontiguousarray(slow[:, :: max(width // 3, 1)])
         of_slow = ridge_weights(thinned, excluded, targets, length / width / 3)

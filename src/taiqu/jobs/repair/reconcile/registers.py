@@ -1,103 +1,19 @@
 """What the registers say of the gaps: the energy between two reads, less what was measured."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from taiqu.core.area import Area, Curves, Energy
-from taiqu.core.arrays import Floats, Ints, Mask, ratio
-from taiqu.core.calendar import Span
-from taiqu.core.tables import quantity_of
+from taiqu.core.area import Area, Energy
+from taiqu.core.arrays import Floats, Mask, ratio
 from taiqu.jobs.repair.reconcile.power import FilledPower
+from taiqu.jobs.repair.reconcile.spans import LONGEST_SPLIT_DAYS, RegisterSpans
 from taiqu.jobs.repair.reconcile.sums import SumConstraints, totals
 
 RESOLUTION_KWH = 0.015  # Two reads, each rounded to 0.01 before the multiplier.
 CURVE_ROUNDING = 0.002
 PEAK_FACTOR, SERVICE_KW = 3, 25  # A gap averaged no more than the greater of 3 peaks and 25 kW.
 FEWEST_MISMATCHES, MISMATCH_SHARE = 3, 0.25
-LONGEST_SPLIT_DAYS = 5  # Splitting a longer span at every cut would cost accuracy.
-
-
-@dataclass(frozen=True, eq=False)
-class RegisterSpans:
-    """Runs of days between two reads of one register. Days outside any get the last span."""
-
-    of_day: Ints  # [meter, day]
-    meter: Ints  # [span]
-    days: Ints
-    kwh: Floats  # NaN for the last.
-
-    @staticmethod
-    def of(energy: Energy) -> "RegisterSpans":
-        meter, edge = np.nonzero(~np.isnan(energy.total_kwh))
-        segment, total_kwh = energy.segment[meter, edge], energy.total_kwh[meter, edge]
-        opens = np.flatnonzero((np.diff(meter) == 0) & (np.diff(segment) == 0))
-        latest = np.full(energy.total_kwh.shape, -1)
-        latest[meter, edge] = np.arange(len(meter))
-        number = np.full(len(meter) + 1, len(opens))
-        number[opens] = np.arange(len(opens))
-        return RegisterSpans(
-            number[np.maximum.accumulate(latest, axis=1)[:, :-1]],
-            np.append(meter[opens], 0),
-            np.append(np.diff(edge)[opens], 1),
-            np.append(np.diff(total_kwh)[opens], np.nan),
-        )
-
-
-def bounded_days(area: Area) -> Mask:
-    """[meter, day]: whether a day lies between two reads of the meter's import register."""
-    if area.imported is None:
-        return np.zeros(area.meters.listed.shape, bool)
-    spans = RegisterSpans.of(area.imported)
-    return ~np.isnan(spans.kwh)[spans.of_day]
-
-
-def span_checksums(area: Area, curves: Curves) -> Ints:
-    """[row, day]: of the register reads around a day, and of the readings on their other days."""
-    checksums = np.zeros((len(curves.rows), len(area.days)), np.int64)
-    for energy in (area.imported, area.exported):
-        if energy is None:
-            continue
-        spans = RegisterSpans.of(energy)
-        span = spans.of_day[curves.rows]
-        shared = spans.days[span] > 1
-        days = curves.grid.to_days(curves.values)[shared]
-        terms = np.nansum(days, axis=1) + 0.377 * np.isnan(days).sum(axis=1)
-        amounts = 7 * spans.kwh + spans.days + totals(span[shared], terms, len(spans.kwh))
-        checksums = 31 * checksums + np.nan_to_num(np.rint(1000 * amounts)).astype(np.int64)[span]
-    return checksums
-
-
-def whole_spans(area: Area, period: Span) -> Span:
-    """The period, widened to hold whole each long register span that has gaps in it and outside.
-
-    Estimates that add up to one register difference can only be replaced together.
-    """
-    if area.imported is None:
-        return period
-    spans, days = RegisterSpans.of(area.imported), area.days.index(period)
-    inside = np.zeros(len(area.days), bool)
-    inside[days] = True
-    long = (spans.days > LONGEST_SPLIT_DAYS)[spans.of_day]
-    gaps = np.zeros(long.shape, bool)
-    for curves in area.curves if long.any() else ():
-        if quantity_of(curves.channel) == "kw":
-            gaps[curves.rows] |= curves.grid.daily_sum(np.isnan(curves.values)) > 0
-    gaps &= long & area.meters.listed
-    while (more := (gaps & np.isin(spans.of_day, spans.of_day[gaps & inside]) & ~inside)).any():
-        reached = np.flatnonzero(inside | more.any(axis=0))
-        inside[reached[0] : reached[-1] + 1] = True
-    first, last = area.days.dates[inside][[0, -1]].tolist() if inside.any() else astuple(period)
-    return Span(min(first, period.first), max(last, period.last))
-
-
-def seldom_read(area: Area, days: int) -> Mask:
-    """[meter]: whether any two reads of a register lie more than so many days apart."""
-    seldom = np.zeros(len(area.meters), bool)
-    for spans in (RegisterSpans.of(energy) for energy in (area.imported, area.exported) if energy):
-        seldom[spans.meter[spans.days > days]] = True
-    return seldom
 
 
 def _exporting(area: Area) -> Mask:
@@ -151,7 +67,7 @@ def _sums(
     spans, meters = RegisterSpans.of(energy), power.area.meters
     measured_kwh = np.zeros(spans.of_day.shape)
     for rows, grid, kw in power.tables():
-        counted = np.maximum(sign * kw, np.where(one_way[rows], 0, -np.inf)[:, None])
+        counted = (sign * kw).clip(np.where(one_way[rows], 0, -np.inf)[:, None], np.inf)
         measured_kwh[rows] += grid.daily_sum(counted) * grid.step_hours
     left_kwh = spans.kwh - totals(spans.of_day.ravel(), measured_kwh.ravel(), len(spans.kwh))
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 
-SWEEPS = 5
+SWEEPS = 10
+RELAXATION = 1.6
 LAST_STEPS = 30
-MET = 1e-5
+MET = 1e-4
 
 
 def totals(group: Ints, terms: Floats | Mask, groups: int) -> Floats:
@@ -42,33 +43,49 @@ def reconcile(
 ) -> Floats:
     """The likeliest values, at or above `floor`, under independent Gaussian errors.
 
-    Newton steps on each family's multipliers in turn. The last family is met most exactly.
+    Over-relaxed steps on each family's multipliers in turn, then Newton steps on the last one's.
     """
-    free, multipliers = value.copy(), [np.zeros(len(sums.target)) for sums in families]
-    gains = [sums.weight * variance for sums in families]
-    slopes = [gain * sums.weight for gain, sums in zip(gains, families, strict=True)]
-
-    def step(family: int) -> Floats:
-        """Updates one family's multipliers, and returns each group's shortfall before that."""
-        sums, gain, cell_slope = families[family], gains[family], slopes[family]
-        terms = sums.weight * np.maximum(free, floor)
-        short = sums.target - sums.total(np.maximum(terms, sums.least))
-        short -= sums.noise * multipliers[family]
-        slope = sums.total(cell_slope * ((free >= floor) & (terms >= sums.least)))
-        if (stuck := (slope == 0) & (short != 0)).any():
-            slope[stuck] = sums.total(cell_slope)[stuck]
-        change = ratio(short, slope + sums.noise, 0) * (slope > 0)
-        multipliers[family] += change
-        free[:] += gain * change[sums.group]
-        return short * (slope > 0)
-
-    for _ in range(SWEEPS):
-        for family in range(len(families)):
-            step(family)
+    free, solvers = value.copy(), [_Multipliers(sums, variance) for sums in families]
+    for sweep in range(SWEEPS if len(families) > 1 else 1):
+        for solver in solvers:
+            # The slope with no cell at its floor is the steepest, so these steps cannot diverge.
+            pace = RELAXATION if 0 < sweep < SWEEPS - 2 else 1
+            solver.move(free, solver.shortfall(free, floor) * pace * solver.safe_step)
+    last = solvers[-1]
     for _ in range(LAST_STEPS):
-        short = step(-1)
+        short = last.shortfall(free, floor)
+        # Cells far below their floor would take many steps to come back.
+        np.maximum(free, floor, out=free, where=short[last.sums.group] * last.gain > 0)
+        moving = (free >= floor) & (last.sums.weight * free >= last.sums.least)
+        slope = last.sums.total(last.slope * moving)
+        short[(slope == 0) & (short < 0)] = 0  # No cell can fall further.
         if (np.abs(short) < MET).all():
             break
-        # Cells far below their floor would take many steps to come back.
-        np.maximum(free, floor, out=free, where=(short[families[-1].group] * gains[-1] > 0))
+        last.move(free, short * np.where(slope > 0, last.step(slope), last.safe_step))
     return np.maximum(free, floor)
+
+
+class _Multipliers:
+    """One family's Lagrange multipliers. Each moves its group's cells by their `gain`."""
+
+    def __init__(self, sums: SumConstraints, variance: Floats) -> None:
+        self.sums, self.values = sums, np.zeros(len(sums.target))
+        self.gain = sums.weight * variance
+        self.slope = self.gain * sums.weight
+        steepest = sums.total(self.slope)
+        self.movable = steepest > 0
+        self.safe_step = self.step(steepest)
+
+    def step(self, slope: Floats) -> Floats:
+        """Newton's, for each unit of shortfall."""
+        return ratio(self.movable * 1.0, slope + self.sums.noise, 0)
+
+    def shortfall(self, free: Floats, floor: Floats) -> Floats:
+        terms = np.maximum(free, floor)
+        terms *= self.sums.weight
+        reached = self.sums.total(np.maximum(terms, self.sums.least, out=terms))
+        return (self.sums.target - reached - self.sums.noise * self.values) * self.movable
+
+    def move(self, free: Floats, change: Floats) -> None:
+        self.values += change
+        free += self.gain * change.take(self.sums.group)
