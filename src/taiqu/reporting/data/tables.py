@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -243,7 +244,7 @@ def gapless(rows: pl.DataFrame, column: str, step: timedelta | str) -> pl.DataFr
     stamps = rows[column].to_numpy()
     if isinstance(step, str):
         stamps = stamps.astype({"1d": "datetime64[D]", "1mo": "datetime64[M]"}[step])
-    length = np.array(1 if isinstance(step, str) else step, "timedelta64")[()]
+    length: Any = np.timedelta64(1) if isinstance(step, str) else np.timedelta64(step)
     if (np.diff(stamps) == length).all():
         return rows
     known, first = np.unique(stamps, return_index=True)
