@@ -11,6 +11,7 @@ from taiqu.core import pace
 from taiqu.core.messages import Message
 from taiqu.engine.execution import trial
 from taiqu.jobs.forecast.last_week import LastWeek
+from taiqu.jobs.repair.papers.baselines import Linear
 
 CLOCK = SimpleNamespace(now_s=0.0, calls=0)
 
@@ -75,3 +76,17 @@ def test_a_slow_start_is_not_taken_for_a_slow_method(notices, monkeypatch):
     monkeypatch.setattr(pace, "LONG_S", 200)
     forecast_costing(monkeypatch, 20, 0.1)
     assert notices == []
+
+
+def test_a_slow_repair_is_announced_though_it_works_in_segments(notices, monkeypatch):
+    def costly(method, panel):
+        spend(900)
+        return np.ones(panel.wanted.sum())
+
+    monkeypatch.setattr(Linear, "estimate", costly)
+    kw = np.random.default_rng(0).uniform(1, 2, (12, 24 * 10))
+    kw[:, 100] = np.nan
+    load = long_table([f"a{n}" for n in range(12)], 60, kw=kw).rename({"meter": "area"})
+    assert not taiqu.repair(load, method="linear", workers=1).failed
+    [(notice, _)] = notices
+    assert (notice.values["step"], notice.values["hours"]) == ("repair", 3)
