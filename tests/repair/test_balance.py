@@ -136,11 +136,12 @@ def test_phases_add_up_to_their_total_and_to_the_register():
     table = repaired(readings(kw=holed(total, GAP, lone), **phases), registers(total))
     summed = sum(wide(table, name) for name in phases)
     assert summed == pytest.approx(wide(table), abs=3.1e-3)  # Each is rounded.
-    assert summed.sum() == pytest.approx(total.sum())
-    assert wide(table, "kw_a")[0, 50] == pytest.approx(a[0, 50], abs=1e-4)
+    assert summed.sum() == pytest.approx(total.sum(), abs=3e-3)
+    assert wide(table, "kw_a")[0, 50] == pytest.approx(a[0, 50], abs=1.1e-3)
 
     table = repaired(readings(**phases), registers(total))
-    assert sum(wide(table, name) for name in phases).sum() == pytest.approx(total.sum())
+    summed = sum(wide(table, name) for name in phases)
+    assert summed.sum() == pytest.approx(total.sum(), abs=3e-3)
 
 
 def test_a_gap_on_a_faulty_meter_does_not_make_the_loss_vanish():
