@@ -1,4 +1,4 @@
-"""The balance and the worklist, from 60 days of registers of areas with 100 meters each."""
+"""The balance and the worklist, from daily registers: 60 days of 100 meters, by default."""
 
 import time
 from pathlib import Path

@@ -198,3 +198,19 @@ def test_a_stopped_meter_stays_listed_when_its_customer_goes_away():
     [finding] = from_arrays(area)
     assert brief([finding]) == [("meter_stopped", "0", day(20), None)]
     assert finding.unbilled_kwh[0] == pytest.approx(missed_kwh, rel=0.1)
+
+
+def test_with_curves_a_small_meter_that_is_slow_on_scattered_days_is_named():
+    """No start day or interval explains much here, and the curves are of instant values."""
+    random, ids = np.random.default_rng(3), [f"c{number:02}" for number in range(40)]
+    kw = random.gamma(2, 0.25, (len(ids), 48, 24)) * random.gamma(12, 1 / 12, (len(ids), 48, 1))
+    kw[7] *= 0.27
+    head_kw = 1.03 * kw.sum(axis=0) * random.normal(1, 0.001, (48, 1))
+    kw[7, 20 + np.flatnonzero(random.random(28) < 0.4)] *= 0.3
+    kw = np.concatenate([head_kw[None], kw])
+    dials = np.pad(kw.sum(axis=2).cumsum(axis=1), ((0, 0), (1, 0))).round(2) + 100
+    curves = (kw * random.gamma(25, 1 / 25, kw.shape)).reshape(len(kw), -1)
+    meters = pl.DataFrame({"meter": ["head", *ids], "role": ["head"] + ["customer"] * len(ids)})
+    readings = long_table(["head", *ids], 60, kw=curves)
+    area = area_from_frames(readings, meters, long_table(["head", *ids], 1440, import_kwh=dials))
+    assert [(f.cause, f.meter) for f in diagnose(area)] == [("meter_under", "c07")]

@@ -25,7 +25,7 @@ def with_register_power(
     """
     if imported is None:
         return area
-    rows, minutes = imported.rows, np.diff(imported.times.view(np.int64)) / MINUTE_US
+    rows, minutes = imported.rows, np.diff(imported.times).astype(np.int64) / MINUTE_US
     brief = (rows[1:] == rows[:-1]) & (minutes > 0.5) & (minutes <= 60 * (1 + SLACK_SHARE))
     if not brief.any():
         return area

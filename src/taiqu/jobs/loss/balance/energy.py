@@ -60,7 +60,7 @@ def meter_days(area: Area) -> MeterDays:
     kwh = np.where(due, registers.daily_kwh, 0.0)
     source, first, end = np.zeros((3, *due.shape), np.int16)
     both = Flow(kwh, np.zeros(due.shape), source, first, end)
-    if (rows := np.isnan(kwh).any(axis=2)).any():
+    if (rows := np.any(np.isnan(kwh), axis=2)).any():
         _estimate(both, rows, area, registers, due[rows])
     parts = (kwh, both.estimated_kwh, source, first, end)
     return MeterDays(*(Flow(*flow) for flow in zip(*parts, strict=True)))
@@ -68,7 +68,7 @@ def meter_days(area: Area) -> MeterDays:
 
 def _exports(area: Area, registers: Energy) -> Mask:
     """[meter]: those with an export register, or with reverse flow in their curve."""
-    imports, exports = ~np.isnan(registers.total_kwh).all(axis=2)
+    imports, exports = np.any(~np.isnan(registers.total_kwh), axis=2)
     for curves in area.power():
         if exports[curves.rows].all():
             continue
@@ -84,8 +84,9 @@ def _estimate(flow: Flow, rows: Mask, area: Area, registers: Energy, due: Mask) 
     read_kwh = flow.kwh[rows]
     unread, wanted = np.isnan(read_kwh), np.zeros(flow.kwh.shape, bool)
     wanted[rows] = unread | ~due
-    measured, kwh, whole = (part[rows] for part in _from_curves(area, wanted[0] | wanted[1]))
-    kwh = np.where(unread, kwh, np.where(due, read_kwh, np.nan))
+    measured, filled, whole = _from_curves(area, wanted[0] | wanted[1])
+    measured, whole = measured[rows], whole[rows]
+    kwh = np.where(unread, filled[rows], np.where(due, read_kwh, np.nan))
     weights = like_day_weights(area.days)
     kwh = _like_days(kwh, weights)
     source = np.where(whole, CURVE, ESTIMATED)

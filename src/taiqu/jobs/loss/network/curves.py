@@ -74,8 +74,8 @@ def loads_of(area: Area) -> Loads:
     place, kw = np.argsort(order), np.full((len(role), len(grid)), np.nan, np.float32)
     for curves in power:
         kw[place[curves.rows]] = means(curves.values, curves.grid, grid)
-    for row in np.flatnonzero(~area.meters.listed.all(axis=1)):
-        kw[place[row], ~area.meters.listed[row, grid.day]] = 0
+    for meter in np.flatnonzero(~area.meters.listed.all(axis=1)):
+        kw[place[meter], ~area.meters.listed[meter, grid.day]] = 0
     has_head = area.meters.listed[role == "head"].any(axis=0)[grid.day]
     head_kw = np.where(has_head, kw[place[role == "head"]].sum(axis=0), np.nan)
     rows = np.flatnonzero(role == "customer")

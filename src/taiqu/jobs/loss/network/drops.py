@@ -66,7 +66,7 @@ def voltage_model(area: Area, loads: Loads) -> VoltageModel | None:
 
 def _phase_mean(volts: Floats) -> Floats:
     """[meter, phase, time] as [meter, time], over the phases that each meter ever reports."""
-    reported = ~np.isnan(volts).all(axis=2)
+    reported = np.any(~np.isnan(volts), axis=2)
     total = np.where(reported[..., None], volts, 0).sum(axis=1)
     return ratio(total, reported.sum(axis=1)[:, None]).astype(np.float32)
 

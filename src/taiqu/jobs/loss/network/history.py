@@ -114,9 +114,10 @@ def packed_days(areas: Sequence[Area], period: Span) -> pl.DataFrame:
         parts.append((np.full(len(ids), area.id), ids, head, kwh, estimated_kwh))
     if not any(len(ids) for _, ids, *_ in parts):
         return pl.DataFrame(schema=SCHEMA)
-    texts, ids, head, *days = map(np.concatenate, zip(*parts, strict=True))
+    texts, ids, head, *energies = map(np.concatenate, zip(*parts, strict=True))
     lists = (
-        pl.Series(each.ravel(), dtype=pl.Float32).reshape(each.shape).arr.to_list() for each in days
+        pl.Series(each.ravel(), dtype=pl.Float32).reshape(each.shape).arr.to_list()
+        for each in energies
     )
     first = np.full(len(ids), np.datetime64(period.first))
     columns = (texts.tolist(), ids.tolist(), head, first, *lists)

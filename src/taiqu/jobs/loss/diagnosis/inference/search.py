@@ -135,6 +135,8 @@ class Search:
         ended = daysets.interval_squares(ones, fit).max()
         misplaced = fit.gain(np.maximum(-2 * products[:-2, 0] - information[:-2, 0], 0))
         if hourly := self._slopes(fit, steps):
+            if daysets.slow_days(self._kwh, self._usage.relative, fit, hourly):
+                return np.inf  # No start or interval shows a meter that is slow on scattered days.
             started[:-2] += (hourly.value**2 / hourly.variance)[:-1] / 2 - HOURLY_ALLOWANCE
             misplaced += log_agreement(hourly.value[:-1, 0], hourly.variance[:-1, 0], -1)
         # There are more ended intervals than starts. Another area can confirm a misplaced meter.
