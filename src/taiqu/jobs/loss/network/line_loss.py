@@ -50,13 +50,13 @@ def fit_resistance(kw: Floats, drop: Floats) -> tuple[Floats, Floats]:
     known = ~np.isnan(drop)
     share = row_counts(known)[:, None] / known.shape[1]
     load = kw - kw.mean(axis=1, keepdims=True)
-    drop = np.where(known, drop, 0).astype(kw.dtype)
-    drop = known * (drop - ratio(drop.mean(axis=1, keepdims=True), share, 0).astype(kw.dtype))
+    drop = np.where(known, drop, 0).astype(load.dtype)
+    drop = known * (drop - ratio(drop.mean(axis=1, keepdims=True), share, 0).astype(load.dtype))
     # Each row of slopes is drawn towards its own mean, not towards zero.
     penalty = RIDGE_KW2 * (np.eye(len(kw)) - 0.999 / len(kw))
     covariance = symmetric_inverse(load @ load.T + penalty)
     slopes = ratio(drop @ load.T @ covariance, share, 0)
-    residual = known * (drop - slopes.astype(kw.dtype) @ load)
+    residual = known * (drop - slopes.astype(load.dtype) @ load)
     # A second pass takes out what the gaps did.
     slopes += ratio(residual @ load.T @ covariance, share, 0) * (share < 1)
     noise = np.square(residual).mean(axis=1, keepdims=True)
