@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from support import START, long_table
+from support import START, batch_of, long_table
 
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest import catalog, first_pass, intake, regroup
@@ -211,3 +211,11 @@ def test_the_archive_that_daily_exports_repeat_is_read_once(tmp_path, monkeypatc
     assert fleet.store.meters.select("meter", "customer").rows() == [("m1", "c1"), ("m2", "c2")]
     assert fleet.store.areas["capacity_kva"].item() == 630
     assert fleet.problems.filter(code="conflicting_area")["file"].item() == "27.csv"
+
+
+def test_exports_are_netted_whichever_meters_have_them():
+    out = [[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, np.nan, 0], [np.nan] * 4]
+    rows = long_table(["a", "b", "c", "d"], 60, kw=np.full((4, 4), 3.0), kw_out=out)
+    [area] = batch_of(rows.rename({"kw_out": "反向有功功率(kW)"}), side="primary")[0].areas
+    expected = [[3, 3, 3, 3], [3, 2, 3, 3], [3, 3, np.nan, 3], [3, 3, 3, 3]]
+    np.testing.assert_array_equal(area.curves[0].values[:, :4], expected)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from taiqu.core.arrays import Ints
 from taiqu.core.messages import InputError, Message
 from taiqu.core.questions import Question, QuestionError
 from taiqu.core.tables import TEXT, TIME, WHEN, conform
+from taiqu.engine.hashed import hashes_of
 from taiqu.engine.ingest.accounts import Account, Contents
 from taiqu.engine.store.packed import LATEST, Packed, changes
 from taiqu.quality.limits.weather import impossible_weather
@@ -34,6 +36,8 @@ KEYS = {"area": TEXT, "meter": TEXT}
 SOURCE = "#source"  # The number of a row's source within its intake.
 MEASURED = ("readings", "registers", "daily", "monthly")
 LEAST_ROWS = PIECE_ROWS // 2  # Smaller pieces of one table and columns are written together.
+FEW_FRAMES = 8  # More are copied into one, since each costs every later step a call.
+MIXER = 0x9E3779B97F4A7C15  # An odd number whose bits look random, to combine hashes.
 
 # By table and columns: frames that are not written yet, each with the number of its source.
 Held = dict[tuple[Any, ...], list[tuple[int, pl.DataFrame]]]
@@ -116,17 +120,18 @@ class PieceWriter:
             # Rows in order of time make longer runs if more are sorted together.
             if count >= least_rows and (count >= 7 * least_rows or _is_by_owner(frames[0])):
                 del held[kind]
-                source = pl.Series(SOURCE, np.array(sources, np.uint16).repeat(lengths))
-                rows = pl.concat(frames, rechunk=len(frames) > 8).hstack([source])
-                self._pieces.append(self._write(kind[0], rows))
+                rows = pl.concat(frames, rechunk=len(frames) > FEW_FRAMES)
+                source = np.array(sources, np.uint16).repeat(lengths)
+                self._pieces.append(self._write(kind[0], rows, source))
 
-    def _write(self, table: str, rows: pl.DataFrame) -> dict[str, Any]:
+    def _write(self, table: str, rows: pl.DataFrame, source: Ints) -> dict[str, Any]:
         path = rows_file(self._folder, number := len(self._pieces))
         if table not in WHEN:
+            rows = rows.hstack([pl.Series(SOURCE, source)])
             rows.write_parquet(path, compression="lz4", statistics=False)
             return {"table": table}
         first_key = sum(piece["keys"] for piece in self._pieces if piece["table"] == table)
-        packed, keys = _packed(rows, WHEN[table], first_key)
+        packed, keys = _packed(rows, source, WHEN[table], first_key)
         packed.write(path, compressed=False)
         keys.write_parquet(keys_file(self._folder, number), compression_level=1, statistics=False)
         return {
@@ -208,21 +213,23 @@ def _in_utc(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.cast(dict.fromkeys(zoned, TIME)) if zoned else frame
 
 
-def _packed(rows: pl.DataFrame, when: str, first_key: int) -> tuple[Packed, pl.DataFrame]:
+def _packed(
+    rows: pl.DataFrame, source: Ints, when: str, first_key: int
+) -> tuple[Packed, pl.DataFrame]:
     """The rows as runs, and the keys. A meter whose rows come in several blocks has several."""
-    names = [name for name in KEYS if name in rows.columns] + [SOURCE]
-    ids, values, stamps = rows[names], rows.drop(*names, when), rows[when]
-    if len(names) == 2 and ids[SOURCE][0] == ids[SOURCE][-1]:
-        owner = ids[names[0]].hash().rechunk()
-    else:
-        owner = ids.hash_rows().rechunk()
-    if (order := _order_by_owner(owner.to_numpy())) is not None:
+    ids = [rows[name] for name in KEYS if name in rows.columns]
+    values, stamps = rows.drop(*KEYS, when, strict=False), rows[when]
+    parts = [hashes_of(column) for column in ids]
+    if source[0] != source[-1] or not ids:
+        parts.append(hashes_of(pl.Series(source)))
+    owner = reduce(lambda a, b: a * np.uint64(MIXER) + b, parts)
+    if (order := _order_by_owner(owner)) is not None:
         values, stamps, owner = values.rechunk()[order], stamps.rechunk()[order], owner[order]
-    packed = Packed.of(values, stamps, owner.alias("key"))
+    packed = Packed.of(values, stamps, pl.Series("key", owner))
     opens = changes(packed.runs["key"].to_numpy())
     runs = packed.runs.with_columns(key=np.cumsum(opens) + (first_key - 1))
     firsts = packed.starts[opens] if order is None else order[packed.starts[opens]]
-    keys = ids if len(firsts) == len(ids) and order is None else ids[firsts]
+    keys = pl.DataFrame([*(column[firsts] for column in ids), pl.Series(SOURCE, source[firsts])])
     return Packed(runs, values), conform(keys, KEYS)
 
 

@@ -90,8 +90,7 @@ class Router:
         if not self.path.exists():
             yield from intakes
             return
-        old = scan(self.path).collect()
-        if old.equals(routes) or not intakes:
+        if not intakes or (old := scan(self.path).collect()).equals(routes):
             return
         # Pairs that only one of the tables has are in no intake that stays.
         old, new = (

@@ -14,6 +14,7 @@ from taiqu.engine.store.packed import Packed
 from taiqu.engine.store.tables import Store
 from taiqu.quality.assemble import area_builders
 from taiqu.quality.conventions import apply
+from taiqu.quality.conventions.sides import series_with_ratio
 from taiqu.quality.stamp_runs import Block
 from taiqu.readers.piece import EXPORT_KW, PIECE_ROWS, REVISION, SECONDARY, SIDE_UNKNOWN
 
@@ -48,8 +49,17 @@ def stored_areas(
 
 def _marked(readings: Packed, meters: pl.DataFrame) -> Mask:
     """[run]"""
-    columns = set(readings.values.columns)
-    if columns & {REVISION, EXPORT_KW} or not columns & {SIDE_UNKNOWN, SECONDARY}:
-        return np.full(len(readings.runs), bool(columns & {REVISION, EXPORT_KW}))
-    scaled = meters.filter(pl.col("multiplier").ne_missing(1) | pl.col("pt").ne(1))
-    return readings.runs["series"].is_in(scaled["series"].implode()).to_numpy()
+    columns, series = set(readings.values.columns), readings.runs["series"]
+    marked = np.full(len(series), REVISION in columns)
+    if columns & {SIDE_UNKNOWN, SECONDARY}:
+        marked |= series.is_in(series_with_ratio(meters)).to_numpy()
+    if {"kw", EXPORT_KW} <= columns:
+        # Most meters have no export, or one of 0 beside each value. Netting leaves those alone.
+        def of_meters_with(rows: pl.Series) -> Mask:
+            runs = np.logical_or.reduceat(rows.fill_null(False).to_numpy(), readings.starts)
+            return series.is_in(series.filter(runs).implode()).to_numpy()
+
+        kw, out = readings.values["kw", EXPORT_KW]
+        lacking = of_meters_with(out.is_null() & kw.is_not_null())
+        marked |= of_meters_with(out != 0) | (lacking & of_meters_with(out.is_not_null()))
+    return marked

@@ -130,7 +130,7 @@ def on_primary_side(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The readings without their marks, and each `series` and `day` that was overruled."""
     marks = {SIDE_UNKNOWN, SECONDARY} & set(readings.columns)
-    has_ratio = SERIES.is_in(_series_with_ratio(meters))
+    has_ratio = SERIES.is_in(series_with_ratio(meters))
     chosen = readings.select(has_ratio).to_series() if marks else pl.Series([False])
     if not chosen.any():
         return readings.drop(marks), pl.DataFrame(schema={"series": pl.UInt64, "day": pl.Date})
@@ -154,7 +154,7 @@ def question(
 ) -> Question | None:
     """Asked if a value has a multiplier other than 1 and no side. `days` are `overruled`."""
     rows = readings.filter(
-        SIDE_UNKNOWN, PRESUMED.is_null(), SERIES.is_in(_series_with_ratio(meters))
+        SIDE_UNKNOWN, PRESUMED.is_null(), SERIES.is_in(series_with_ratio(meters))
     )
     if rows.is_empty():
         return None
@@ -175,11 +175,11 @@ def question(
 
 
 def notes(readings: pl.DataFrame, meters: pl.DataFrame) -> list[Message]:
-    multiplied = readings.select((PRESUMED & SERIES.is_in(_series_with_ratio(meters))).any()).item()
+    multiplied = readings.select((PRESUMED & SERIES.is_in(series_with_ratio(meters))).any()).item()
     return [Message("problem.curves_multiplied")] * multiplied
 
 
-def _series_with_ratio(meters: pl.DataFrame) -> pl.Series:
+def series_with_ratio(meters: pl.DataFrame) -> pl.Series:
     """Those with a ratio other than 1, or an unknown one."""
     return meters.filter(MULTIPLIER.ne_missing(1) | pl.col("pt").ne(1))["series"].implode()
 

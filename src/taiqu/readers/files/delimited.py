@@ -26,7 +26,7 @@ from taiqu.readers.sheet import (
 )
 
 BLOCK_CHARS = 24_000_000
-WHOLE_LINES = 4 * TOP_ROWS
+TOP_LINES = 4 * TOP_ROWS
 SEPARATORS = "\t;|,"  # On a tie the rarer wins: commas also occur within numbers.
 QUICK_NULLS = ["NULL", "null", "-", "--", "FFFFFF"]  # Others take the slower path.
 
@@ -45,16 +45,15 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputShee
         if 2 * sum(regular) <= len(regular):  # Prose that happens to hold a known word.
             return None
 
-    # A short, regular file has been split already.
-    is_whole = 0 < len(rows) == len(top) - skipped and len(top) < WHOLE_LINES
-    is_whole &= all(len(row) == width for row in rows) and '"' not in "".join(top[skipped:])
+    is_whole = _is_whole(top, skipped, rows, width)
     nulls = sorted(set(QUICK_NULLS).intersection(chain.from_iterable(rows)))
 
     def chunks(
         columns: Collection[int], numbers: Collection[int]
     ) -> Iterator[tuple[str, pl.DataFrame]]:
         if is_whole:
-            cells = [_as_numbers(c) if n in numbers else c for n, c in enumerate(sample)]
+            given = ((n, sample.to_series(n)) for n in sorted({*columns, *numbers}))
+            cells = [_as_numbers(column) if n in numbers else column for n, column in given]
             yield text.file.place, pl.DataFrame(cells).with_row_index(ROW, skipped + 1)
             return
         schema = {str(n): pl.Float64 if n in numbers else pl.String for n in range(width)}
@@ -73,6 +72,13 @@ def text_sheet(text: Text, top: list[str], options: ReadingOptions) -> InputShee
     return InputSheet(place, name, heading.headers, chunks, sample, titles, "text")
 
 
+def _is_whole(top: list[str], skipped: int, rows: list[list[str]], width: int) -> bool:
+    """Whether the first `rows` are all of a file, and so regular that any parser would agree."""
+    lines = top[skipped:]
+    plain = all(len(row) == width for row in rows) and '"' not in "".join(lines)
+    return plain and 0 < len(rows) == len(lines) and len(top) < TOP_LINES
+
+
 def _as_numbers(cells: pl.Series) -> pl.Series:
     """If all of them are clean."""
     numbers = cells.cast(pl.Float64, strict=False)
@@ -80,7 +86,7 @@ def _as_numbers(cells: pl.Series) -> pl.Series:
 
 
 def top_lines(text: Text) -> list[str]:
-    return list(islice(text.lines(), 4 * TOP_ROWS))
+    return list(islice(text.lines(), TOP_LINES))
 
 
 def _split(

@@ -28,7 +28,7 @@ def typed_sheet(rows: pl.LazyFrame, place: str, name: str) -> InputSheet:
         columns: Collection[int], numbers: Collection[int]
     ) -> Iterator[tuple[str, pl.DataFrame]]:
         wanted = list(map(str, sorted({*columns, *numbers})))
-        size = PIECE_ROWS if len(wanted) <= FEW_COLUMNS else PIECE_ROWS * 2 // len(wanted)
+        size = PIECE_ROWS * FEW_COLUMNS // max(len(wanted), FEW_COLUMNS)
         # The first chunk is smaller, since layouts read it again to look at the values.
         starts = [0, *range(min(size, FIRST_ROWS), count, size), count] if count else []
         for start, end in pairwise(starts):
