@@ -219,3 +219,12 @@ def test_exports_are_netted_whichever_meters_have_them():
     [area] = batch_of(rows.rename({"kw_out": "反向有功功率(kW)"}), side="primary")[0].areas
     expected = [[3, 3, 3, 3], [3, 2, 3, 3], [3, 3, np.nan, 3], [3, 3, 3, 3]]
     np.testing.assert_array_equal(area.curves[0].values[:, :4], expected)
+
+
+def test_any_change_of_a_row_changes_the_digest(tmp_path):
+    lines = ["a1,00:00,1,2", "a1,00:00,2,1", "a1,00:00,1,", "a1,00:00,1,0", "a1,00:15,1,2"]
+    (folder := tmp_path / "in").mkdir()
+    for number, line in enumerate([*lines, "a2,00:00,1,2"]):
+        text = "meter,time,kw,kvar\n" + line.replace(",", ",2025-01-06 ", 1)
+        (folder / f"{number}.csv").write_text(text)
+    assert ingested(folder).store.index["digest"].n_unique() == 6

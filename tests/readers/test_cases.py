@@ -10,7 +10,10 @@ from polars.testing import assert_frame_equal
 
 from taiqu.core.messages import InputError, Message
 from taiqu.core.tables import CHANNELS
+from taiqu.readers import ids, stamps
+from taiqu.readers.files import delimited
 from taiqu.readers.piece import REVISION
+from taiqu.readers.table import timeline
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/case.toml"))
 
@@ -28,8 +31,13 @@ def expected_table(text, like):
     )
 
 
+@pytest.mark.parametrize("in_blocks", [False, True], ids=["short", "as_if_long"])
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_case(folder, read):
+def test_case(folder, in_blocks, read, monkeypatch):
+    if in_blocks:
+        monkeypatch.setattr(delimited, "_is_whole", lambda *_: False)
+        for module in (ids, stamps, timeline):
+            monkeypatch.setattr(module, "FEW_ROWS", 0)
     case = tomllib.loads((folder / "case.toml").read_text(encoding="utf-8"))
     files = sorted(path for path in folder.iterdir() if path.name != "case.toml")
     options = case.pop("options", {})

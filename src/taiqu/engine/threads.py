@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import polars as pl
 
-Item, Value = TypeVar("Item"), TypeVar("Value")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 MOST_THREADS = 4  # Each holds a part in memory.
 

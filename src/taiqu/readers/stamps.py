@@ -55,7 +55,7 @@ def by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.DataFrame]) ->
 def year_first_stamps(cells: pl.Series) -> pl.DataFrame | None:
     """As `parse_stamps`, but faster, for the commonest spellings, and only `time`. None for
     others, and for a mix."""
-    first = next(filter(None, cells.head(FEW_ROWS).to_list()), "")
+    first = next(filter(None, cells.head(10).to_list()), "")
     if not re.fullmatch(_YEAR_FIRST, first) or not cells.str.contains(_YEAR_FIRST).all():
         return None
     clock = ("T" if "T" in first else " ") + "%H:%M" + ":%S%.f" * (first.count(":") - 1)

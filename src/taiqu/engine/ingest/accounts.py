@@ -51,7 +51,9 @@ class Contents:
 
     @staticmethod
     def from_json(record: dict[str, Any]) -> "Contents":
-        return Contents(**record | {"accounts": [Account(**each) for each in record["accounts"]]})
+        contents = Contents(**record)
+        contents.accounts = [Account(**each) for each in record["accounts"]]
+        return contents
 
     def add(self, other: "Contents") -> None:
         self.accounts += other.accounts

@@ -68,7 +68,7 @@ def owner_days(
         rows=pl.Series(counts),
         last_minute=pl.Series((last_us - day_start_us).clip(0) // MINUTE_US),
     )
-    return days.select(*OWNER_DAYS).cast(OWNER_DAYS)
+    return days[list(OWNER_DAYS)].cast(pl.Schema(OWNER_DAYS))
 
 
 def _day_starts(rows: Packed, micros: Ints, shift_us: int) -> tuple[Ints, Ints | None]:

@@ -105,8 +105,8 @@ class _DaySample:
         """The `last_days` of these tables. The latest days and the fullest one mostly give them,
         and only if they do not is the whole history read."""
         spans = {table: span for table, span in self.believed.items() if table in tables}
-        days = self.totals.filter(_within(spans), ROWS > 0).group_by("table", "date")
-        days = days.agg(ROWS.sum()).sort("date", descending=True)
+        days = self.totals.filter(_within(spans), ROWS > 0)
+        days = days.group_by("table", "date").agg(ROWS.sum()).sort("date", descending=True)
         age = pl.int_range(pl.len()).over("table")
         chosen = days.filter((age < 2 * RECENT_DAYS) | (age == ROWS.arg_max().over("table")))
         if len(chosen) < len(days):

@@ -23,19 +23,14 @@ from taiqu.readers.ahead import ahead
 from taiqu.readers.faults import ProblemRow, problem_pieces
 from taiqu.readers.headers.glossary import REGISTERS
 from taiqu.readers.ids import in_runs
-from taiqu.readers.piece import (
-    PIECE_ROWS,
-    SECONDARY,
-    SIDE_UNKNOWN,
-    InputPart,
-    Piece,
-)
+from taiqu.readers.piece import PIECE_ROWS, SECONDARY, SIDE_UNKNOWN, InputPart, Piece
 from taiqu.readers.questions import UnrecognisedError
 
 KEYS = {"area": TEXT, "meter": TEXT}
 SOURCE = "#source"  # The number of a row's source within its intake.
 MEASURED = ("readings", "registers", "daily", "monthly")
 LEAST_ROWS = PIECE_ROWS // 2  # Smaller pieces of one table and columns are written together.
+BY_TIME_FACTOR = 7  # Rows in order of time make longer runs if more are sorted together.
 FEW_FRAMES = 8  # More are copied into one, since each costs every later step a call.
 MIXER = 0x9E3779B97F4A7C15  # An odd number whose bits look random, to combine hashes.
 
@@ -117,8 +112,8 @@ class PieceWriter:
         for kind in list(held):
             sources, frames = zip(*held[kind], strict=True)
             count = sum(lengths := list(map(len, frames)))
-            # Rows in order of time make longer runs if more are sorted together.
-            if count >= least_rows and (count >= 7 * least_rows or _is_by_owner(frames[0])):
+            enough = count >= BY_TIME_FACTOR * least_rows
+            if enough or (count >= least_rows and _is_by_owner(frames[0])):
                 del held[kind]
                 rows = pl.concat(frames, rechunk=len(frames) > FEW_FRAMES)
                 source = np.array(sources, np.uint16).repeat(lengths)
@@ -137,7 +132,9 @@ class PieceWriter:
         return {
             "table": table,
             "keys": len(keys),
-            "cells": len(rows) * packed.values.width + len(packed.runs) * packed.runs.width,
+            "rows": len(rows),
+            "runs": len(packed.runs),
+            "columns": packed.values.columns,
             "last_day": str(packed.runs.select(LATEST.max()).item())[:10],
             "scaled": _is_scaled(table, rows),
         }

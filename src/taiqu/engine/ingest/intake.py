@@ -57,7 +57,8 @@ class Intake:
 
     @property
     def pieces(self) -> list[dict[str, Any]]:
-        """Each one's `table`, and if dated its `cells`, `last_day`, and whether it is `scaled`."""
+        """Each one's `table`, and if dated its numbers of `rows`, `runs` and `keys`, its value
+        `columns`, its `last_day`, and whether it is `scaled`."""
         return self._about["pieces"]
 
     def last_day(self, *tables: str) -> date:
@@ -113,7 +114,7 @@ def intakes_for(by_key: Mapping[str, Source], options: ReadingOptions, work: Pat
         about = read_json(path)
         if (keys := about.get("contents")) and all(key in left for key in keys):
             intakes.append(Intake({key: left.pop(key) for key in keys}, options, path.parent))
-            vars(intakes[-1])["_about"] = about
+            vars(intakes[-1])["_about"] = about  # So that it is not read twice.
     intakes += [Intake.of(bundle, options, work) for bundle in _bundles(list(left.values()))]
     return sorted(intakes, key=lambda intake: intake.sources[0].name)
 

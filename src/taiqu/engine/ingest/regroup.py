@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,8 +23,9 @@ from taiqu.engine.store.packed import EARLIEST, LATEST, Packed, changes, remove_
 from taiqu.engine.threads import in_threads
 from taiqu.readers.piece import DAY_UNKNOWN, SECONDARY, SIDE_UNKNOWN
 
-SORTED_CELLS = 24_000_000  # Values and runs' cells that are sorted in memory. More are merged.
+SORTED_CELLS = 28_000_000  # So many numbers are sorted in memory. More are merged.
 PART_CELLS = 2_000_000
+RUN_CELLS = 5  # What a run takes, beside its values.
 # When each area's rows of one month begin and end, and whether they are curves.
 SPANS = {
     "home": pl.UInt64(),  # The hash of the area's id.
@@ -47,7 +49,7 @@ def regroup(intake: Intake, router: Router, folder: Path) -> None:
     }
     with building(folder) as scratch:
         for table in WHEN:
-            for tables in _Sorter(intake, router, table, scratch, folder).parts():
+            for tables in _Sorter(intake, router, table, scratch, folder).written():
                 for name, rows in tables.items():
                     described[name].append(rows)
         tables = {name: pl.concat(frames) for name, frames in described.items()}
@@ -66,6 +68,12 @@ def merged_spans(spans: pl.DataFrame) -> pl.DataFrame:
     return spans.group_by(by).agg(pl.min("first_time"), pl.max("last_time"))
 
 
+class _PartRuns(NamedTuple):
+    number: int
+    lines: Ints  # Of the runs, in order.
+    group: Ints  # Each one's month and slot, as one number.
+
+
 @dataclass(frozen=True)
 class _Sorter:
     """Writes the rows of one table as parts that each hold a range of months and slots."""
@@ -76,12 +84,14 @@ class _Sorter:
     scratch: Path
     folder: Path  # Where the parts will be.
 
-    def parts(self) -> Iterator[Tables]:
+    def written(self) -> Iterator[Tables]:
         """What describes each part."""
         loads = list(self._loads())
         if len(loads) == 1:
             rows = self.router.routed(self.intake, loads[0])
-            yield from in_threads(lambda p: self._write(rows, p[1], p[0]), self._picks(rows))
+            yield from in_threads(
+                lambda part: self._write(rows, part.lines, part.number), self._parts(rows)
+            )
         elif loads:
             spilled = pl.concat(in_threads(self._spill, loads))
             sizes = spilled.group_by("group").agg(pl.sum("cells")).sort("group")
@@ -94,14 +104,15 @@ class _Sorter:
     def _loads(self) -> Iterator[list[int]]:
         """The numbers of as many pieces as can be sorted at once."""
         load: list[int] = []
-        cells = 0
+        rows, runs, columns = 0, 0, set()
         for number in self.intake.numbers(self.table):
-            more = self.intake.pieces[number]["cells"]
-            if load and cells + more > SORTED_CELLS:
+            piece = self.intake.pieces[number]
+            rows, runs = rows + piece["rows"], runs + piece["runs"]
+            columns.update(piece["columns"])
+            if load and rows * len(columns) + runs * RUN_CELLS > SORTED_CELLS:
                 yield load
-                load, cells = [], 0
+                load, rows, runs, columns = [], piece["rows"], piece["runs"], set(piece["columns"])
             load.append(number)
-            cells += more
         if load:
             yield load
 
@@ -124,18 +135,17 @@ class _Sorter:
     def _owner(self) -> pl.Expr:
         return pl.col("series") if self.table in METERED else pl.col("area").hash()
 
-    def _picks(self, rows: Packed) -> list[tuple[int, Ints, Ints]]:
-        """For each part: its number, and its share of the two arrays of `_order`."""
+    def _parts(self, rows: Packed) -> list[_PartRuns]:
         order, group = self._order(rows)
         starts = np.flatnonzero(changes(group))
         cells = np.add.reduceat(_cells(rows)[order], starts).cumsum()
         bounds = pairwise([*starts[changes(cells // PART_CELLS)], len(order)])
-        return [(n, order[a:b], group[a:b]) for n, (a, b) in enumerate(bounds)]
+        return [_PartRuns(n, order[a:b], group[a:b]) for n, (a, b) in enumerate(bounds)]
 
     def _spill(self, load: Sequence[int]) -> pl.DataFrame:
         """Write some pieces in order. Gives the place of each month and slot in them."""
         loaded, places = self.router.routed(self.intake, load), []
-        for number, lines, group in self._picks(loaded):
+        for number, lines, group in self._parts(loaded):
             rows, name = loaded.picked(lines), f"sorted-{load[0]}-{number}.parquet"
             rows.write(self.scratch / name, compressed=False)
             starts = np.flatnonzero(changes(group))
@@ -162,11 +172,13 @@ class _Sorter:
         stored = rows.runs.drop(SOURCE, "home", strict=False)
         Packed(stored, rows.values).write(self.scratch / name)
         runs = rows.runs.with_columns(MONTH, earliest=EARLIEST, latest=LATEST, owner=self._owner)
-        index = _index(runs, rows, stamps).with_columns(
-            table=pl.lit(self.table, NAME), part=pl.lit(f"{self.folder.name}/{name}", NAME)
+        index = _index(runs, rows, stamps)
+        index = index.with_columns(
+            self.intake.names[index[SOURCE]],
+            table=pl.lit(self.table, NAME),
+            part=pl.lit(f"{self.folder.name}/{name}", NAME),
         )
-        index = index.with_columns(self.intake.names[index[SOURCE]]).select(*INDEX).cast(INDEX)
-        tables = {"index": index}
+        tables = {"index": index.select(*INDEX).cast(pl.Schema(INDEX))}
         if self.table in METERED:
             tables["spans"] = _area_spans(runs, rows, self.table)
         if self.table != "weather":
@@ -178,7 +190,7 @@ class _Sorter:
 
 def _cells(rows: Packed) -> Ints:
     """Of each run."""
-    return rows.lengths * rows.values.width + rows.runs.width
+    return rows.lengths * rows.values.width + RUN_CELLS
 
 
 def _named(totals: pl.DataFrame, intake: Intake, folder: Path) -> pl.DataFrame:
