@@ -25,6 +25,7 @@ Ended: TypeAlias = tuple[int, Any]  # A call's position, and its value or else i
 
 WORTH_STARTING_S = 2.0  # Starting processes and importing in them takes up to a second.
 WORTH_STARTING_BYTES = 30_000_000
+BRING_BLAS = ("numpy", "scipy.linalg", "torch")
 POLL_S = 5.0
 SILENT_POLLS = 24  # Counted and not timed, so that a computer's sleep is not taken for silence.
 
@@ -35,13 +36,15 @@ class WorkerDiedError(Exception):
 
 def one_thread(call: Call) -> Any:
     """A threaded sum of floats depends on the number of threads, and results must not."""
-    with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
+    with _thread_pools(*(name in sys.modules for name in BRING_BLAS)).limit(
+        limits=1, user_api="blas"
+    ):
         return call()
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(modules: int) -> ThreadpoolController:
-    """The search for them is slow, and only an import can add one."""
+def _thread_pools(*imported: bool) -> ThreadpoolController:
+    """The search for them is slow, so it is repeated only after an import that adds one."""
     return ThreadpoolController()
 
 

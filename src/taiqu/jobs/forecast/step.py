@@ -203,7 +203,7 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
         if count[name]
     ]
     offices = office_totals(tables, span, context.timezone)
-    return Outcome(refiled.tables | {"forecast_offices": offices}, [*notes, *refiled.notes])
+    return Outcome({**refiled.tables, "forecast_offices": offices}, [*notes, *refiled.notes])
 
 
 def _study(sample: Batch, context: Context) -> Outcome:
