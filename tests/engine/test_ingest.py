@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -228,3 +229,15 @@ def test_any_change_of_a_row_changes_the_digest(tmp_path):
         text = "meter,time,kw,kvar\n" + line.replace(",", ",2025-01-06 ", 1)
         (folder / f"{number}.csv").write_text(text)
     assert ingested(folder).store.index["digest"].n_unique() == 6
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "rounds"), [([1, 900, 1], [[0, 2], [1]]), ([1, 900, 800], [[0, 1, 2]])]
+)
+def test_a_file_that_outweighs_the_others_is_not_left_to_one_worker(megabytes, rounds):
+    intakes = [
+        intake.Intake({"key": SimpleNamespace(size_bytes=size * 10**6)}, None, None)
+        for size in megabytes
+    ]
+    workers = SimpleNamespace(count=2, require=lambda calls, _: [calls])
+    assert intake.for_each({each: n for n, each in enumerate(intakes)}, workers, None) == rounds

@@ -14,7 +14,7 @@ from taiqu.engine.cache import building, digest, scan, sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.hashed import gathered
 from taiqu.engine.ingest.day_counts import SAMPLE
-from taiqu.engine.ingest.intake import Intake, in_months
+from taiqu.engine.ingest.intake import Intake, for_each, in_months
 from taiqu.engine.ingest.pairs import Pairs
 from taiqu.engine.ingest.regroup import merged_spans, regroup
 from taiqu.engine.ingest.routing import Router
@@ -61,10 +61,10 @@ def regrouped(
     missing = {folder: intake for folder, intake in folders.items() if folder not in kept}
     # Rows that were stored before, under another archive, have left their intake.
     gone = [i for i in missing.values() if not all(i.rows(n).exists() for n in i.numbers(*WHEN))]
-    workers.require([intake.read for intake in gone], Message("fleet.reading"))
+    for_each({intake: intake.read for intake in gone}, workers, Message("fleet.reading"))
     pairs.add(gone)
-    calls = [partial(regroup, intake, router, folder) for folder, intake in missing.items()]
-    workers.require(calls, Message("fleet.regrouping"))
+    calls = {i: partial(regroup, i, router, folder) for folder, i in missing.items()}
+    for_each(calls, workers, Message("fleet.regrouping"))
     for summary, members in summaries.items():
         if not summary.exists():
             _summarise(members, summary)

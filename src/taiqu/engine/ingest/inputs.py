@@ -17,7 +17,7 @@ from taiqu.core.tables import PROBLEMS, TEXT, conform
 from taiqu.engine.cache import sweep
 from taiqu.engine.execution.workers import Workers
 from taiqu.engine.ingest.accounts import Account, Contents
-from taiqu.engine.ingest.intake import Intake, intakes_for, source_key
+from taiqu.engine.ingest.intake import Intake, for_each, intakes_for, source_key
 from taiqu.engine.ingest.pairs import pairs_file
 from taiqu.engine.ingest.sources import Source
 from taiqu.readers import check_options
@@ -104,7 +104,9 @@ def _read(
 ) -> None:
     files = (s for intake in unread for s in intake.sources if isinstance(s.content, Path))
     workers.expect(sum(source.size_bytes for source in files))
-    asked = workers.require([partial(i.read, ask_all) for i in unread], Message("fleet.reading"))
+    asked = for_each(
+        {i: partial(i.read, ask_all) for i in unread}, workers, Message("fleet.reading")
+    )
     if questions := [question for of_intake in asked for question in of_intake]:
         names = [source.name for source in sources]
         raise QuestionError(*_gathered(sorted(questions, key=lambda q: str(q.file)), names))

@@ -12,10 +12,12 @@ from typing import Any
 
 import polars as pl
 
+from taiqu.core.messages import Message
 from taiqu.core.questions import Question, QuestionError
 from taiqu.core.settings import ReadingOptions
 from taiqu.core.tables import WHEN
 from taiqu.engine.cache import building, code_digest, digest, read_json, scan
+from taiqu.engine.execution.workers import Call, Workers
 from taiqu.engine.ingest.accounts import Contents
 from taiqu.engine.ingest.first_pass import SOURCE, PieceWriter, keys_file, rows_file
 from taiqu.engine.ingest.sources import Source
@@ -25,6 +27,7 @@ from taiqu.readers.piece import InputPart
 
 SMALL_BYTES = 1_000_000  # A folder of its own would cost a smaller file more than its rows do.
 BUNDLE_BYTES, BUNDLE_SOURCES = 8_000_000, 256  # If one file changes, its bundle is read again.
+LARGE_BYTES, UNEVEN_FACTOR = 20_000_000, 1.4  # The factor is over a worker's even share.
 FEW_INTAKES = 8
 ABOUT = "about.json"
 
@@ -129,6 +132,19 @@ def in_months(intakes: Sequence[Intake]) -> list[list[Intake]]:
         months[intake.last_day(*WHEN).replace(day=1)].append(intake)
     many = [group for group in months.values() if len(group) > FEW_INTAKES]
     return many + [[i] for group in months.values() if len(group) <= FEW_INTAKES for i in group]
+
+
+def for_each(calls: Mapping[Intake, Call], workers: Workers, what: Message) -> list[Any]:
+    """The values of a call for each intake, in any order.
+
+    A worker has one core. So a file that would keep the others waiting is left to this process,
+    which shares it among threads.
+    """
+    sizes = {intake: sum(source.size_bytes for source in intake.sources) for intake in calls}
+    large = [intake for intake, size in sizes.items() if size > LARGE_BYTES]
+    alone = [i for i in large if sizes[i] * workers.count > UNEVEN_FACTOR * sum(sizes.values())]
+    rounds = [[call for i, call in calls.items() if i not in alone], *([calls[i]] for i in alone)]
+    return [value for together in rounds for value in workers.require(together, what)]
 
 
 def _bundles(sources: Sequence[Source]) -> Iterator[list[Source]]:
