@@ -46,9 +46,9 @@ def test_scattered_gaps_do_not_put_false_lags_into_a_smooth_series():
 
 @pytest.mark.parametrize("followed", [0, 0.5, 1])
 def test_detail_is_kept_as_far_as_the_readings_follow_it(followed):
-    detail = np.tile([1.0, -1.0], (1, 200))
+    detail = np.tile([1.0, 0, -1.0], (1, 200))
     found = gaussian._with_shrunk_steps(detail, followed * detail, np.ones_like(detail))
-    assert found[:, 20:-20] == pytest.approx(followed * detail[:, 20:-20], abs=0.05)
+    assert found[:, 20:-20] == pytest.approx(followed * detail[:, 20:-20], abs=0.01)
 
 
 def test_a_gap_of_days_follows_the_level_that_all_homes_share():

@@ -5,12 +5,24 @@ from itertools import count, cycle, islice
 
 import numpy as np
 
-from taiqu.core.arrays import Floats
+from taiqu.core.arrays import Floats, runs
 from taiqu.evaluate import masks
 from taiqu.jobs.repair.panel import Panel, gaps_together
 
 GOLDEN = 0.618034  # Its multiples spread evenly over [0, 1), however many are taken.
 MOST_COPIES = 6  # Of a panel's own gaps in one round, each moved to other days.
+
+
+def _copies(panel: Panel, share: float) -> int:
+    """How often to repeat a panel's own gaps in a round. Long ones are few, and give few examples.
+
+    Scattered ones are not repeated: that would blur the autocorrelation which they are filled by.
+    """
+    series, start, end = runs(panel.wanted)
+    if not len(series):
+        return 0
+    gap_share = (end - start).sum() / len(np.unique(series)) / len(panel.grid)
+    return max(int(min(share / gap_share, (end - start).mean(), MOST_COPIES)), 1)
 
 
 def masked_panels(
@@ -27,8 +39,7 @@ def masked_panels(
     for number, panel in enumerate(islice(cycle(panels), most)):
         hidden = np.zeros(panel.values.shape, bool)
         if sum(divmod(number, len(panels))) % 2 == 0:
-            copies = min(round(share / (panel.wanted.mean() + 1e-9)), MOST_COPIES)
-            for turn in islice(turns, max(copies, 1)):
+            for turn in islice(turns, _copies(panel, share)):
                 hidden |= masks.shifted(panel.wanted, panel.grid, turn)
         if (more := share - hidden.mean()) > share / 2:
             group = gaps_together(panel)

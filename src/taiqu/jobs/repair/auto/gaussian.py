@@ -13,7 +13,7 @@ from taiqu.jobs.repair.auto.profile import DailyProfile, profile
 
 CLOSELY_TIED = 0.6  # The share of a series' slow swings that its peers explain.
 PASSES = 4
-SMOOTH_STEPS = 5
+SMOOTH_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,8 @@ def estimate(
 ) -> GaussianEstimate:
     """From standardised series that are 0 where `known` is."""
     usual = profile(values, known, grid, days, meter)
+    if volts.any():
+        usual.mean[volts] = _with_shrunk_steps(usual.mean[volts], values[volts], known[volts])
     gaps = GapCells.of(known)
     filled = bridged((values - usual.mean) * known, known, gaps)
     peers, from_peers = Peers.of(filled, excluded, grid.step_hours, np.arange(len(values)))
