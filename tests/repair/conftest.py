@@ -1,5 +1,6 @@
 import pytest
 
+from taiqu.jobs.repair import auto
 from taiqu.jobs.repair.auto import training
 
 
@@ -7,4 +8,5 @@ from taiqu.jobs.repair.auto import training
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "MOST_ROUNDS", 4)
+        patch.setattr(auto, "STEPS", 100)
         yield

@@ -37,6 +37,21 @@ def test_a_difference_is_shared_by_variance():
     assert reconcile(value, variance, np.zeros(2), [one_sum(0.4)]) == pytest.approx([0.4, 0])
 
 
+def test_two_families_of_sums_are_met_as_a_direct_solution_meets_them():
+    rng = np.random.default_rng(0)
+    meter, time = np.nonzero(rng.random((6, 20)) < 0.4)
+    truth, variance = rng.uniform(5, 6, len(time)), rng.lognormal(0, 1, len(time))
+    value, ones = truth + rng.normal(0, 0.3, len(time)), np.ones(len(time))
+    families = [
+        SumConstraints(group, ones, np.bincount(group, truth, size), np.full(size, noise))
+        for group, size, noise in ((time, 20, 0.01), (meter, 6, 0.0))
+    ]
+    design = np.vstack([np.eye(len(sums.target))[sums.group].T for sums in families])
+    system = design * variance @ design.T + np.diag(np.r_[families[0].noise, families[1].noise])
+    direct = value + variance * (np.linalg.solve(system, design @ (truth - value)) @ design)
+    assert reconcile(value, variance, 0 * ones, families) == pytest.approx(direct, abs=0.01)
+
+
 def test_fills_add_up_to_registers_that_were_read_days_apart():
     kw = homes()
     kw[GAP] *= 3

@@ -25,6 +25,16 @@ def test_an_estimate_carries_its_source_method_and_band():
     assert list(measured.values())[3:] == [4, "measured", None, None, None, None]
 
 
+def test_estimates_have_the_meters_decimals_and_more_on_a_small_meter():
+    kw, gap = homes(2, 6) * [[1], [0.01]], np.s_[:, 50:70]
+    table = repaired(readings(kw=holed(kw, gap), volts=holed(230 + 5 * homes(2, 6), gap)))
+    for suffix in ("", "_p10", "_p90"):
+        (usual, small), volts = wide(table, f"kw{suffix}")[gap], wide(table, f"volts{suffix}")[gap]
+        for values, decimals in ((usual, 3), (small, 4), (volts, 2)):
+            assert (values == values.round(decimals)).all()
+            assert (values != values.round(decimals - 1)).any()
+
+
 def test_a_rejected_value_is_kept_beside_its_estimate():
     volts = 225 + homes(2, 3)
     volts[1, 30] = -9999

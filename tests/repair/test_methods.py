@@ -10,13 +10,16 @@ from scipy.linalg import toeplitz
 from support import batch_of
 
 from taiqu.core import fill
+from taiqu.core.grid import grid_of
 from taiqu.jobs.repair.auto import autoregression, peers, training
 from taiqu.jobs.repair.auto import network as net
+from taiqu.jobs.repair.auto.features import gap_features
 from taiqu.jobs.repair.auto.network import CorrectionNetwork
 from taiqu.jobs.repair.auto.training import MOST_ROUNDS, TrainingSet
 from taiqu.jobs.repair.gaps import training_panels
 from taiqu.jobs.repair.methods import METHODS
 from taiqu.jobs.repair.papers import imvmdmc
+from taiqu.simulate.appliances import homes_kw
 
 NEURAL = ("runet", "autoencoder")
 
@@ -113,6 +116,28 @@ def test_levinson_recovers_a_first_order_autoregression():
     )
     assert taps[0] == pytest.approx([1, -0.8] + [0] * (autoregression.ORDER - 1), abs=1e-9)
     assert left == pytest.approx([0.36])
+
+
+@pytest.mark.parametrize("width", [1, 3, 7, 13, 37])
+def test_a_moving_mean_equals_the_mean_of_each_window(width):
+    table = np.random.default_rng(0).normal(size=(2, 20))
+    windows = (np.arange(20)[:, None] + np.arange(width) - width // 2).clip(0, 19)
+    assert peers.moving_mean(table, width) == pytest.approx(table[:, windows].mean(axis=2))
+
+
+def test_the_shipped_network_improves_on_the_gaussian_estimate_of_new_homes():
+    """It fails if the network's inputs have changed and the weights were not remade."""
+    panel, settings = panel_of(kw=homes(1, 14))
+    grid = grid_of(panel.days.span, 15)
+    batch, _ = batch_of(
+        readings(96, kw=homes_kw(np.random.default_rng(5), grid, panel.days.working, 30))
+    )
+    [whole] = training_panels(batch.areas, settings)
+    panel = whole.masked(np.random.default_rng(0).random(whole.values.shape) < 0.1)
+    truth, found = whole.values[panel.wanted], METHODS.create(settings).predict(panel)
+    assert rmse(found.value, truth) < 0.95 * rmse(gap_features(panel).base, truth)
+    inside = (found.value - found.below <= truth) & (truth <= found.value + found.above)
+    assert inside.mean() == pytest.approx(0.8, abs=0.05)
 
 
 def test_the_ridge_finds_the_true_weights_and_skips_barred_series():

@@ -23,7 +23,8 @@ FEWEST_BALANCE_DAYS = 5  # For the fit of the head meter's loss.
 AROUND_HOURS = 1
 FEWEST_IDLE_DAYS = 5
 DECIMALS = {"kw": 3, "kvar": 3, "amps": 3, "volts": 2}  # As meters report them.
-FEWEST_LEVELS, MOST_DECIMALS = 100, 6  # More decimals for a meter whose range has fewer levels.
+# A small meter gets more decimals, until its range has so many steps.
+FEWEST_DIGIT_STEPS, MOST_DECIMALS = 100, 6
 
 
 def training_panels(areas: Iterable[Area], settings: Settings) -> list[Panel]:
@@ -52,31 +53,26 @@ def repair_area(
     wanted = [_wanted(area, plan, days, balanced, reconciled) for plan in plans]
     context = slice(0, total)
     if method.label == "auto":
-        context = context_days(
-            area, days, [on for _, on in wanted], [plan.readings for plan in plans]
-        )
+        wanted_days, readings = [on for _, on in wanted], [plan.readings for plan in plans]
+        context = context_days(area, days, wanted_days, readings)
 
-    near, channels, values, asked = cropped(area, context), [], [], []
-    for curves, plan, (cells, _) in zip(near.curves, plans, wanted, strict=True):
+    nearby, channels, values, asked = cropped(area, context), [], [], []
+    for curves, plan, (cells, _) in zip(nearby.curves, plans, wanted, strict=True):
         times = plan.curves.grid.index(context)
         values.append(plan.values(times))
         asked.append(cells[:, times])
         in_outage = plan.in_outage[:, times]
         channels.append(GapEstimates.blank(curves, asked[-1] | in_outage, in_outage))
         _set_limits(channels[-1], values[-1])
-    _estimate(near, method, values, asked, channels)
+    _estimate(nearby, method, values, asked, channels)
     if reconciled:
-        is_cut = np.isin(near.days.dates, np.array(cuts, "datetime64[D]"))
-        reconcile_power(near, channels, settings.repair, period, balanced[context], is_cut)
+        is_cut = np.isin(nearby.days.dates, np.array(cuts, "datetime64[D]"))
+        reconcile_power(nearby, channels, settings.repair, period, balanced[context], is_cut)
 
     results = []
     for estimates, plan in zip(channels, plans, strict=True):
-        grid = plan.curves.grid
-        row, time, times = (
-            estimates.row,
-            estimates.time + grid.edges[context.start],
-            grid.index(days),
-        )
+        grid, times = plan.curves.grid, plan.curves.grid.index(days)
+        row, time = estimates.row, estimates.time + grid.edges[context.start]
         kept = ~plan.long[row, time] | ~estimates.powered | (estimates.basis & Basis.REGISTERS > 0)
         kept &= (times.start <= time) & (time < times.stop)
         results.append(estimates.finished(plan.curves, row * len(grid) + time, kept))
@@ -86,7 +82,7 @@ def repair_area(
 def _wanted(
     area: Area, plan: GapPlan, period: slice, balanced: Mask, reconciled: bool
 ) -> tuple[Mask, Mask]:
-    """The cells [row, time] to estimate, and the [row, day] that their estimates must cover.
+    """The cells [row, time] to estimate, and the [row, day] that must be in view for that.
 
     Power is also filled outside the period: on the `balanced` days, for the head meter's fit, and
     wherever a register difference reaches.
@@ -143,7 +139,7 @@ def _set_limits(estimates: GapEstimates, values: Floats) -> None:
         idle[rows] &= (days[rows] == 0).sum(axis=1) >= FEWEST_IDLE_DAYS
         idle[rows] = idle[rows][:, around].all(axis=2)
     least, most = np.fmin.reduce(least, axis=1)[:, None], np.fmax.reduce(most, axis=1)[:, None]
-    finest = np.log10(FEWEST_LEVELS / np.fmax(most - least, 10.0**-MOST_DECIMALS)[:, 0])
+    finest = np.log10(FEWEST_DIGIT_STEPS / np.fmax(most - least, 10.0**-MOST_DECIMALS)[:, 0])
     usual = DECIMALS[quantity_of(estimates.curves.channel)]
     estimates.scale[:] = (10 ** np.ceil(finest).clip(usual, MOST_DECIMALS))[estimates.row]
     floor, ceiling = least - REACH * (most - least), most + REACH * (most - least)

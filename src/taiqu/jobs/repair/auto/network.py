@@ -23,7 +23,7 @@ WEIGHT_DECAY = 0.25
 SAFE_REPEATS = 7
 # A sample holds few long gaps, so corrections deep inside one are drawn towards 0.
 DEEP_STEPS, DEEP_PENALTY = 8, 0.3
-MOMENTUM = 0.05
+MUON_SMOOTHING = 0.05  # The newest gradient's share of the running mean.
 WARM_UP_STEPS = 20
 CACHED_CELLS = 1024  # Worked at a time, so that they stay in the processor's cache.
 GATE = 0.2  # Keeps first steps small, as every candidate moves the mean.
@@ -31,7 +31,7 @@ CANDIDATE_REACH = 2  # Units.
 SPREAD_WEIGHT = 0.05  # The mean matters most.
 VARIANCE_FLOOR = 0.3
 LOG_LIMIT = 9
-DECIMALS = 4
+STORED_DECIMALS = 4
 HALF_TRUSTED_READINGS = 1000
 
 
@@ -85,7 +85,7 @@ class CorrectionNetwork:
         return CorrectionNetwork(layers)
 
     def to_bytes(self) -> bytes:
-        layers = [layer.astype(float).round(DECIMALS).tolist() for layer in self.layers]
+        layers = [layer.astype(float).round(STORED_DECIMALS).tolist() for layer in self.layers]
         return json.dumps(layers, separators=(",", ":")).encode()
 
     @staticmethod
@@ -154,8 +154,8 @@ class CorrectionNetwork:
                     square += max(0.005, 1 / (done + 1)) * (gradient * gradient + 1e-6 - square)
                     change: Floats = mean / np.sqrt(square)
                 else:
-                    mean += MOMENTUM * (gradient - mean)
-                    change = MUON_RATE * _orthogonal(mean + MOMENTUM * gradient)
+                    mean += MUON_SMOOTHING * (gradient - mean)
+                    change = MUON_RATE * _orthogonal(mean + MUON_SMOOTHING * gradient)
                 layer -= rate * (change + decay * layer)
 
     def shrink_corrections(self, readings: int) -> None:

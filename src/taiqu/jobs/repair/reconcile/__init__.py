@@ -17,6 +17,7 @@ from taiqu.jobs.repair.reconcile.sums import SumConstraints, reconcile
 from taiqu.stats.bands import NORMAL_P90
 
 MOVE_WIDENING = 0.15  # Of a value's move, added to its band: the energy may belong to another cell.
+VARIANCE_EXPONENT = 0.8  # Variances are estimates too, so they are drawn together.
 
 
 def reconcile_power(
@@ -24,34 +25,37 @@ def reconcile_power(
     channels: Sequence[GapEstimates],
     settings: RepairSettings,
     period: Span,
-    near: Mask,
+    balanced: Mask,
     cuts: Mask,
 ) -> None:
     """Changes the estimates of power in place, and narrows their bands by what was learnt.
 
-    `near` are the days on which every meter is filled.
+    `balanced` marks the days on which every meter is filled, and `cuts` those that start a part
+    which may be repaired again alone.
     """
     tie_phases(channels, total_is_final=False)
     if power := FilledPower.of(area, channels):
-        _meet_sums(power, settings, area.days.index(period), near, cuts)
+        _meet_sums(power, settings, area.days.index(period), balanced, cuts)
     tie_phases(channels, total_is_final=True)
 
 
 def _meet_sums(
-    power: FilledPower, settings: RepairSettings, period: slice, near: Mask, cuts: Mask
+    power: FilledPower, settings: RepairSettings, period: slice, balanced: Mask, cuts: Mask
 ) -> None:
     families: list[tuple[int, SumConstraints]] = []
-    if settings.use_head and (sums := head_sums(power, near)):
+    if settings.use_head and (sums := head_sums(power, balanced)):
         families.append((Basis.BALANCE, sums))
     registers = register_sums(power, period, cuts) if settings.use_registers else None
     if registers:
         families.append((Basis.REGISTERS, registers[0]))
     if not families:
         return
-    value = reconcile(power.value, power.variance, power.lowest, [sums for _, sums in families])
+    variance = power.variance**VARIANCE_EXPONENT
+    variance *= power.variance.mean() / variance.mean()
+    value = reconcile(power.value, variance, power.lowest, [sums for _, sums in families])
     if registers and registers[1]:
         scaled = scaled_apart(value, registers[1])
-        value = reconcile(scaled, power.variance, power.lowest, registers[:1])
+        value = reconcile(scaled, variance, power.lowest, registers[:1])
 
     basis = np.bitwise_or.reduce([bit * (sums.weight != 0) for bit, sums in families])
     gained = sum(sums.precision_gain(power.variance) for _, sums in families)
