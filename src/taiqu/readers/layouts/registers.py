@@ -58,7 +58,8 @@ def climbs(series: Sequence[Floats]) -> bool | None:
     """Whether most meters' values, in order of time, are a register's. None if too few to tell."""
     votes, falls, moves = [], 0, 0
     for values in series:
-        values = values[values > 0]
+        if len(values := values[values > 0]) < 2:
+            continue
         changes = np.diff(values)
         rises, count = changes[changes > 0], int(np.count_nonzero(changes))
         drops = int(np.count_nonzero(changes < -JITTER * values[1:]))
@@ -144,19 +145,20 @@ def _series(table: Table, columns: Sequence[Column]) -> list[Floats]:
         return []
     rows = rows.head(JUDGED_ROWS).sort("time")
     keys = [*table.columns.ids, *([phase.key] if phase else [])]
-    rows = rows.unique([*keys, "time", *(c.key for c in columns)], maintain_order=True)
-    rows = rows.filter(pl.struct(*keys, "time").is_unique())  # Or two meters would alternate.
-    if keys:
-        rows = rows.join(
-            rows.select(keys).unique(maintain_order=True).head(JUDGED_METERS),
-            on=keys,
-            how="semi",
-            nulls_equal=True,
-            maintain_order="left",
-        )
-    meters = rows.select(*keys, *(c.key for c in columns)).partition_by(keys) if keys else [rows]
-    series = [meter[column.key].to_numpy() for meter in meters for column in columns]
-    return [np.where(np.isin(values, table.options.sentinels), np.nan, values) for values in series]
+    owner = rows[keys].hash_rows() if keys else pl.zeros(len(rows), pl.UInt64, eager=True)
+    rows = rows.select("time", *(column.key for column in columns), owner=owner)
+
+    def of_first(rows: pl.DataFrame, meters: int) -> pl.DataFrame:
+        owners = rows["owner"].head(JUDGED_ROWS // 10).unique(maintain_order=True).head(meters)
+        return rows.filter(rows["owner"].is_in(owners.implode()))
+
+    rows = of_first(rows, 4 * JUDGED_METERS).unique(maintain_order=True)
+    rows = rows.filter(pl.struct("owner", "time").is_unique())  # Or two meters would alternate.
+    rows = of_first(rows, JUDGED_METERS).sort("owner", maintain_order=True)
+    ends = np.flatnonzero(np.diff(rows["owner"].to_numpy())) + 1
+    cells = (rows[column.key].to_numpy() for column in columns)
+    known = (np.where(np.isin(each, table.options.sentinels), np.nan, each) for each in cells)
+    return [values for each in known for values in np.split(each, ends)]
 
 
 def _of_all_phases(energies: list[Column]) -> Column:
