@@ -113,7 +113,7 @@ class PieceWriter:
             sources, frames = zip(*held[kind], strict=True)
             count = sum(lengths := list(map(len, frames)))
             enough = count >= BY_TIME_FACTOR * least_rows
-            if enough or (count >= least_rows and _is_by_owner(frames[0])):
+            if enough or (count >= least_rows and not _is_by_time(kind[0], held[kind])):
                 del held[kind]
                 rows = pl.concat(frames, rechunk=len(frames) > FEW_FRAMES)
                 source = np.array(sources, np.uint16).repeat(lengths)
@@ -182,8 +182,13 @@ def _possible(piece: Piece) -> Iterator[Piece]:
     yield from problem_pieces(problems)
 
 
-def _is_by_owner(frame: pl.DataFrame) -> bool:
-    return all(in_runs(frame[name]) for name in KEYS if name in frame.columns)
+def _is_by_time(table: str, held: list[tuple[int, pl.DataFrame]]) -> bool:
+    """Whether these are one file's rows for several times, with the owner changing row by row."""
+    (first_source, first), (last_source, last) = held[0], held[-1]
+    if table not in WHEN or first_source != last_source:
+        return False
+    by_owner = all(in_runs(first[name]) for name in KEYS if name in first.columns)
+    return not by_owner and first[WHEN[table]][0] != last[WHEN[table]][-1]
 
 
 def _contents(piece: Piece) -> Contents:

@@ -8,6 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from taiqu.core.arrays import Ints
+
 MOST_DECIMALS = 4  # Meters give no more.
 BLOCK_VALUES = 16_384  # So many stay in the processor's cache.
 SCALE = b"scale"  # In a field's metadata: what its integers are divided by.
@@ -71,16 +73,17 @@ def _numbers(tables: Sequence[pa.Table], name: str) -> pl.Series:
 
 def _as_integers(column: pl.Series) -> tuple[pl.Series, int | None]:
     """With the least power of ten from which every value comes back exactly, if there is one."""
-    values, integers = column.fill_null(0).to_numpy(), np.empty(len(column), np.int32)
+    values = column.fill_null(0).to_numpy()
+    largest = float(np.maximum(values.max(initial=0), -values.min(initial=0)))
 
-    def fits(start: int, scale: int) -> bool:
+    def fits(start: int, scale: int, integers: Ints) -> bool:
         block = slice(start, start + BLOCK_VALUES)
-        with np.errstate(invalid="ignore", over="ignore"):
-            integers[block] = np.rint(values[block] * scale)
+        integers[block] = np.rint(values[block] * scale)
         return np.array_equal(integers[block] / scale, values[block])
 
-    for scale in (10**decimals for decimals in range(MOST_DECIMALS + 1)):
-        if all(fits(start, scale) for start in range(0, len(values), BLOCK_VALUES)):
+    for scale in (10**n for n in range(MOST_DECIMALS + 1) if largest * 10**n < 2**53):
+        integers = np.empty(len(values), np.int32 if largest * scale < 2**31 - 1 else np.int64)
+        if all(fits(start, scale, integers) for start in range(0, len(values), BLOCK_VALUES)):
             stored = pl.Series(column.name, integers)
             return (stored.set(column.is_null(), None) if column.has_nulls() else stored), scale
     return column, None
