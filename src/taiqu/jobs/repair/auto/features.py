@@ -122,7 +122,7 @@ def _between_levels(
 ) -> tuple[list[Floats], list[Floats]]:
     """What a series read, at any time, between two values like those on either side of a cell.
 
-    Gives candidates and covariates.
+    Gives candidates and covariates. The second candidate is a high reading: the load when on.
     """
     root = best - bottom[:, None]
     root = np.sqrt(np.abs(root, out=root), out=root)

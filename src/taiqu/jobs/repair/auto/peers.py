@@ -36,7 +36,8 @@ def ridge_weights(
     size = np.sqrt(gram.diagonal()) + 1e-6
     eigenvalues, vectors = np.linalg.eigh(gram / np.outer(size, size))
     count = len(series)
-    # For the targets with so many excluded series: the eigenvectors' rows of each, then of those.
+    # Targets with equally many excluded series are solved together. A block has the rows of
+    # `vectors` for the target and then for those series.
     others, blocks = excluded[targets] & (targets[:, None] != np.arange(count)), []
     lengths = others.sum(axis=1)
     for length in np.flatnonzero(np.bincount(lengths)):

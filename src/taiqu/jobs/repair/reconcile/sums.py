@@ -10,7 +10,7 @@ from taiqu.core.arrays import Floats, Ints, Mask, ratio
 SWEEPS = 10
 RELAXATION = 1.6
 LAST_STEPS = 30
-MET = 1e-4
+MET = 1e-4  # In kWh or kW: a sum this near its target is met.
 
 
 def totals(group: Ints, terms: Floats | Mask, groups: int) -> Floats:
