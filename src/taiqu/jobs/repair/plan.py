@@ -69,7 +69,7 @@ def gap_states(area: Area, settings: Settings) -> list[Ints]:
     comes, and when the register reads around a gap or the readings between those change. It does
     not depend on where the area's days begin or end.
     """
-    states = []
+    states: list[Ints] = []
     for curves in area.curves:
         grid = curves.grid
         absent = grid.daily_sum(np.isnan(curves.values))

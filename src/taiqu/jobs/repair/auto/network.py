@@ -124,7 +124,8 @@ class CorrectionNetwork:
         slope[2] = (0.1 - (error > above)) * (3 * SPREAD_WEIGHT)
         slope[3] = np.maximum(1 - error**2 / variance, -30) * (SPREAD_WEIGHT / 2)
         np.multiply(candidates, GATE * slope[0], out=slope[OWN_OUTPUTS:])
-        gradients, ones = [], np.ones(len(target), slope.dtype)
+        ones = np.ones(len(target), slope.dtype)
+        gradients: list[Floats] = []
         for layer, state in zip(self.layers[::-1], states[-2::-1], strict=True):
             gradients.append(np.vstack([state @ slope.T, slope @ ones]))
             if state is not inputs:
