@@ -69,12 +69,14 @@ def test_small_files_share_a_folder_and_keep_their_own_accounts(tmp_path, monkey
     with (folder / "001.csv").open("a") as file:
         file.write("a1,soon,1\n")
     long_table(["a1"], 60, volts=np.full(24, 230.0)).write_csv(folder / "volts.csv")
+    long_table(["b1"], 60, START + timedelta(20), kw=[1.0]).write_csv(folder / "late.csv")
     (folder / "002.csv").write_bytes(b"\x1f\x8b damaged")
     bundled = ingested(folder)
     assert len(list((tmp_path / "work" / "store").iterdir())) == 1
-    assert bundled.problems.select("file", "code").rows() == [
+    assert sorted(bundled.problems.select("file", "code").rows()) == [
         ("001.csv", "unreadable"),
         ("002.csv", "unusable_file"),
+        ("late.csv", "stray_time"),
     ]
     rows = bundled.store.read("readings", with_file=True).group_by("file").agg(pl.max("kw"))
     assert dict(rows.rows()) == {"000.csv": 1, "001.csv": 2, "003.csv": 4, "volts.csv": None}

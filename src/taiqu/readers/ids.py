@@ -1,5 +1,6 @@
 """Ids are text, exactly as issued."""
 
+import numpy as np
 import polars as pl
 
 from taiqu.readers.headers.glossary import CELLS
@@ -19,8 +20,8 @@ def clean_ids(cells: pl.Series, totals: bool = True) -> pl.Series:
     cells = cells.cast(pl.String)
     distinct = cells
     if len(cells) > FEW_ROWS:
-        hashes = cells.hash()
-        distinct = cells.filter(hashes.ne_missing(hashes.shift()))
+        hashes = cells.hash().to_numpy()
+        distinct = cells.filter(np.r_[True, hashes[1:] != hashes[:-1]])
     if _are_clean(distinct):
         return cells
     distinct = distinct.unique().drop_nulls()

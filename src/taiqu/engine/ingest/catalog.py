@@ -96,7 +96,8 @@ def _read(folders: Sequence[Path], store: Path) -> Catalog:
         _of_each(folders, name).collect() for name in ("index", "spans", "day_totals")
     )
     order = np.argsort(index["slot"].to_numpy(), kind="stable").astype(np.uint32)
-    return Catalog(store, gathered(index, order), spans, totals)
+    # Merged, so that it makes no difference which files were bundled or summarised.
+    return Catalog(store, gathered(index, order), merged_spans(spans), totals)
 
 
 def _of_each(folders: Sequence[Path], name: str) -> pl.LazyFrame:

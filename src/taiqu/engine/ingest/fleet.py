@@ -134,12 +134,11 @@ def _within(store: Store, extent: Extent, area_spans: pl.DataFrame, settings: Se
         .filter(~pl.col("curve"))
         .min(),
     )
+    areas = store.areas.with_columns(home=pl.col("area").hash())
     return replace(
         store,
         index=store.index.filter(pl.any_horizontal(*used, pl.col("table") == "weather")),
-        areas=store.areas.with_columns(home=pl.col("area").hash())
-        .join(times, on="home", how="left", maintain_order="left")
-        .drop("home"),
+        areas=areas.join(times, on="home", how="left", maintain_order="left").drop("home"),
         spans=extent.tables,
     )
 
