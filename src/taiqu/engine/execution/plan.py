@@ -19,6 +19,7 @@ LONGEST_WINDOW_DAYS = 31 + sum(CONTEXT_DAYS)
 BATCH_AREAS = 256
 SHARED, SMALL_BATCH_ROWS = 0.4, 4_000_000  # Workers can share a fleet that would fit one batch.
 TOTALS_BATCH_AREAS = 128
+LOAD_DAYS = 400  # The most of an area's load that a step reads.
 PENTAD_DAYS, PENTADS = 5, 6  # A month's last pentad has its remaining 3 to 6 days.
 TURN_DAYS = 8  # A power of two, so that halving the slots parts the turns.
 LATE_DAYS = 2  # Most late readings have come by then, and so do not cause a second turn.
@@ -89,7 +90,10 @@ def batches(store: Store, span: Span, settings: Settings, channels: int = 1) -> 
 
 def totals_batches(store: Store, span: Span, settings: Settings) -> list[range]:
     """Ranges of slots for the steps that need only each area's totals and load."""
-    return _halved(store, np.zeros(SLOTS), TOTALS_BATCH_AREAS, rotates(store, span, settings))
+    areas, meters = (np.bincount(t["slot"], minlength=SLOTS) for t in (store.areas, store.meters))
+    load_rows = _window_rows(store, LOAD_DAYS) * areas / meters.clip(1)
+    shares = 2 * load_rows / settings.batch_rows  # A row of load is twice as wide as a reading.
+    return _halved(store, shares, TOTALS_BATCH_AREAS, rotates(store, span, settings))
 
 
 def _halved(store: Store, shares: Floats, most_areas: int, by_turn: bool) -> list[range]:

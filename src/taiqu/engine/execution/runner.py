@@ -65,9 +65,10 @@ class Runner:
         if meter_steps := [step for step in steps if step.scope != Scope.TOTALS]:
             self._pass(meter_steps, plan.batches(*cut, len(context.channels)))
         waiting = [step for step in steps if step.scope == Scope.TOTALS]
+        ranges = plan.totals_batches(*cut) if waiting else []
         while waiting:
             ready = [step for step in waiting if not set(step.after).intersection(waiting)]
-            self._pass(ready, plan.totals_batches(*cut))
+            self._pass(ready, ranges)
             waiting = [step for step in waiting if step not in ready]
 
     def finished(self, step: Step) -> Iterator[tuple[range, Piece]]:
