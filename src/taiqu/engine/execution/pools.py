@@ -24,8 +24,11 @@ THREAD_VARIABLES = (
 )
 # On Linux, workers keep freed memory for the next batch: faulting it in costs a tenth of a run.
 ALLOCATOR = {
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TOP_PAD_": str(2**26),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
     "POLARS_THP": "1",
     "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # Or loky takes a batch for a leak, and restarts them.

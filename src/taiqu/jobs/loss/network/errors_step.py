@@ -29,7 +29,8 @@ def _run(batch: Batch, model: Model, context: Context) -> Tables:
     table = batch.tables.get(
         "recent_errors", pl.DataFrame(schema=dict.fromkeys(KEYS, TEXT) | ERRORS)
     )
-    if (packed := batch.tables.get("packed_days")) is not None:
+    packed = batch.tables.get("packed_days")
+    if packed is not None and len(context.span) >= history.LEAST_DAYS:
         parts = [
             (area, error_columns(errors, "daily", context.settings.loss))
             for area, errors in history.errors_by_area(packed, context.span)
@@ -101,7 +102,8 @@ def _finish(tables: Mapping[str, pl.LazyFrame], context: Context) -> Outcome:
 
 
 def _lacks_history(context: Context) -> Message | None:
-    short = len(context.span) < history.LEAST_DAYS
+    """Days are packed as soon as months close, or the first use would read them all again."""
+    short = len(context.span) < min(history.LEAST_DAYS, context.settings.recent_days + 1)
     return Message("network.short", days=history.LEAST_DAYS) if short else lacks_meters(context)
 
 
