@@ -29,7 +29,7 @@ def test_a_setting_recomputes_only_the_steps_that_read_it(export, tmp_path, monk
         return set(done)
 
     monkeypatch.setattr(tasks.Task, "__call__", recording)
-    monkeypatch.setattr("taiqu.reporting.write_reports", lambda *given: {})
+    monkeypatch.setattr("taiqu.reporting.write_reports", lambda *given, **named: {})
     assert {"check", "repair", "balance"} <= steps_after(lang="en")
     assert steps_after(lang="zh") == set()
     assert steps_after(days=2) == {"forecast"}

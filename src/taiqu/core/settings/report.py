@@ -15,4 +15,4 @@ class ReportSettings(Section):
     curve_days: int = Field(default=14, ge=1, le=62)
     """The days in an area's meter curves, voltages and map of estimates."""
     workbook_rows: int = Field(default=3_200_000, ge=1)
-    """A longer table goes beside `report.xlsx`, which keeps only its latest days."""
+    """Of a longer table, `report.xlsx` keeps only the latest days. `taiqu report` writes it all."""
