@@ -65,7 +65,8 @@ class Grid:
     def daily_sum(self, values: NDArray[Any]) -> Floats:
         """[..., time] summed to [..., day]. A gap makes its day NaN; a mask is counted."""
         if values.dtype == bool and self.even:
-            return row_counts(self.to_days(values)).astype(np.float64)
+            days = values.reshape(*values.shape[:-1], len(self.edges) - 1, self.per_day)
+            return row_counts(days).astype(np.float64)
         return np.add.reduceat(values, self.edges[:-1], axis=-1, dtype=np.float64)
 
     def index(self, days: slice) -> slice:

@@ -151,9 +151,7 @@ def redraw(
         shown = results.as_reported()
         settings = validated(shown.manifest["settings"] | options, stored=True)
         with Workers(settings) as idle:  # Never started, so a stored cluster is not called.
-            undrawn = write_reports(
-                shown, settings, folder.staged, idle, areas, *[offices] * bool(offices)
-            )
+            undrawn = write_reports(shown, settings, folder.staged, idle, areas, offices)
         written = Message("fleet.written", folder=out, files=", ".join(_staged(folder)))
         notes = [*failure_notes(undrawn), *folder.set_aside(), written]
         manifest = results.manifest | {"files": folder.entries(results.manifest)}

@@ -84,8 +84,8 @@ class Runs:
         """
         number = runs.select("series").join(listing, on="series", how="left", maintain_order="left")
         meter, length = number["number"].fill_null(-1).to_numpy(), runs["rows"].cast(int).to_numpy()
-        timing = (runs[name].to_numpy().view(np.int64) for name in ("first", "step_us"))
-        found = Runs(meter, *timing, length, np.cumsum(length) - length)
+        first_us, step_us = (runs[name].to_numpy().view(np.int64) for name in ("first", "step_us"))
+        found = Runs(meter, first_us, step_us, length, np.cumsum(length) - length)
         found = found.split((found.step_us <= 0) & (length > 1))
         count = len(found.meter)
         order = np.sort(found.meter * count + np.arange(count))  # Faster than a stable argsort.

@@ -161,11 +161,8 @@ class Runner:
         due: dict[Span | None, list[Work]] = defaultdict(list)
         for window, work in drafts:
             step, earlier = work.step, self._earlier(work.step, slots)
-            if step.weekly:
-                tables, days = [*METERED] * bool(window), window or work.period
-            else:
-                tables, days = ["weather", *METERED * bool(window)], window
-            rows = self._digests.of(slots, [*tables, *step.reads], days)
+            tables = [*step.reads, *(METERED if window else ()), *["weather"] * (not step.weekly)]
+            rows = self._digests.of(slots, tables, window or (work.period if step.weekly else None))
             # A piece that failed in part holds more once it is mended.
             finished = (self.pieces.get(name) for name in (() if window else earlier))
             failed = [piece and list(piece.failures) for piece in finished]

@@ -1,6 +1,7 @@
 """The store's Parquet files. Numbers of few decimals are kept as integers, which compress well."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taiqu.core.arrays import Ints
+from taiqu.core.tables import NUMBER
 
 MOST_DECIMALS = 4  # Meters give no more.
 BLOCK_VALUES = 16_384  # So many stay in the processor's cache.
@@ -59,11 +61,17 @@ def as_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
 
 
 def _numbers(tables: Sequence[pa.Table], name: str) -> pl.Series:
+    """Tables that lack the column give empty chunks, which take no memory until they are used."""
+    chunks = []
+    for given, group in groupby(tables, lambda table: name in table.column_names):
+        height = sum(map(len, alike := list(group)))
+        chunks.append(_scaled(alike, name) if given else pl.Series(name, [], NUMBER).clear(height))
+    return pl.concat(chunks, rechunk=False)
+
+
+def _scaled(tables: Sequence[pa.Table], name: str) -> pl.Series:
     values, end, has_nulls = np.empty(sum(map(len, tables))), 0, False
     for table in tables:
-        if name not in table.column_names:
-            values[end : (end := end + len(table))], has_nulls = np.nan, True
-            continue
         scale = float((table.field(name).metadata or {}).get(SCALE, 1))
         stored = pl.DataFrame(table.select([name])).to_series()  # Other ways import more.
         np.divide(stored.to_numpy(), scale, out=values[end : (end := end + len(table))])
@@ -82,7 +90,9 @@ def _as_integers(column: pl.Series) -> tuple[pl.Series, int | None]:
         return np.array_equal(integers[block] / scale, values[block])
 
     for scale in (10**n for n in range(MOST_DECIMALS + 1) if largest * 10**n < 2**53):
-        integers = np.empty(len(values), np.int32 if largest * scale < 2**31 - 1 else np.int64)
+        integers: Ints = np.empty(
+            len(values), np.int32 if largest * scale < 2**31 - 1 else np.int64
+        )
         if all(fits(start, scale, integers) for start in range(0, len(values), BLOCK_VALUES)):
             stored = pl.Series(column.name, integers)
             return (stored.set(column.is_null(), None) if column.has_nulls() else stored), scale
