@@ -5,7 +5,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taiqu.engine.store.files import as_frame, read_file, write_file
+from taiqu.engine.store.files import as_frame, read_file, read_slices, write_file
 
 NUMBERS = (
     st.none() | st.floats(allow_nan=False) | st.decimals(-300_000, 300_000, places=4).map(float)
@@ -27,8 +27,10 @@ def test_slices_of_files_with_other_columns_are_joined(tmp_path):
     second = pl.DataFrame({"volts": [220.1, None, 219.0], "marked": [True, None, False]})
     write_file(first, tmp_path / "a", 4, compressed=True)
     write_file(second, tmp_path / "b", 4, compressed=True)
-    found = as_frame([read_file(tmp_path / "a", 3, 6), read_file(tmp_path / "b", 1, 2)])
-    assert found.equals(pl.concat([first[3:9], second[1:]], how="diagonal"))
+    places = [("a", 9, 1), ("b", 1, 2), ("a", 1, 2), ("a", 8, 1)]
+    found = as_frame(read_slices([(tmp_path / name, *place) for name, *place in places]))
+    assert found.equals(pl.concat([first[9:], second[1:], first[1:3], first[8]], how="diagonal"))
+    assert as_frame(read_slices([(tmp_path / "a", 3, 6)])).equals(first[3:9])
 
 
 def test_readings_of_three_decimals_take_under_two_bytes(tmp_path):

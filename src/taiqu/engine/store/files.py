@@ -1,5 +1,6 @@
 """The store's Parquet files. Numbers of few decimals are kept as integers, which compress well."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -39,18 +40,34 @@ def write_file(frame: pl.DataFrame, path: Path, group_rows: int, compressed: boo
         )
 
 
-def read_file(path: Path, start: int = 0, count: int | None = None) -> pa.Table:
-    """So many rows from `start`, or all, still as they are stored."""
+def read_file(path: Path) -> pa.Table:
+    """Its rows, still as they are stored."""
+    with pa.OSFile(str(path)) as source:
+        return pq.ParquetFile(source, pre_buffer=False).read(use_threads=False)
+
+
+def read_slices(slices: Sequence[tuple[Path, int, int]]) -> list[pa.Table]:
+    """For each file, first row and count, those rows. No row group is decoded twice."""
+    by_file: dict[Path, list[tuple[int, int]]] = defaultdict(list)
+    for path, start, count in slices:
+        by_file[path].append((start, count))
+    tables = {path: iter(_slices_of(path, places)) for path, places in by_file.items()}
+    return [next(tables[path]) for path, _, _ in slices]
+
+
+def _slices_of(path: Path, places: Sequence[tuple[int, int]]) -> list[pa.Table]:
     with pa.OSFile(str(path)) as source:
         file = pq.ParquetFile(source, pre_buffer=False)
-        count = file.metadata.num_rows if count is None else count
-        group_rows = max(file.metadata.row_group(0).num_rows, 1)
-        groups = range(start // group_rows, -(-(start + count) // group_rows))
-        return file.read_row_groups(groups, use_threads=False).slice(start % group_rows, count)
+        size = file.metadata.row_group(0).num_rows
+        spans = (range(start // size, -(-(start + count) // size)) for start, count in places)
+        groups = sorted({group for span in spans for group in span})
+        rows = file.read_row_groups(groups, use_threads=False)
+    firsts = {group: place * size for place, group in enumerate(groups)}
+    return [rows.slice(firsts[start // size] + start % size, count) for start, count in places]
 
 
 def as_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
-    """What `read_file` gave, end to end, with its numbers as they were written."""
+    """What was read, end to end, with its numbers as they were written."""
     fields = [field for table in tables for field in table.schema]
     scaled = {field.name for field in fields if SCALE in (field.metadata or ())}
     others = [table.drop_columns(scaled.intersection(table.column_names)) for table in tables]

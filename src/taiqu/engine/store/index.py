@@ -43,7 +43,7 @@ def read_rows(index: pl.DataFrame, folder: Path, of_file: Sequence[str] = ()) ->
         pl.first("part", "offset"), pl.sum("rows"), pl.first("run_offset"), pl.sum("runs")
     )
     places = slices.drop("slice").iter_rows()
-    rows = Packed.read_slices((folder / name, *place) for name, *place in places)
+    rows = Packed.read_slices([(folder / name, *place) for name, *place in places])
     if not of_file:
         return rows
     each_row = np.repeat(np.arange(len(lines), dtype=np.uint32), lines["rows"])

@@ -4,7 +4,7 @@ A meter's readings mostly follow one another at one step, so routing and sorting
 lines where there are hundreds of rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ import polars as pl
 
 from taiqu.core.arrays import DAY_US, Ints, Mask
 from taiqu.core.tables import TIME
-from taiqu.engine.store.files import as_frame, read_file, write_file
+from taiqu.engine.store.files import as_frame, read_file, read_slices, write_file
 
 TIMING = ("first", "step_us", "rows")
 GROUP_ROWS, GROUP_RUNS = 32_768, 4_096  # The least that a slice must decode from a file.
+MOST_GROUPS = 100  # With more, a file's footer takes longer to read than a group does.
 SHORT_RUN_ROWS = 16
 _LAST = pl.col("first") + (pl.col("step_us") * (pl.col("rows") - 1)).cast(pl.Duration("us"))
 EARLIEST, LATEST = pl.min_horizontal("first", _LAST), pl.max_horizontal("first", _LAST)  # Of a run.
@@ -57,17 +58,15 @@ class Packed:
         return Packed(runs.rechunk(), as_frame(list(map(read_file, paths))).rechunk())
 
     @staticmethod
-    def read_slices(slices: Iterable[Slice]) -> "Packed":
-        runs, values = [], []
-        for path, row, rows, run, count in slices:
-            runs.append(read_file(_runs_file(path), run, count))
-            values.append(read_file(path, row, rows))
+    def read_slices(slices: Sequence[Slice]) -> "Packed":
+        runs = read_slices([(_runs_file(path), run, count) for path, _, _, run, count in slices])
+        values = read_slices([(path, row, rows) for path, row, rows, _, _ in slices])
         return Packed(as_frame(runs), as_frame(values))
 
     def write(self, path: Path, compressed: bool = True) -> None:
         """Not `compressed`, it is quicker to write and to read whole."""
         write_file(self.values, path, GROUP_ROWS, compressed)
-        group_runs = GROUP_RUNS if compressed else GROUP_ROWS
+        group_runs = max(GROUP_RUNS, len(self.runs) // MOST_GROUPS) if compressed else GROUP_ROWS
         write_file(self.runs, _runs_file(path), group_runs, compressed=True)
 
     def __len__(self) -> int:
