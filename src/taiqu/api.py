@@ -71,10 +71,10 @@ def demo(
     >>> taiqu.demo(areas=2, method={"repair": "linear"}).areas["area"].to_list()
     ['0031000001', '0031000002']
     """
-    from taiqu import pipeline
     from taiqu.options import settings_for
+    from taiqu.pipeline.demo import run_demo
 
-    return pipeline.demo(_folder(out), settings_for("run", options), areas)
+    return run_demo(_folder(out), settings_for("run", options), areas)
 
 
 @with_options

@@ -16,6 +16,7 @@ from taiqu.core.questions import Question, QuestionError
 from taiqu.desk.runs import JOB, STATUS
 from taiqu.engine.cache import read_json, write_json
 from taiqu.options import settings_for
+from taiqu.pipeline.demo import run_demo
 
 UPDATE_S = 0.3
 
@@ -62,7 +63,7 @@ def carry_out(job: dict[str, Any]) -> dict[str, Any]:
     try:
         out, settings = Path(job["out"]), settings_for("run", job["options"])
         if job["verb"] == "demo":
-            results = pipeline.demo(out, settings, None)
+            results = run_demo(out, settings, None)
         else:
             results = pipeline.execute("run", job["inputs"], out, settings)
     except QuestionError as error:

@@ -49,8 +49,7 @@ def execute(
         records = Records(folder.path)
         balanced = any(job.endswith(("loss", "outlook")) for job in wanted)
         sources = find_sources(inputs, folder.work)
-        files = [s.content for s in sources if isinstance(s.content, Path) and not s.refusal]
-        workers.expect(sum(file.stat().st_size for file in files))
+        workers.expect(sum(source.size_bytes for source in sources if not source.refusal))
         workers.preload([f"taiqu.jobs.{job.split()[-1]}" for job in wanted])
         fleet = ingest(sources, settings, folder.work, workers, records, balanced)
         possible, skipped = _possible(verb, wanted, fleet.context)
@@ -98,45 +97,6 @@ def execute(
         results = _commit(folder, staged_manifest(folder.entries), notes, out)
         runner.tidy()
     return results
-
-
-def demo(out: Path, settings: Settings, areas: int | None) -> Results:
-    """Two nights of a simulated fleet: crews answer the first one's worklist before the second."""
-    with Workers(settings) as workers:
-        if not areas:  # They start while the exports are written, and serve both nights.
-            workers.start()
-            workers.preload(["taiqu.reporting", "taiqu.engine.execution.tasks"])
-        return _two_nights(out, settings, areas, workers)
-
-
-def _two_nights(out: Path, settings: Settings, areas: int | None, workers: Workers) -> Results:
-    from taiqu.simulate.demo import README, day_before_visits, write_answers, write_demo
-
-    exports, notes = out / DEMO_EXPORTS, []
-    with _staging_exports(out, settings) as staged:
-        write_demo(staged, settings.seed, areas)
-        known = exports / README
-        same_fleet = known.is_file() and known.read_bytes() == (staged / README).read_bytes()
-        if not same_fleet and (records := Records(out)).path.exists():
-            notes.append(Message("demo.records_set_aside", file=records.set_aside().name))
-    if not settings.as_of:
-        earlier = settings.model_copy(update={"as_of": day_before_visits(), "format": "parquet"})
-        worklist = execute("loss", [exports], out, earlier, (), workers).read("worklist")
-        with _staging_exports(out, settings) as staged:
-            shutil.copytree(exports, staged, dirs_exist_ok=True)
-            write_answers(staged, worklist)
-    return execute("run", [exports], out, settings, notes, workers)
-
-
-@contextmanager
-def _staging_exports(out: Path, settings: Settings) -> Iterator[Path]:
-    with writing(out, []) as folder:
-        folder.claim([DEMO_EXPORTS])
-        (folder.staged / DEMO_EXPORTS).mkdir()
-        yield folder.staged / DEMO_EXPORTS
-        folder.set_aside()
-        manifest = read_manifest(folder.path) or heading("demo", settings)
-        folder.commit(manifest | {"files": folder.entries(heading("demo", settings))})
 
 
 def redraw(

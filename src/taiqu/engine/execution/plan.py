@@ -17,7 +17,8 @@ from taiqu.engine.store.tables import Store
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.
 LONGEST_WINDOW_DAYS = 31 + sum(CONTEXT_DAYS)
 BATCH_AREAS = 256
-SHARED, SMALL_BATCH_ROWS = 0.4, 4_000_000  # Workers can share a fleet that would fit one batch.
+# A batch of more rows than this holds at most this share of the fleet, so that workers can share it.
+SMALL_BATCH_ROWS, MOST_FLEET_SHARE = 4_000_000, 0.4
 TOTALS_BATCH_AREAS = 128
 LOAD_DAYS = 400  # The most of an area's load that a step reads.
 PENTAD_DAYS, PENTADS = 5, 6  # A month's last pentad has its remaining 3 to 6 days.
@@ -84,7 +85,7 @@ def batches(store: Store, span: Span, settings: Settings, channels: int = 1) -> 
     days = max(LONGEST_WINDOW_DAYS, settings.recent_days)
     # Beside its values, a row has a meter and a time.
     rows = _window_rows(store, days) * (max(channels, 1) + 2) / 3
-    most = min(settings.batch_rows, max(SHARED * rows.sum(), SMALL_BATCH_ROWS))
+    most = min(settings.batch_rows, max(MOST_FLEET_SHARE * rows.sum(), SMALL_BATCH_ROWS))
     return _halved(store, rows / most, BATCH_AREAS, rotates(store, span, settings))
 
 

@@ -61,7 +61,7 @@ class Runner:
     def run(self, steps: Sequence[Step]) -> None:
         """`steps` come after those that they read. Meter steps share one pass over the arrays."""
         store, context = self.fleet.store, self.fleet.context
-        cut = (store, context.load_span, context.settings)
+        cut = (store, context.span, context.settings)
         if meter_steps := [step for step in steps if step.scope != Scope.TOTALS]:
             self._pass(meter_steps, plan.batches(*cut, len(context.channels)))
         waiting = [step for step in steps if step.scope == Scope.TOTALS]
@@ -133,7 +133,7 @@ class Runner:
     def _context_on_turn(self, slots: range) -> Context:
         """The context of this batch's weekly steps."""
         context = self.fleet.context
-        if not plan.rotates(self.fleet.store, context.load_span, context.settings):
+        if not plan.rotates(self.fleet.store, context.span, context.settings):
             return context
         span = Span(context.span.first, plan.last_turn(slots, context.span.last))
         return replace(context, span=span, load_span=span)
