@@ -1,9 +1,8 @@
 """A verb from start to finish: ingest, fit, batches, fleet pass, reports, commit."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 

@@ -17,7 +17,7 @@ from taiqu.engine.store.tables import Store
 CONTEXT_DAYS = (35, 15)  # What a month's results may draw on, before and after it.
 LONGEST_WINDOW_DAYS = 31 + sum(CONTEXT_DAYS)
 BATCH_AREAS = 256
-# A batch of more rows than this holds at most this share of the fleet, so that workers can share it.
+# A batch of more rows holds at most this share of the fleet, so that workers have several.
 SMALL_BATCH_ROWS, MOST_FLEET_SHARE = 4_000_000, 0.4
 TOTALS_BATCH_AREAS = 128
 LOAD_DAYS = 400  # The most of an area's load that a step reads.
