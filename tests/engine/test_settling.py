@@ -15,6 +15,7 @@ from taiqu.core.step import Scope, Step
 from taiqu.engine.execution import plan, tasks
 from taiqu.engine.slots import SLOTS
 from taiqu.jobs import check
+from taiqu.jobs.repair import step as repair_step
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +87,13 @@ def test_a_late_reading_replaces_a_settled_estimate(export, tmp_path, made):
     measured = taiqu.repair(inputs, out=out).read("repaired").filter(late, kw_source="measured")
     assert measured["kw"].to_list() == rows.filter(late)["kw"].to_list()
     assert made["repaired"] == [date(2025, 1, 16), date(2025, 2, 11)]
+
+
+def test_an_area_whose_gaps_cannot_be_compared_costs_no_other(export, monkeypatch):
+    monkeypatch.setattr(repair_step, "gap_states", lambda area, settings: 1 / 0)
+    results = taiqu.repair(export(end=12), method="linear", workers=1)
+    assert not results.failed
+    assert len(results.read("repaired")) == 6 * 5 * 12 * 24
 
 
 def test_an_earlier_as_of_keeps_no_estimate_that_saw_later_days(export, tmp_path):

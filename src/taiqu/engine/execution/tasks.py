@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from taiqu.core.area import NO_AREA
+from taiqu.core.area import NO_AREA, Area
 from taiqu.core.calendar import Span
 from taiqu.core.messages import InputError
 from taiqu.core.step import Batch, Context, Model, Segmented, Step
@@ -59,25 +59,35 @@ class Task:
 
     def _segments(self, work: Work, run: Segmented, batch: Batch, failures: Failures) -> list[str]:
         """Make the segments that are not on disk, and give the names of all."""
+        try:
+            names, stale = self._stale(work, run, [*batch.areas, *batch.strays])
+        except Exception:  # All are made, and that finds the area at fault.
+            names = {segment: digest(work.piece, segment) for segment in work.segments}
+            stale = set(names)
+        for segments in (list(group) for due, group in groupby(names, stale.__contains__) if due):
+            made = _isolated(work, batch, segments, failures)
+            for segment, parts in zip(segments, made, strict=True):
+                self._write(names[segment], segment, parts, failures)
+        return list(names.values())
+
+    def _stale(
+        self, work: Work, run: Segmented, areas: Sequence[Area]
+    ) -> tuple[dict[Span, str], set[Span]]:
+        """Each segment's name, and the segments that must be made."""
         assert self.window
-        areas, names, stale = [*batch.areas, *batch.strays], {}, set()
+        names, stale = {}, set()
         hashes = fingerprints(areas, work.segments, run, work.context)
         for segment, fingerprint in zip(work.segments, hashes, strict=True):
             stage = maturity(segment, self.window, run)
-            names[segment] = digest(
-                work.setup, segment, stage, fingerprint if stage else work.piece
-            )
+            content = fingerprint if stage else work.piece
+            names[segment] = digest(work.setup, segment, stage, content)
             known = read_piece(self.folder, names[segment])
             if not known or known.failures or known.made_through > self.window.last:
                 stale.add(segment)
         if len(stale) < len(names):
             reached = {run.reach(area, segment) for area in areas for segment in stale}
             stale |= {segment for segment in names if any(segment & days for days in reached)}
-        for segments in (list(g) for due, g in groupby(names, stale.__contains__) if due):
-            made = _isolated(work, batch, segments, failures)
-            for segment, parts in zip(segments, made, strict=True):
-                self._write(names[segment], segment, parts, failures)
-        return list(names.values())
+        return names, stale
 
     def _write(
         self,
