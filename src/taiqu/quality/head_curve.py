@@ -33,7 +33,7 @@ def false_values(area: Area, heads: Curves) -> Mask:
     sales_kwh = head_kwh - rough_loss_kwh(area, kwh)
     borne_out = (sales_kwh != 0) & ~_far(head_kwh, sales_kwh) & ~np.isnan(register)
     dead = no_power & (np.abs(np.where(np.isnan(register), sales_kwh, register)) > SOME_KWH)
-    return held | (doubtful & listed & (borne_out | dead))[:, grid.day]
+    return held | grid.by_interval(doubtful & listed & (borne_out | dead))
 
 
 def _far(kwh: Floats, other_kwh: Floats) -> Mask:

@@ -1,13 +1,13 @@
 """When a whole area was without supply."""
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio, row_counts, runs
 from taiqu.core.grid import Grid, restep
+from taiqu.core.memo import once_per_area
 from taiqu.core.tables import quantity_of
 from taiqu.quality.detectors import NOTHING_KW
 
@@ -20,8 +20,6 @@ DAYLIGHT_HOURS = (7, 18)
 SUNNY_DAYS_SHARE = 0.1  # Daytime zeros on more of the days than this come from solar panels.
 COARSE_DAYS_SHARE = 0.3  # Any zeros on more than this are a load under the last digit.
 
-_KNOWN: WeakKeyDictionary[Area, tuple[Floats, Grid] | None] = WeakKeyDictionary()
-
 
 def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
     """[time]: intervals in which every meter that was read shows no power, and nothing
@@ -31,14 +29,13 @@ def outage(area: Area, grid: Grid, partly: bool = False) -> Mask:
     panels covering the load. A time at which nothing was read is a gap, not an outage. With
     `partly`, any part of an interval counts.
     """
-    if area not in _KNOWN:
-        _KNOWN[area] = _dark(area)
-    if (found := _KNOWN[area]) is None:
+    if (found := _dark(area)) is None:
         return np.zeros(len(grid), bool)
     share = restep(*found, grid)
     return share > 0 if partly else share == 1
 
 
+@once_per_area
 def _dark(area: Area) -> tuple[Floats, Grid] | None:
     """1 in an outage and else 0, on the finest grid; None if there is no sign of any."""
     currents = [curves for curves in area.curves if quantity_of(curves.channel) == "amps"]

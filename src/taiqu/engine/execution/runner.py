@@ -139,8 +139,8 @@ class Runner:
         return replace(context, span=span, load_span=span)
 
     def _drafts(self, step: Step, models: Models, setup: str, turn: Context) -> Iterator[Draft]:
-        context = step.narrowed(turn if step.weekly else self.fleet.context)
-        periods = self._periods(step, turn if step.weekly else self.fleet.context)
+        seen = turn if step.weekly else self.fleet.context
+        context, periods = step.narrowed(seen), self._periods(step, seen)
         for period, window in periods:
             model = models.serving(period.last)
             files = {name: hashlib.sha256(content).hexdigest() for name, content in model.items()}

@@ -29,6 +29,21 @@ class Work:
     earlier: Sequence[str]  # The pieces of earlier steps for these areas.
     piece: str
 
+    def with_earlier(self, batch: Batch, folder: Path) -> Batch:
+        """The batch with the tables that the step reads from the pieces in `folder`."""
+        pieces = [piece for name in self.earlier if (piece := read_piece(folder, name))]
+        tables = earlier_tables(pieces, folder, self.step, self.context, batch)
+        return replace(batch, tables=batch.tables | tables)
+
+    def tables(self, batch: Batch, spans: Sequence[Span]) -> Iterator[Tables]:
+        """Run the step on consecutive spans. One that is not segmented takes only its period."""
+        batch, run = replace(batch, period=Span(spans[0].first, spans[-1].last)), self.step.run
+        assert run
+        if isinstance(run, Segmented):
+            yield from run.run(batch, spans, self.model, self.context)
+        else:
+            yield run(batch, self.model, self.context)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -47,9 +62,7 @@ class Task:
         reads = {name for work in self.work for name in work.step.reads}
         batch, unbuilt = load_batch(self.store, self.context, self.window, reads)
         for work in self.work:
-            earlier = [piece for name in work.earlier if (piece := read_piece(self.folder, name))]
-            tables = earlier_tables(earlier, self.folder, work.step, work.context, batch)
-            given, failures = replace(batch, tables=batch.tables | tables), dict(unbuilt)
+            given, failures = work.with_earlier(batch, self.folder), dict(unbuilt)
             if isinstance(run := work.step.run, Segmented):
                 names = self._segments(work, run, given, failures)
                 self._write(work.piece, work.period, [], failures, names)
@@ -106,15 +119,9 @@ def _isolated(
 ) -> Iterator[list[Tables]]:
     """Each span's tables. If the step raises, the batch is halved until the area at fault is
     alone, and then a span has the tables of each share that did not fail."""
-    done, run = 0, work.step.run
-    batch = replace(batch, period=Span(spans[0].first, spans[-1].last))
-    assert run
+    done = 0
     try:
-        if isinstance(run, Segmented):
-            made = run.run(batch, spans, work.model, work.context)
-        else:
-            made = iter([run(batch, work.model, work.context)])
-        for tables in made:
+        for tables in work.tables(batch, spans):
             yield [tables]
             done += 1
     except InputError:

@@ -4,15 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from taiqu.core import pace
 from taiqu.core.messages import Message
 from taiqu.core.settings import method_name
-from taiqu.core.step import Batch, Segmented, Step
-from taiqu.engine.execution.loading import earlier_tables, load_batch, only
-from taiqu.engine.execution.pieces import read_piece
+from taiqu.core.step import Batch, Step
+from taiqu.engine.execution.loading import load_batch, only
 from taiqu.engine.execution.tasks import Task, Work
 from taiqu.engine.execution.workers import Workers
 
@@ -56,9 +54,7 @@ def _area_days(task: Task, work: Work) -> int:
 def _seconds_per_area(task: Task, work: Work) -> float:
     """Over some of the batch's areas, twice as many each time. The first only warms up."""
     batch, _ = load_batch(task.store, task.context, task.window, work.step.reads)
-    earlier = [piece for name in work.earlier if (piece := read_piece(task.folder, name))]
-    tables = earlier_tables(earlier, task.folder, work.step, work.context, batch)
-    batch = replace(batch, tables=batch.tables | tables, period=work.period)
+    batch = work.with_earlier(batch, task.folder)
     ids = batch.tables["areas"]["area"].to_list()
     first_s = _seconds(only(batch, ids[:1]), work)
     done, spent_s = 1, 0.0
@@ -69,9 +65,6 @@ def _seconds_per_area(task: Task, work: Work) -> float:
 
 
 def _seconds(batch: Batch, work: Work) -> float:
-    started, run = time.perf_counter(), work.step.run
-    if isinstance(run, Segmented):
-        list(run.run(batch, work.segments, work.model, work.context))
-    elif run:
-        run(batch, work.model, work.context)
+    started = time.perf_counter()
+    list(work.tables(batch, work.segments))
     return time.perf_counter() - started

@@ -102,8 +102,6 @@ def take_in(sources: Sequence[Source], settings: Settings, work: Path, workers: 
 def _read(
     sources: Iterable[Source], unread: Sequence[Intake], workers: Workers, ask_all: bool
 ) -> None:
-    files = (s for intake in unread for s in intake.sources if isinstance(s.content, Path))
-    workers.expect(sum(source.size_bytes for source in files))
     asked = for_each(
         {i: partial(i.read, ask_all) for i in unread}, workers, Message("fleet.reading")
     )

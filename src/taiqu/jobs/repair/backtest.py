@@ -144,7 +144,8 @@ def _suffix(quantity: str, leading: str) -> str:
 
 def backtest(sample: Sequence[Area], settings: Settings) -> tuple[pl.DataFrame, list[Message]]:
     areas = [
-        _without(a, [copied_days(c)[:, c.grid.day] for c in a.curves]) for a in _bounded(sample)
+        _without(a, [c.grid.by_interval(copied_days(c)) for c in a.curves])
+        for a in _bounded(sample)
     ]
     if not areas or (days := len(areas[0].days)) < 2:
         raise InputError(Message("repair.too_short"))

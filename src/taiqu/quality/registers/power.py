@@ -48,7 +48,7 @@ def with_register_power(
         if exported:
             sent_kwh = _rises(exported, members, grid)
             kwh -= np.where(np.isnan(sent_kwh).all(axis=1, keepdims=True), 0, sent_kwh)
-        multiplier = np.where(empty_days, area.meters.multiplier, np.nan)[members][:, grid.day]
+        multiplier = grid.by_interval(np.where(empty_days, area.meters.multiplier, np.nan)[members])
         kw = kwh.round(8) * multiplier / grid.step_hours  # Subtracting large readings leaves noise.
         if len(members):
             merged = _merged(merged, Curves("kw", grid, members, kw.round(8)))

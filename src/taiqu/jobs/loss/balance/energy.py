@@ -11,7 +11,7 @@ import numpy as np
 from taiqu.core.area import Area, Energy
 from taiqu.core.arrays import Floats, Ints, Mask, ranges, ratio
 from taiqu.core.fill import by_rules, like_day_weights
-from taiqu.jobs.loss.memo import once_per_area
+from taiqu.core.memo import once_per_area
 from taiqu.quality.detectors import copied_days
 
 SOURCES = ("register", "curve", "split", "estimated", "missing")  # From best to worst.

@@ -8,8 +8,8 @@ import numpy as np
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, Ints, Mask, row_counts
 from taiqu.core.grid import Grid, restep
+from taiqu.core.memo import once_per_area
 from taiqu.jobs.loss.balance.energy import MISSING, meter_days
-from taiqu.jobs.loss.memo import once_per_area
 from taiqu.jobs.loss.network.curves import Loads, known_means, means
 from taiqu.jobs.loss.network.drops import VoltageModel, voltage_model
 from taiqu.jobs.loss.network.history import daily_balance, net_days

@@ -7,8 +7,8 @@ import numpy as np
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, ratio
 from taiqu.core.grid import Grid, restep
+from taiqu.core.memo import once_per_area
 from taiqu.jobs.loss.balance.energy import REGISTER, meter_days
-from taiqu.jobs.loss.memo import once_per_area
 from taiqu.stats.robust import known_median
 
 PHASES = ("A", "B", "C")

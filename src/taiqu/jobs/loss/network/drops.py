@@ -41,7 +41,7 @@ def voltage_model(area: Area, loads: Loads) -> VoltageModel | None:
     nominal = np.nanmean(head_volts)
     level = _phase_mean(volts[loads.rows]) / nominal
     drop = _references(head_volts / nominal, found, len(volts))[loads.rows] - level
-    drop[~area.meters.listed[loads.rows][:, grid.day]] = np.nan
+    drop[~grid.by_interval(area.meters.listed[loads.rows])] = np.nan
     drop[np.isin(loads.rows, found.rows[~found.belongs])] = np.nan
     known = ~np.isnan(drop)
     hours = known.any(axis=0)

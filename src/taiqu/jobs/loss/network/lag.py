@@ -7,7 +7,7 @@ import numpy as np
 from taiqu.core.area import Area
 from taiqu.core.arrays import Floats, ratio
 from taiqu.core.grid import Grid
-from taiqu.jobs.loss.memo import once_per_area
+from taiqu.core.memo import once_per_area
 from taiqu.jobs.loss.network.curves import Loads, has_customer_curves, loads_of
 from taiqu.stats.matrices import symmetric_inverse
 

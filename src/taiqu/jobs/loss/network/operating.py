@@ -139,7 +139,7 @@ def _voltage_checks(
         _, own, at = np.intersect1d(curves.rows, rows, assume_unique=True, return_indices=True)
         volts = restep(curves.values[own], curves.grid, grid)
         highest[at], lowest[at] = np.fmax(highest[at], volts), np.fmin(lowest[at], volts)
-    off = ~(highest > LIVE_SHARE * limits[0]) | ~area.meters.listed[rows][:, grid.day]
+    off = ~(highest > LIVE_SHARE * limits[0]) | ~grid.by_interval(area.meters.listed[rows])
     highest[off] = lowest[off] = np.nan
     usual = usual_level(highest) / np.mean(limits)
     for level in (1, 3**0.5):  # To neutral, or between phases.

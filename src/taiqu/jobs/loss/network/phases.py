@@ -11,7 +11,7 @@ import numpy as np
 from taiqu.core.area import Area, Curves
 from taiqu.core.arrays import Floats, Ints, Mask, Texts, ratio
 from taiqu.core.grid import Grid, restep
-from taiqu.jobs.loss.memo import once_per_area
+from taiqu.core.memo import once_per_area
 from taiqu.jobs.loss.network.curves import LIVE_SHARE, PHASES, usual_level
 from taiqu.jobs.loss.network.lag import clock_lag
 
